@@ -1,0 +1,1 @@
+"""Pixels: decoding, shrinking, and the LMDB files that hold them. Only `torch_dataset` has torch."""

@@ -1,0 +1,40 @@
+"""A stored dataset for use in one's own PyTorch code."""
+
+import os
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from resladder.data.database import DESCRIPTION, StoredDataset
+from resladder.errors import BadInput
+from resladder.experiment.data import SPLITS, Split
+
+
+class ImageDataset(Dataset[tuple[Tensor, int]]):
+    """Pairs of a `uint8` C×H×W image and its index in `classes`."""
+
+    def __init__(self, stored: StoredDataset, size: int, split: Split) -> None:
+        self.classes = list(stored.description.classes)
+        self._images = stored.images(split, size)
+        self._labels = stored.labels(split)
+        self.mean = torch.from_numpy(stored.mean(size))
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        position = range(len(self))[index]
+        image = torch.from_numpy(self._images.take([position])[0])
+        return image.permute(2, 0, 1).contiguous(), int(self._labels[position])
+
+
+def open_dataset(path: str | os.PathLike[str], size: int, split: Split = "train") -> ImageDataset:
+    """Open one size and split of what `resladder dataset` wrote."""
+    folder = Path(path).resolve()
+    if split not in SPLITS:
+        raise BadInput(f"the split must be 'train' or 'test', not {split!r}")
+    if not (folder / DESCRIPTION).is_file():
+        raise BadInput(f"{path} holds no dataset. Make one with `resladder dataset`")
+    return ImageDataset(StoredDataset(folder.joinpath), size, split)

@@ -1,0 +1,64 @@
+"""The local engine: stages one at a time, so that none spoils another's timing."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from resladder.errors import DamagedArtifact, ResladderError
+from resladder.plan.specs import DatasetSpec
+from resladder.runs import Draft
+from resladder.stages import Observer, run_stage
+from resladder.stages.keys import stage_key
+from resladder.store import Store
+from resladder.store.artifacts import Artifact
+from resladder.store.runs import Run
+
+
+def execute(store: Store, draft: Draft, observe: Observer) -> None:
+    check_inputs(draft.run)
+    run = draft.record(store)
+    try:
+        _run_stages(store, run, observe)
+    except DamagedArtifact:
+        # It is marked now, so a second pass rebuilds it and reuses everything before it.
+        _run_stages(store, run, observe)
+
+
+def check_inputs(run: Run) -> None:
+    """Refuse a missing source before any work, and before the run is recorded."""
+    for stage in run.to_run:
+        if isinstance(stage.spec, DatasetSpec) and not stage.inputs:
+            from resladder.sources import check_source
+
+            check_source(stage.spec.data.source)
+        elif stage.kind in ("train", "learn"):
+            stage_key(stage.spec, {})  # This looks for a user's own net.
+
+
+def forecast(store: Store, draft: Draft) -> dict[str, str]:
+    """Whether each stage would `run`, be `reused` or be left `stale`. Nothing is started."""
+    check_inputs(draft.run)
+    fates = {record.stage.name: str(record.status) for record in draft.inherited}
+    known: dict[str, Artifact] = {
+        record.stage.name: store.artifacts.open(record.artifact)
+        for record in draft.inherited
+        if record.is_current and record.artifact
+    }
+    with TemporaryDirectory(prefix="resladder-") as scratch:
+        for stage in draft.run.to_run:
+            fates[stage.name] = "run"
+            if stage.name not in draft.run.forced and known.keys() >= set(stage.upstream):
+                key = stage_key(stage.spec, {role: known[n] for role, n in stage.inputs.items()})
+                whole = (a for a in store.artifacts.with_key(stage.kind, key) if a.is_whole(Path(scratch)))
+                if artifact := next(whole, None):
+                    known[stage.name], fates[stage.name] = artifact, "reused"
+    return {stage.name: fates[stage.name] for stage in draft.run.stages}
+
+
+def _run_stages(store: Store, run: Run, observe: Observer) -> None:
+    for stage in run.to_run:
+        if store.runs.is_cancelled(run.name):
+            raise ResladderError(f"{run.name!r} was cancelled")
+        try:
+            run_stage(store, run, stage, observe)
+        except ResladderError as error:
+            raise type(error)(f"{stage.name}: {error}") from error

@@ -1,0 +1,114 @@
+"""Adding one batch to an ensemble. Nothing here reads an earlier batch or runs an old member."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from resladder.ensemble import Ensemble, Lesson
+from resladder.ensemble.boosting import Composite, boost, draw
+from resladder.errors import BadInput
+from resladder.growth.kernels import widen
+from resladder.nets import Blueprint, Classifier
+from resladder.plan.specs import LearnSpec
+from resladder.training.batches import Examples, derive_seed
+from resladder.training.climbing import begin, step_up
+from resladder.training.device import Device
+from resladder.training.loop import State, fit
+from resladder.training.scoring import apply, scores
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The same images at each rung's size. Every one of `classes` has an image."""
+
+    by_size: Mapping[int, Examples]
+    classes: tuple[str, ...]
+
+    @property
+    def largest(self) -> Examples:
+        return self.by_size[max(self.by_size)]
+
+    def relabelled(self, classes: Sequence[str]) -> "Batch":
+        labels = self.largest.labels_N
+        labels = labels.new_tensor([classes.index(name) for name in self.classes])[labels]
+        by_size = {size: replace(seen, labels_N=labels) for size, seen in self.by_size.items()}
+        return Batch(by_size, tuple(classes))
+
+    def subset(self, indices: Tensor) -> "Batch":
+        return replace(self, by_size={s: seen.subset(indices) for s, seen in self.by_size.items()})
+
+
+def learn(
+    ensemble: Ensemble, batch: Batch, spec: LearnSpec, device: Device, progress: Callable[[str], None]
+) -> int:
+    """Extend the ensemble in place, and give the number of members that were discarded."""
+    started = time.perf_counter()
+    blueprint, labels = ensemble.blueprint, batch.largest.labels_N.cpu()
+    classes = tuple(dict.fromkeys([*blueprint.classes, *batch.classes]))
+    seed = derive_seed(spec.seed, len(blueprint.lessons))
+    attempts = 0
+
+    def train_member(distribution: Tensor) -> tuple[Classifier, Tensor]:
+        nonlocal attempts
+        attempts += 1
+        progress(f"member {attempts}")
+        torch.manual_seed(derive_seed(seed, attempts))
+        even = spec.learner.even_share
+        count = max(2, round(spec.learner.subset * len(labels)))
+        drawn = batch.subset(draw(distribution * (1 - even) + even / len(labels), count))
+        member = _climb(drawn, spec, device, derive_seed(seed, attempts))
+        return member, scores(member, batch.largest).argmax(1).cpu()
+
+    composite: Composite[Classifier]
+    if blueprint.vote == "latest":
+        previous = ensemble.members[-1] if ensemble.members else None
+        assert previous is None or isinstance(previous, Classifier)
+        composite = Composite([_climb(batch.relabelled(classes), spec, device, seed, previous)], [1], [1])
+    elif blueprint.vote == "gated" and len(batch.classes) == 1:
+        composite = Composite()  # A member that knows one class has nothing to add to the gate.
+    else:
+        composite = boost(labels, spec.learner, train_member)
+    if blueprint.vote == "gated":
+        features = apply(ensemble.features.to(device.torch), batch.largest).cpu()
+        ensemble.statistics.add(features, batch.relabelled(classes).largest.labels_N.cpu())
+        ensemble.gates.append(ensemble.statistics.discriminant())
+    elif not composite.members:
+        raise BadInput(
+            f"none of {attempts} members got half of this batch right. Give members a larger net "
+            "or more epochs, or set learner.vote to gated"
+        )
+
+    lesson = Lesson(
+        counts=dict(zip(batch.classes, labels.bincount().tolist(), strict=True)),
+        members=tuple(member.blueprint for member in composite.members),
+        member_weights=tuple(composite.member_weights),
+        weights=tuple(composite.weights),
+        seconds=time.perf_counter() - started,
+    )
+    ensemble.members.extend(composite.members)
+    ensemble.blueprint = blueprint.replace(lessons=(*blueprint.lessons, lesson))
+    return composite.discarded
+
+
+def _climb(
+    batch: Batch, spec: LearnSpec, device: Device, seed: int, previous: Classifier | None = None
+) -> Classifier:
+    state: State | None = None
+    for rung, growth in zip(spec.rungs, [None, *spec.growths], strict=True):
+        train = batch.by_size[rung.size]
+        channels = train.images.shape[3]
+        # A mean for each channel, since the mean image of a tiny batch would be one of its images.
+        mean = apply(lambda images: images.float().mean((2, 3)), train).mean(0).cpu()
+        blueprint = Blueprint(net=rung.net, size=rung.size, channels=channels, classes=batch.classes)
+        fresh = begin(blueprint, mean[:, None, None].expand(-1, rung.size, rung.size), seed)
+        if previous:
+            new = fresh.net.state_dict()
+            fresh.net.load_state_dict({n: widen(t, new[n]) for n, t in previous.state_dict().items()})
+        state = step_up(state, fresh, growth, train) if state and growth else fresh
+        for _ in fit(state, rung, train, device, seed):
+            pass
+    assert state
+    return state.net

@@ -1,0 +1,46 @@
+"""What each stage's pod asks of a cluster. None of it changes a result."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from resladder.schema import Count, Model
+
+Quantity = Annotated[str, Field(pattern=r"^\d+(\.\d+)?(m|[kMGT]|[KMGT]i)?$")]
+
+
+class Toleration(Model):
+    key: str | None = None
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: str | None = None
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+
+
+class Pod(Model):
+    image: str | None = None
+    """Your own image, built on ours, for a net of your own."""
+    cpu: Quantity = "500m"
+    """Requested, and not limited."""
+    memory: Quantity = "4Gi"
+    """Requested and limited."""
+    gpus: NonNegativeInt = 0
+    """Only stages that train take this."""
+    shared_memory: Quantity | None = None
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+    pull_secrets: tuple[str, ...] = ()
+    timeout_seconds: Count | None = None
+    retries: NonNegativeInt = 3
+
+
+class Cluster(Model):
+    secret: str = "resladder-s3"
+    """The Secret that holds the AWS_* keys. It need not exist if the account has a role."""
+    service_account: str | None = None
+    """The account that stages run as, if not the engine's usual one."""
+    pods: dict[str, Pod] = {}
+    """Settings for `all`, for a kind of stage, or for one stage by name. The narrowest wins."""
+
+    def pod(self, kind: str, stage: str) -> Pod:
+        pod = Pod().overlaid(*(self.pods.get(key) for key in ("all", kind, stage)))
+        return pod if kind in ("train", "learn") else pod.replace(gpus=0)

@@ -1,0 +1,128 @@
+"""From a file or a recipe's name, with overrides, to a checked experiment."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from resladder import limits, recipes
+from resladder.errors import BadInput
+from resladder.experiment import Experiment
+from resladder.experiment.nets import NAMED_NETS
+from resladder.experiment.text import parse_yaml
+
+_FAMILIES = ("thesis", "resnet", "custom", "lenet")
+
+
+def load_experiment(
+    experiment: str | Path,
+    *,
+    data: str | Path | None = None,
+    seed: int | None = None,
+    length: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Experiment:
+    """Read a YAML file or a packaged recipe. `settings` maps dotted paths to new values."""
+    path = Path(experiment).expanduser()
+    is_file = path.is_file()
+    if is_file:
+        with path.open("rb") as file:
+            fields = parse_yaml(file.read(limits.EXPERIMENT_BYTES + 1), str(path))
+    else:
+        fields = parse_yaml(recipes.text(str(experiment)), str(experiment))
+    if not isinstance(fields, dict):
+        raise BadInput(f"{path} holds no settings. Start from `resladder init demo`")
+    fields.setdefault("name", path.stem)
+
+    options = {"data.source": data and str(data), "seeds": None if seed is None else [seed]}
+    given = {key: value for key, value in options.items() if value is not None}
+    changes = {**(settings or {}), **given}
+    loaded = revise(fields, changes, str(experiment))
+    if length is not None:
+        loaded = revise(loaded.written(), {"length": loaded.length * length}, "--length")
+
+    # A path in a file is relative to that file, and one on the command line to the shell.
+    in_file = is_file and "data.source" not in changes
+    source = resolve_source(loaded.data.source, path.parent if in_file else Path())
+    return loaded.replace(data=loaded.data.replace(source=source))
+
+
+def resolve_source(source: str, folder: Path = Path()) -> str:
+    if not source or "://" in source or source.startswith("sample:"):
+        return source
+    return str((folder / Path(source).expanduser()).resolve())
+
+
+def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `PATH=VALUE` pairs. A value that opens with a bracket or a quote is YAML."""
+    settings = {}
+    for assignment in assignments:
+        path, equals, value = assignment.partition("=")
+        if not (path and equals):
+            raise BadInput(f"--set takes PATH=VALUE, such as solver.rate=0.1, not {assignment!r}")
+        structured = value == "null" or value.startswith(("[", "{", '"', "'"))
+        settings[path] = parse_yaml(value, f"--set {path}") if structured else value
+    return settings
+
+
+def revise(fields: dict[str, Any], settings: Mapping[str, Any], origin: str) -> Experiment:
+    """Apply dotted settings to an experiment's fields, and check the result."""
+    fields = deepcopy(fields)
+    for path, value in settings.items():
+        _assign(fields, path, value)
+    try:
+        return Experiment.model_validate(fields)
+    except ValidationError as error:
+        # An invalid item also makes its list "too short", which would only mislead.
+        causes = [cause for cause in error.errors() if cause["type"] != "too_short"]
+        lines = "\n".join(f"  {_explain(cause)}" for cause in (causes or error.errors())[:10])
+        raise BadInput(f"{origin} is not a valid experiment:\n{lines}") from None
+
+
+def _assign(fields: dict[str, Any], path: str, value: Any) -> None:
+    *parents, last = path.split(".")
+    node: Any = fields
+    for part in parents:
+        key = _key(node, part, path)
+        child = node[key] if isinstance(node, list) else node.get(key)
+        if part == "data" and isinstance(child, str):
+            child = {"source": child}
+        elif part == "net" and (child is None or isinstance(child, str)):
+            child = deepcopy(NAMED_NETS.get(child or "net-3", {}))
+        node[key] = {} if child is None else child
+        node = node[key]
+    node[_key(node, last, path)] = value
+
+
+def _key(node: Any, part: str, path: str) -> Any:
+    if isinstance(node, dict):
+        return part
+    if not isinstance(node, list):
+        raise BadInput(f"cannot set {path}: {node!r} has no {part!r} inside it")
+    if not part.isdecimal() or int(part) >= len(node):
+        raise BadInput(f"cannot set {path}: {part!r} is not an index from 0 to {len(node) - 1}")
+    return int(part)
+
+
+def _explain(cause: ErrorDetails) -> str:
+    parts = [str(part) for part in cause["loc"]]
+    field = ".".join(
+        part
+        for before, part in zip(["", *parts], parts, strict=False)
+        if not (before == "net" and part in _FAMILIES)
+    )
+    if cause["type"] == "extra_forbidden":
+        models = (schema := Experiment.model_json_schema())["$defs"].values()
+        known = {key for model in (schema, *models) for key in model.get("properties", ())}
+        if parts[-1] in known:
+            return f"{field}: this key belongs in another section"
+        close = difflib.get_close_matches(parts[-1], known, n=1)
+        return f"{field}: unknown key" + (f". Did you mean {close[0]!r}?" if close else "")
+    if cause["type"] == "value_error":
+        return f"{field}: {cause['ctx']['error']}"
+    given = f" (given {cause['input']!r})" if isinstance(cause["input"], str | int | float) else ""
+    return f"{field}: {cause['msg']}{given}"

@@ -1,0 +1,12 @@
+"""Sizes past which input is refused. Each lies well above real use."""
+
+EXPERIMENT_BYTES = 256 * 1024
+EXPERIMENT_VALUES = 50_000
+"""Values in an experiment file once its aliases are expanded."""
+EXPERIMENT_DEPTH = 20
+STAGES = 1_000
+RUNG_PIXELS = 1_024
+IMAGE_PIXELS = 128_000_000
+ARCHIVE_EXPANSION = 200
+"""How many times its own size an archive may unpack to, once past `ARCHIVE_ALLOWANCE`."""
+ARCHIVE_ALLOWANCE = 256 * 2**20

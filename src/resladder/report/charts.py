@@ -1,0 +1,90 @@
+"""The geometry of line charts and of the DAG. The templates turn it into SVG."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from resladder.plan.specs import Stage
+
+WIDTH, HEIGHT = 560, 320
+LEFT, RIGHT, TOP, BOTTOM = 56, 544, 14, 272
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9", "#7f5fc4", "#6b6b6b")
+
+XY = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    points: list[XY]
+    dashed: bool = False
+    marks: list[tuple[float, float, str]] = field(default_factory=list)
+    """Points to draw as dots, each with a label."""
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Series and ticks in pixels."""
+
+    x_title: str
+    y_title: str
+    series: list[Series]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def line_chart(series: Sequence[Series], x_title: str, y_title: str, *, log_x: bool = False) -> Chart:
+    xs, ys = zip(*(point for line in series for point in line.points), strict=True)
+    x_at, x_ticks = _axis(min(xs), max(xs), LEFT, RIGHT, log_x)
+    y_at, y_ticks = _axis(min(ys), max(ys), BOTTOM, TOP, False)
+    placed = [
+        Series(
+            line.name,
+            [(x_at(x), y_at(y)) for x, y in line.points],
+            line.dashed,
+            [(x_at(x), y_at(y), label) for x, y, label in line.marks],
+        )
+        for line in series
+    ]
+    return Chart(x_title, y_title, placed, x_ticks, y_ticks)
+
+
+def _axis(
+    low: float, high: float, start: float, end: float, log: bool
+) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
+    warp: Callable[[float], float] = math.log10 if log else float
+    margin = 0.06 * (warp(high) - warp(low)) or 0.5
+    first, last = warp(low) - margin, warp(high) + margin
+
+    def position(value: float) -> float:
+        return round(start + (warp(value) - first) / (last - first) * (end - start), 1)
+
+    if log:
+        decades = range(math.floor(first), math.ceil(last))
+        ticks = [m * 10.0**d for d in decades for m in ((1, 2, 5) if len(decades) < 5 else (1,))]
+    else:
+        unit = 10.0 ** math.floor(math.log10((last - first) / 7))
+        step = next(m * unit for m in (1, 2, 5, 10) if (last - first) / (m * unit) <= 7)
+        ticks = [n * step for n in range(math.ceil(first / step), math.floor(last / step) + 1)]
+    return position, [(position(tick), f"{tick:g}") for tick in ticks if first <= warp(tick) <= last]
+
+
+def dag_cells(stages: Sequence[Stage]) -> dict[str, tuple[int, int]]:
+    """Each stage's (column, row). A chain of stages keeps to one row."""
+    cells: dict[str, tuple[int, int]] = {}
+    continued: Counter[str] = Counter()
+    rows = 0
+    for stage in stages:
+        parents = [name for name in stage.upstream if name in cells]
+        column = max((cells[name][0] + 1 for name in parents), default=0)
+        lead = stage.inputs.get("model")
+        if lead in cells and not continued[lead]:
+            row = cells[lead][1]
+            continued[lead] += 1
+        elif stage.kind == "report" or stage.name == "dataset":
+            row = 0
+        else:
+            row, rows = rows, rows + 1
+        cells[stage.name] = column, row
+    return cells

@@ -1,0 +1,165 @@
+"""Making runs: of an experiment, of one stage again, or of one more batch. No engine is involved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from resladder.errors import BadInput
+from resladder.experiment import Experiment
+from resladder.experiment.arms import Batches
+from resladder.experiment.data import Data
+from resladder.experiment.loading import resolve_source, revise
+from resladder.plan import Plan, downstream, make_plan
+from resladder.plan.specs import DatasetSpec, EvaluateSpec, LearnSpec, Stage
+from resladder.report.comparison import trials_of
+from resladder.schema import check_name
+from resladder.store import Store
+from resladder.store.runs import Run, RunState, StageRecord, now
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A run that is not in the store yet, with the records that it takes over from its parent."""
+
+    run: Run
+    inherited: list[StageRecord] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+    def record(self, store: Store) -> Run:
+        """Write it to the store. If the same run failed before, this takes it up again."""
+        run = self.run
+        try:
+            store.runs.create(run)
+        except FileExistsError:
+            earlier = store.runs.state(run.name) if store.runs.find(run.name) else None
+            if earlier and (earlier.status == "succeeded" or earlier.run.stages != run.stages):
+                raise BadInput(f"a run named {run.name!r} exists. Choose another --name") from None
+            if earlier and earlier.status in ("pending", "running") and earlier.run.engine != "local":
+                raise BadInput(f"{run.name!r} is still running. Cancel it, or choose another --name") from None
+            run = run.replace(id=earlier.run.id) if earlier else run
+            store.runs.restart(run)
+        for record in self.inherited:
+            store.runs.write_stage(run.name, record)
+        return run
+
+
+def dated_name(name: str, moment: datetime | None = None) -> str:
+    return f"{name[:40]}-{moment or now().astimezone():%Y%m%d-%H%M%S}"
+
+
+def new_run(experiment: Experiment, name: str | None = None, *, fresh: bool = False) -> Draft:
+    plan = make_plan(experiment)
+    run = Run(
+        name=check_name(name or dated_name(experiment.name)),
+        experiment=experiment.written(),
+        stages=tuple(plan.stages),
+        forced=tuple(s.name for s in plan.stages if fresh and s.kind != "dataset"),
+    )
+    return Draft(run, cautions=plan.cautions)
+
+
+def rerun(
+    parent: RunState,
+    stage: str,
+    name: str | None = None,
+    *,
+    with_downstream: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> Draft:
+    """One stage again, on its recorded inputs. What depends on it runs too, or becomes stale."""
+    old = parent.run
+    if stage not in parent.records:
+        raise BadInput(f"{old.name!r} has no stage {stage!r}. It has: {', '.join(parent.records)}")
+    dependents = downstream(old.stages, stage)
+    chosen = [stage, *dependents] if with_downstream else [stage]
+    stages, written = old.stages, old.experiment
+    if settings:
+        experiment = revise(old.experiment, settings, "--set")
+        stages, written = _revised_stages(old, experiment, [stage, *dependents]), experiment.written()
+
+    # A stage that never finished has no result to keep. It runs if the chosen ones need it.
+    for planned in reversed(stages):
+        if planned.name in chosen:
+            for needed in (n for n in planned.upstream if n not in chosen):
+                if parent.records[needed].is_current:
+                    continue
+                if planned.name == stage:
+                    state = parent.records[needed].status
+                    raise BadInput(f"{stage} needs {needed}, which is {state}. Rerun that with --downstream")
+                chosen.append(needed)
+    inherited = [
+        _inherit(record, is_outdated=name in dependents)
+        for name, record in parent.records.items()
+        if name not in chosen
+    ]
+    run = Run(
+        name=check_name(name or dated_name(old.name)),
+        experiment=written,
+        stages=stages,
+        forced=tuple(name for name in chosen if name == stage or name in dependents),
+        kept=tuple(record.stage.name for record in inherited),
+        parent=old.name,
+        placement=old.placement,
+    )
+    return Draft(run, inherited)
+
+
+def next_batch(parent: RunState, source: str, name: str | None = None) -> Draft:
+    """Each of a run's ensembles, and its sequential nets, learn one more batch."""
+    trials = [t for t in trials_of(parent.records) if t.kind in ("ensemble", "sequential")]
+    if not trials:
+        raise BadInput(f"{parent.run.name!r} has no ensemble. Start one with `resladder run learnpp`")
+    old_data = parent.records["dataset"].stage.spec
+    assert isinstance(old_data, DatasetSpec)
+    data = Data(source=resolve_source(source), fit=old_data.data.fit, max_damaged=old_data.data.max_damaged)
+    plan = Plan()
+    plan.add_dataset(data, old_data.sizes)
+
+    inherited, extended = {}, []
+    for trial in trials:
+        # Earlier batches' stages are listed for their times. Only the last one's files are read.
+        *lessons, evaluation = (parent.records[stage] for stage in trial.stages)
+        if not all(record.is_current for record in lessons):
+            raise BadInput(f"{trial.arm} has not finished learning in {parent.run.name!r}")
+        for record in lessons:
+            inputs = {role: n for role, n in record.stage.inputs.items() if role == "model"}
+            inherited[record.stage.name] = record.replace(status="reused", stage=record.stage.replace(inputs=inputs))
+        last = lessons[-1].stage
+        assert isinstance(last.spec, LearnSpec)
+        learned = plan.add(
+            f"{last.name.rpartition('-')[0]}-{len(lessons) + 1}",
+            last.spec.replace(batches=Batches(), batch=0),
+            {"model": last.name, "dataset": "dataset"},
+        )
+        scored = plan.add(evaluation.stage.name, EvaluateSpec(), {"model": learned, "dataset": "dataset"})
+        extended.append(trial.replace(stages=(*trial.stages[:-1], learned, scored)))
+    title = parent.run.experiment.get("name", parent.run.name)
+    plan.add_report(title, extended)
+    run = Run(
+        name=check_name(name or dated_name(title)),
+        experiment=parent.run.experiment,
+        stages=(*(record.stage for record in inherited.values()), *plan.stages),
+        kept=tuple(inherited),
+        parent=parent.run.name,
+        placement=parent.run.placement,
+    )
+    return Draft(run, list(inherited.values()))
+
+
+def _inherit(record: StageRecord, *, is_outdated: bool) -> StageRecord:
+    if record.is_current and not is_outdated:
+        return record.replace(status="reused")
+    return record.replace(status="stale", checkpoint=None, message="")
+
+
+def _revised_stages(old: Run, experiment: Experiment, affected: list[str]) -> tuple[Stage, ...]:
+    """Only the stage that is rerun, and those after it, take the new settings."""
+    revised = {stage.name: stage for stage in make_plan(experiment).stages}
+    for stage in (stage for stage in old.stages if stage.name in affected):
+        if stage.name not in revised or revised[stage.name].inputs != stage.inputs:
+            raise BadInput(f"--set changes how {stage.name} is wired. Start a new run instead")
+    stages = tuple(revised[s.name] if s.name in affected else s for s in old.stages)
+    if stages == old.stages and experiment.written().get("cluster") == old.experiment.get("cluster"):
+        raise BadInput(f"--set changes nothing in {affected[0]} or the stages after it")
+    return stages

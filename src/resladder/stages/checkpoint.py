@@ -1,0 +1,73 @@
+"""A training stage's unfinished work, as one safetensors file that is replaced whole."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor, frombuffer, uint8
+
+from resladder.plan.specs import RungSpec
+from resladder.schema import Document
+from resladder.stages.files import storable
+from resladder.storage import Storage
+from resladder.training.loop import State
+
+_FILE = "checkpoint.safetensors"
+
+
+class Position(Document):
+    """Where a stage is, and what it has measured. The random state follows from the step."""
+
+    rungs: tuple[RungSpec, ...]
+    finished: tuple[dict[str, int | float], ...] = ()
+    """A summary of each rung that is done. The next one is in progress."""
+    curve: tuple[dict[str, int | float], ...] = ()
+    step: int = 0
+    loss: float = 0.0
+    seconds: float = 0.0
+    setup_seconds: float = 0.0
+    eval_seconds: float = 0.0
+
+
+def write_checkpoint(storage: Storage, folder: str, position: Position, state: State) -> None:
+    position = position.replace(
+        step=state.step, loss=state.loss, seconds=state.seconds, setup_seconds=state.setup_seconds
+    )
+    tensors = storable(
+        {f"net/{name}": tensor for name, tensor in state.net.state_dict().items()}
+        | {f"momentum/{name}": tensor for name, tensor in state.momentum.items()}
+        | {"position": frombuffer(bytearray(position.encode()), dtype=uint8)}
+    )
+    tensors["sha256"] = frombuffer(bytearray(_digest(tensors)), dtype=uint8)
+    storage.write(f"{folder}/{_FILE}", save(tensors))
+
+
+def read_checkpoint(storage: Storage, folder: str) -> tuple[Position, dict[str, Tensor]] | None:
+    """A damaged checkpoint counts as none, and the stage starts over."""
+    try:
+        tensors = load(storage.read(f"{folder}/{_FILE}"))
+        if tensors.pop("sha256").numpy().tobytes() != _digest(tensors):
+            return None
+    except (FileNotFoundError, SafetensorError, KeyError):
+        return None
+    return Position.parse(tensors.pop("position").numpy().tobytes(), folder), tensors
+
+
+def restore(state: State, position: Position, tensors: Mapping[str, Tensor]) -> None:
+    def part(prefix: str) -> dict[str, Tensor]:
+        return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
+
+    state.net.load_state_dict(part("net/"))
+    state.momentum = part("momentum/")
+    state.step, state.loss = position.step, position.loss
+    state.seconds, state.setup_seconds = position.seconds, position.setup_seconds
+
+
+def _digest(tensors: Mapping[str, Tensor]) -> bytes:
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(json.dumps([name, tensor.shape]).encode())
+        digest.update(tensor.flatten().view(uint8).numpy().data)
+    return digest.digest()

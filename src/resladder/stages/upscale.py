@@ -1,0 +1,39 @@
+"""The upscale stage: a trained net's parameters, carried to the next rung."""
+
+import torch
+
+from resladder.data.database import StoredDataset
+from resladder.experiment.solver import Loop
+from resladder.plan.specs import UpscaleSpec
+from resladder.stages import files
+from resladder.stages.context import Context, Outcome
+from resladder.training.climbing import step_up
+from resladder.training.device import Device
+from resladder.training.loop import State, timed
+from resladder.training.scoring import scores, top_k
+
+
+def run(spec: UpscaleSpec, context: Context) -> Outcome:
+    device = Device.choose(Loop(precision="float32"))
+    stored = StoredDataset(context.locate("dataset"))
+    train = files.load_examples(stored, "train", spec.size, device.torch)
+    small = files.load_state(context.locate("model"))
+    with timed(device) as upscaling:
+        large = step_up(small, files.new_state(stored, spec.net, spec.size, spec.seed), spec.growth, train)
+    files.save_state(large, stored.description.fit, context.out, with_momentum=True)
+
+    def tested(state: State) -> tuple[torch.Tensor, float]:
+        test = files.load_examples(stored, "test", state.net.blueprint.size, device.torch)
+        logits = scores(state.net.to(device.torch), test)
+        return logits.argmax(1), top_k(logits, test.labels_N)
+
+    with timed(device) as evaluation:
+        (before, top1_before), (after, top1_after) = tested(small), tested(large)
+    metrics = {
+        "agreement": int((before == after).sum()) / len(before),
+        "top1_before": top1_before,
+        "top1_after": top1_after,
+        "train_seconds": upscaling(),
+        "eval_seconds": evaluation(),
+    }
+    return Outcome(metrics, device.describe())

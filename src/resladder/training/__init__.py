@@ -1,0 +1,1 @@
+"""The tuned training loop, and what it is made of."""
