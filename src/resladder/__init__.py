@@ -1,0 +1,65 @@
+"""Train image classifiers up a ladder of resolutions, and measure what that saves."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from resladder.api import (
+        build_dataset,
+        cancel,
+        learn,
+        load_model,
+        read_run,
+        rerun,
+        run,
+        submit,
+        wait,
+    )
+    from resladder.data.torch_dataset import open_dataset
+    from resladder.engines.launch import Target
+    from resladder.errors import BadInput, ResladderError
+    from resladder.experiment import Experiment
+    from resladder.experiment.loading import load_experiment
+    from resladder.growth.modules import upscale_module
+    from resladder.results import Results
+    from resladder.serving import Predictor
+
+__all__ = [
+    "BadInput",
+    "Experiment",
+    "Predictor",
+    "ResladderError",
+    "Results",
+    "Target",
+    "build_dataset",
+    "cancel",
+    "learn",
+    "load_experiment",
+    "load_model",
+    "open_dataset",
+    "read_run",
+    "rerun",
+    "run",
+    "submit",
+    "upscale_module",
+    "wait",
+]
+
+_HOMES = {
+    "BadInput": "errors",
+    "Experiment": "experiment",
+    "Predictor": "serving",
+    "ResladderError": "errors",
+    "Results": "results",
+    "Target": "engines.launch",
+    "load_experiment": "experiment.loading",
+    "open_dataset": "data.torch_dataset",
+    "upscale_module": "growth.modules",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Each name is imported when first used, since some bring in torch."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)

@@ -17,6 +17,16 @@ class StoreError(ResladderError):
     """The store could not be read or written. Trying again may work."""
 
 
+class ClusterError(ResladderError):
+    """The cluster or the engine did not answer. Trying again may work."""
+
+
+class RunFailed(ResladderError):
+    """Ends a driver's pod. The status tells Kubernetes not to start another."""
+
+    exit_status = 3
+
+
 class DamagedArtifact(ResladderError):
     """A stored file is missing, or no longer matches its digest."""
 

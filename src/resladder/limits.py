@@ -4,6 +4,8 @@ EXPERIMENT_BYTES = 256 * 1024
 EXPERIMENT_VALUES = 50_000
 """Values in an experiment file once its aliases are expanded."""
 EXPERIMENT_DEPTH = 20
+ARGUMENT_BYTES = 100_000
+"""An experiment as JSON on a cluster. Linux passes at most 128 KiB in one argument."""
 STAGES = 1_000
 RUNG_PIXELS = 1_024
 IMAGE_PIXELS = 128_000_000

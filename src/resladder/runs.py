@@ -1,8 +1,8 @@
-"""Making runs: of an experiment, of one stage again, or of one more batch. No engine is involved."""
+"""Making runs: of an experiment, of one stage again, or of one more batch, for any engine."""
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from resladder.errors import BadInput
@@ -13,9 +13,11 @@ from resladder.experiment.loading import resolve_source, revise
 from resladder.plan import Plan, downstream, make_plan
 from resladder.plan.specs import DatasetSpec, EvaluateSpec, LearnSpec, Stage
 from resladder.report.comparison import trials_of
-from resladder.schema import check_name
+from resladder.schema import Model, check_name
 from resladder.store import Store
-from resladder.store.runs import Run, RunState, StageRecord, now
+from resladder.store.runs import EngineName, Run, RunState, StageRecord, now
+
+_STEM = 40
 
 
 @dataclass(frozen=True)
@@ -35,17 +37,56 @@ class Draft:
             earlier = store.runs.state(run.name) if store.runs.find(run.name) else None
             if earlier and (earlier.status == "succeeded" or earlier.run.stages != run.stages):
                 raise BadInput(f"a run named {run.name!r} exists. Choose another --name") from None
-            if earlier and earlier.status in ("pending", "running") and earlier.run.engine != "local":
-                raise BadInput(f"{run.name!r} is still running. Cancel it, or choose another --name") from None
-            run = run.replace(id=earlier.run.id) if earlier else run
+            if (
+                earlier
+                and earlier.status in ("pending", "running")
+                and earlier.run.engine != "local"
+            ):
+                raise BadInput(
+                    f"{run.name!r} is still running. Cancel it, or choose another --name"
+                ) from None
+            if earlier and "id" not in run.model_fields_set:
+                run = run.replace(id=earlier.run.id)
             store.runs.restart(run)
         for record in self.inherited:
             store.runs.write_stage(run.name, record)
         return run
 
 
-def dated_name(name: str, moment: datetime | None = None) -> str:
-    return f"{name[:40]}-{moment or now().astimezone():%Y%m%d-%H%M%S}"
+class Opening(Model):
+    """A run that a cluster records by itself, when a compiled document or a schedule starts."""
+
+    experiment: dict[str, Any]
+    engine: EngineName
+    placement: dict[str, str]
+    name: str | None = None
+    series: str | None = None
+    fresh: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.name or self.series or str(self.experiment.get("name", "experiment"))
+
+    def draft(self) -> Draft:
+        experiment = revise(self.experiment, {}, "the experiment")
+        draft = new_run(experiment, self.name or dated_name(self.title), fresh=self.fresh)
+        run = draft.run.replace(engine=self.engine, series=self.series, placement=self.placement)
+        return replace(draft, run=run)
+
+    def record(self, store: Store, handle: str, uid: str) -> Run:
+        """`uid` is the engine's id for this start, by which a retried task finds its own run."""
+        run_id = hashlib.sha256(uid.encode()).hexdigest()[:12]
+        stem = self.name or f"{self.title[:_STEM]}-"
+        for name in [name for name in store.runs.names() if name.startswith(stem)][::-1]:
+            if (run := store.runs.find(name)) and run.id == run_id:
+                return run
+        draft = self.draft()
+        run = draft.run.replace(id=run_id, placement=self.placement | {"handle": handle})
+        return replace(draft, run=run).record(store)
+
+
+def dated_name(name: str) -> str:
+    return f"{name[:_STEM]}-{now():%Y%m%d-%H%M%S}"
 
 
 def new_run(experiment: Experiment, name: str | None = None, *, fresh: bool = False) -> Draft:
@@ -76,7 +117,10 @@ def rerun(
     stages, written = old.stages, old.experiment
     if settings:
         experiment = revise(old.experiment, settings, "--set")
-        stages, written = _revised_stages(old, experiment, [stage, *dependents]), experiment.written()
+        stages, written = (
+            _revised_stages(old, experiment, [stage, *dependents]),
+            experiment.written(),
+        )
 
     # A stage that never finished has no result to keep. It runs if the chosen ones need it.
     for planned in reversed(stages):
@@ -86,7 +130,9 @@ def rerun(
                     continue
                 if planned.name == stage:
                     state = parent.records[needed].status
-                    raise BadInput(f"{stage} needs {needed}, which is {state}. Rerun that with --downstream")
+                    raise BadInput(
+                        f"{stage} needs {needed}, which is {state}. Rerun that with --downstream"
+                    )
                 chosen.append(needed)
     inherited = [
         _inherit(record, is_outdated=name in dependents)
@@ -109,10 +155,14 @@ def next_batch(parent: RunState, source: str, name: str | None = None) -> Draft:
     """Each of a run's ensembles, and its sequential nets, learn one more batch."""
     trials = [t for t in trials_of(parent.records) if t.kind in ("ensemble", "sequential")]
     if not trials:
-        raise BadInput(f"{parent.run.name!r} has no ensemble. Start one with `resladder run learnpp`")
+        raise BadInput(
+            f"{parent.run.name!r} has no ensemble. Start one with `resladder run learnpp`"
+        )
     old_data = parent.records["dataset"].stage.spec
     assert isinstance(old_data, DatasetSpec)
-    data = Data(source=resolve_source(source), fit=old_data.data.fit, max_damaged=old_data.data.max_damaged)
+    data = Data(
+        source=resolve_source(source), fit=old_data.data.fit, max_damaged=old_data.data.max_damaged
+    )
     plan = Plan()
     plan.add_dataset(data, old_data.sizes)
 
@@ -124,7 +174,9 @@ def next_batch(parent: RunState, source: str, name: str | None = None) -> Draft:
             raise BadInput(f"{trial.arm} has not finished learning in {parent.run.name!r}")
         for record in lessons:
             inputs = {role: n for role, n in record.stage.inputs.items() if role == "model"}
-            inherited[record.stage.name] = record.replace(status="reused", stage=record.stage.replace(inputs=inputs))
+            inherited[record.stage.name] = record.replace(
+                status="reused", stage=record.stage.replace(inputs=inputs)
+            )
         last = lessons[-1].stage
         assert isinstance(last.spec, LearnSpec)
         learned = plan.add(
@@ -132,7 +184,9 @@ def next_batch(parent: RunState, source: str, name: str | None = None) -> Draft:
             last.spec.replace(batches=Batches(), batch=0),
             {"model": last.name, "dataset": "dataset"},
         )
-        scored = plan.add(evaluation.stage.name, EvaluateSpec(), {"model": learned, "dataset": "dataset"})
+        scored = plan.add(
+            evaluation.stage.name, EvaluateSpec(), {"model": learned, "dataset": "dataset"}
+        )
         extended.append(trial.replace(stages=(*trial.stages[:-1], learned, scored)))
     title = parent.run.experiment.get("name", parent.run.name)
     plan.add_report(title, extended)
@@ -160,6 +214,8 @@ def _revised_stages(old: Run, experiment: Experiment, affected: list[str]) -> tu
         if stage.name not in revised or revised[stage.name].inputs != stage.inputs:
             raise BadInput(f"--set changes how {stage.name} is wired. Start a new run instead")
     stages = tuple(revised[s.name] if s.name in affected else s for s in old.stages)
-    if stages == old.stages and experiment.written().get("cluster") == old.experiment.get("cluster"):
+    if stages == old.stages and experiment.written().get("cluster") == old.experiment.get(
+        "cluster"
+    ):
         raise BadInput(f"--set changes nothing in {affected[0]} or the stages after it")
     return stages

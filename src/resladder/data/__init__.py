@@ -1,1 +1,1 @@
-"""Pixels: decoding, shrinking, and the LMDB files that hold them. Only `torch_dataset` has torch."""
+"""Pixels: decoding, shrinking, and their LMDB files. Only `torch_dataset` has torch."""

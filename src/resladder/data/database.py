@@ -5,6 +5,7 @@ whole pages, so one 3 KiB image a record would waste a quarter of the file.
 """
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,10 @@ class Description(Document):
     fit: Fit
     held_out: bool = False
     """The test split is a slice of the source's training set."""
+
+
+def is_dataset_file(path: Path) -> bool:
+    return bool(re.fullmatch(r"(train|test|mean|samples)-(\d+|labels)\.(lmdb|npy|png)", path.name))
 
 
 def images_per_block(size: int, channels: int) -> int:

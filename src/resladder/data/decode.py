@@ -74,6 +74,8 @@ def _viewed(image: Image.Image, profile: bytes | None) -> Image.Image:
 @lru_cache(maxsize=64)
 def _to_srgb(profile: bytes, mode: str) -> Any:
     try:
-        return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
+        return ImageCms.buildTransform(
+            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"
+        )
     except ImageCms.PyCMSError:  # Viewers, too, ignore a profile that is broken or does not fit.
         return None

@@ -25,7 +25,10 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
     damaged = [fault for part in parts for fault in part.damaged]
     counts = {split: len(labels[split]) for split in SPLITS}
     total = len(damaged) + sum(counts.values())
-    if len(damaged) > max(1 if data.max_damaged else 0, data.max_damaged * total) or 0 in counts.values():
+    if (
+        len(damaged) > max(1 if data.max_damaged else 0, data.max_damaged * total)
+        or 0 in counts.values()
+    ):
         listed = "".join(f"\n  {name}: {cause}" for name, cause in damaged[:10])
         raise BadInput(
             f"{len(damaged):,} of {total:,} images are damaged, which is too many. "
@@ -43,10 +46,16 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
                 mean = (summed / counts[split]).astype(np.float32).transpose(2, 0, 1)
                 np.save(out / f"mean-{size}.npy", np.ascontiguousarray(mean))
 
-    trained = {d: n for p in parts for d, n in zip(p.digests["train"], p.names["train"], strict=True)}
+    trained = {
+        d: n for p in parts for d, n in zip(p.digests["train"], p.names["train"], strict=True)
+    }
     tested = (pair for p in parts for pair in zip(p.digests["test"], p.names["test"], strict=True))
     both = [(name, trained[digest]) for digest, name in tested if digest in trained]
-    notes: dict[str, list[Any]] = {"damaged": damaged, "in_both_splits": both, "unused": parts[0].unused}
+    notes: dict[str, list[Any]] = {
+        "damaged": damaged,
+        "in_both_splits": both,
+        "unused": parts[0].unused,
+    }
     (out / NOTES).write_text(json.dumps({"format": 1, **notes}, indent=1))
     description = Description(
         classes=parts[0].classes,

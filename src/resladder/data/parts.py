@@ -67,7 +67,9 @@ def write_part(
         pool = stack.enter_context(_pool())
         for split in SPLITS:
             examples = found[split]
-            files = {s: stack.enter_context((folder / f"{split}-{s}.raw").open("wb")) for s in sizes}
+            files = {
+                s: stack.enter_context((folder / f"{split}-{s}.raw").open("wb")) for s in sizes
+            }
             chunks = [examples[at : at + per_chunk] for at in range(0, len(examples), per_chunk)]
             for members, chunk in zip(chunks, _in_order(pool, work, chunks), strict=True):
                 for size, file in files.items():

@@ -10,7 +10,9 @@ Pixels = NDArray[np.uint8]
 
 
 @lru_cache(maxsize=1024)
-def area_matrix(source: int, target: int, span: tuple[float, float] | None = None) -> NDArray[np.float32]:
+def area_matrix(
+    source: int, target: int, span: tuple[float, float] | None = None
+) -> NDArray[np.float32]:
     """The target × source matrix that averages a line of pixels, or only `span` of it."""
     edges = np.linspace(*(span or (0, source)), target + 1)
     pixel = np.arange(source)

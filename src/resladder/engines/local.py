@@ -6,8 +6,9 @@ from tempfile import TemporaryDirectory
 from resladder.errors import DamagedArtifact, ResladderError
 from resladder.plan.specs import DatasetSpec
 from resladder.runs import Draft
-from resladder.stages import Observer, run_stage
+from resladder.stages import run_stage
 from resladder.stages.keys import stage_key
+from resladder.stages.recorder import Observer
 from resladder.store import Store
 from resladder.store.artifacts import Artifact
 from resladder.store.runs import Run
@@ -48,7 +49,11 @@ def forecast(store: Store, draft: Draft) -> dict[str, str]:
             fates[stage.name] = "run"
             if stage.name not in draft.run.forced and known.keys() >= set(stage.upstream):
                 key = stage_key(stage.spec, {role: known[n] for role, n in stage.inputs.items()})
-                whole = (a for a in store.artifacts.with_key(stage.kind, key) if a.is_whole(Path(scratch)))
+                whole = (
+                    a
+                    for a in store.artifacts.with_key(stage.kind, key)
+                    if a.is_whole(Path(scratch))
+                )
                 if artifact := next(whole, None):
                     known[stage.name], fates[stage.name] = artifact, "reused"
     return {stage.name: fates[stage.name] for stage in draft.run.stages}
@@ -56,8 +61,6 @@ def forecast(store: Store, draft: Draft) -> dict[str, str]:
 
 def _run_stages(store: Store, run: Run, observe: Observer) -> None:
     for stage in run.to_run:
-        if store.runs.is_cancelled(run.name):
-            raise ResladderError(f"{run.name!r} was cancelled")
         try:
             run_stage(store, run, stage, observe)
         except ResladderError as error:

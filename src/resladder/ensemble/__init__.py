@@ -39,7 +39,9 @@ class EnsembleBlueprint(Model):
         return self.classes_after(len(self.lessons))
 
     def classes_after(self, batches: int) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for lesson in self.lessons[:batches] for name in lesson.counts))
+        return tuple(
+            dict.fromkeys(name for lesson in self.lessons[:batches] for name in lesson.counts)
+        )
 
 
 class Ensemble(nn.Module):
@@ -81,7 +83,9 @@ class Ensemble(nn.Module):
         def opinion(member: nn.Module) -> Tensor:
             assert isinstance(member, Classifier)
             own = {name: number for number, name in enumerate(member.blueprint.classes)}
-            columns = torch.tensor([own.get(name, len(own)) for name in index], device=images.device)
+            columns = torch.tensor(
+                [own.get(name, len(own)) for name in index], device=images.device
+            )
             return F.pad(member.confidences(images), (0, 1)).index_select(1, columns)
 
         members = iter(self.members)
@@ -139,4 +143,6 @@ def gated_vote(
 
 
 def _weighted(lesson: Lesson, opinions: list[Tensor]) -> Tensor:
-    return torch.stack([w * o for w, o in zip(lesson.member_weights, opinions, strict=False)]).sum(0)
+    return torch.stack([w * o for w, o in zip(lesson.member_weights, opinions, strict=False)]).sum(
+        0
+    )

@@ -56,7 +56,9 @@ def boost(
             composite.discarded += 1
             continue
         votes_NK = new_votes
-        weights_N = torch.where(right, distribution * math.exp(-_log_odds(composite_error)), distribution)
+        weights_N = torch.where(
+            right, distribution * math.exp(-_log_odds(composite_error)), distribution
+        )
         composite.members.append(member)
         composite.member_weights.append(_log_odds(error))
         composite.weights.append(_log_odds(composite_error))

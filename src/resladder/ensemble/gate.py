@@ -70,7 +70,9 @@ class Statistics(nn.Module):
         """Gives the logits of a Gaussian model with one covariance and equal priors."""
         covariance = self.scatter_DD.double() / self.counts_K.sum()
         # With a handful of images the scatter is near zero, and this becomes nearest-mean.
-        ridge = covariance.diagonal().mean() * (_SHRINKAGE + len(covariance) / self.counts_K.sum() / 10)
+        ridge = covariance.diagonal().mean() * (
+            _SHRINKAGE + len(covariance) / self.counts_K.sum() / 10
+        )
         covariance.diagonal().add_(ridge + 1e-6)
         weight_KD = torch.linalg.solve(covariance, self.means_KD.double().T).T
         head = nn.Linear(len(covariance), len(weight_KD))

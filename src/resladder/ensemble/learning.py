@@ -42,7 +42,11 @@ class Batch:
 
 
 def learn(
-    ensemble: Ensemble, batch: Batch, spec: LearnSpec, device: Device, progress: Callable[[str], None]
+    ensemble: Ensemble,
+    batch: Batch,
+    spec: LearnSpec,
+    device: Device,
+    progress: Callable[[str], None],
 ) -> int:
     """Extend the ensemble in place, and give the number of members that were discarded."""
     started = time.perf_counter()
@@ -66,7 +70,9 @@ def learn(
     if blueprint.vote == "latest":
         previous = ensemble.members[-1] if ensemble.members else None
         assert previous is None or isinstance(previous, Classifier)
-        composite = Composite([_climb(batch.relabelled(classes), spec, device, seed, previous)], [1], [1])
+        composite = Composite(
+            [_climb(batch.relabelled(classes), spec, device, seed, previous)], [1], [1]
+        )
     elif blueprint.vote == "gated" and len(batch.classes) == 1:
         composite = Composite()  # A member that knows one class has nothing to add to the gate.
     else:
@@ -102,11 +108,15 @@ def _climb(
         channels = train.images.shape[3]
         # A mean for each channel, since the mean image of a tiny batch would be one of its images.
         mean = apply(lambda images: images.float().mean((2, 3)), train).mean(0).cpu()
-        blueprint = Blueprint(net=rung.net, size=rung.size, channels=channels, classes=batch.classes)
+        blueprint = Blueprint(
+            net=rung.net, size=rung.size, channels=channels, classes=batch.classes
+        )
         fresh = begin(blueprint, mean[:, None, None].expand(-1, rung.size, rung.size), seed)
         if previous:
             new = fresh.net.state_dict()
-            fresh.net.load_state_dict({n: widen(t, new[n]) for n, t in previous.state_dict().items()})
+            fresh.net.load_state_dict(
+                {n: widen(t, new[n]) for n, t in previous.state_dict().items()}
+            )
         state = step_up(state, fresh, growth, train) if state and growth else fresh
         for _ in fit(state, rung, train, device, seed):
             pass

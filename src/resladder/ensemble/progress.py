@@ -33,7 +33,9 @@ def learning_curves(ensemble: Ensemble, test: Examples) -> dict[str, Any]:
     falls = [max(c[j:-1]) - c[-1] for j, c in enumerate(columns[:-1]) if c[-1] is not None]
     accuracies = right_NM.mean(0).tolist()
     return {
-        "after_member": [(b + 1, n, top1) for (b, n), top1 in zip(moments, accuracies, strict=True)],
+        "after_member": [
+            (b + 1, n, top1) for (b, n), top1 in zip(moments, accuracies, strict=True)
+        ],
         "after_batch": [accuracies[at] for at in batch_ends],
         "matrix": [list(row) for row in zip(*columns, strict=True)],
         "forgetting": fmean(falls) if falls else None,

@@ -70,9 +70,10 @@ def _grow(name: str, old: Tensor, fresh: Tensor, map_shape: torch.Size | None) -
         return old
     if map_shape and (side := (fresh.shape[1] / map_shape[0]) ** 0.5).is_integer():
         old = resize_kernel(old.unflatten(1, map_shape), int(side)).flatten(1)
-    elif old.ndim == fresh.ndim == 4 and name.endswith("weight"):
-        if old.shape[2] == old.shape[3] and fresh.shape[2] == fresh.shape[3]:
-            old = resize_kernel(old, fresh.shape[3])
+    elif name.endswith("weight") and all(
+        t.ndim == 4 and t.size(2) == t.size(3) for t in (old, fresh)
+    ):
+        old = resize_kernel(old, fresh.shape[3])
     is_layer = name.rpartition(".")[2] in ("weight", "bias", "running_mean", "running_var")
     fits = old.ndim == fresh.ndim and old.shape[2:] == fresh.shape[2:]
     if not (is_layer and fits and all(map(int.__le__, old.shape, fresh.shape))):

@@ -38,7 +38,7 @@ class Group(nn.Module):
 
 
 class Residual(nn.Module):
-    """Pooling comes before each group's first convolution, where it makes that four times cheaper."""
+    """Pooling comes before each group's first convolution, which makes that four times cheaper."""
 
     def __init__(self, net: ResNet, channels: int, classes: int) -> None:
         super().__init__()

@@ -56,8 +56,8 @@ class Plan:
         self.add("dataset", spec, {name: name for name in parts})
 
     def add_report(self, title: str, trials: Sequence[Trial]) -> None:
-        used = ["dataset", *(name for trial in trials for name in trial.stages)]
-        self.add("report", ReportSpec(title=title, trials=tuple(trials)), {n: n for n in used})
+        spec = ReportSpec(title=title, trials=tuple(trials))
+        self.add("report", spec, spec.inputs)
 
 
 def make_plan(experiment: Experiment) -> Plan:

@@ -101,10 +101,14 @@ def _check_trainable(rung: RungSpec, processes: int) -> None:
     if isinstance(rung.net, ThesisNet):
         rung.net.shapes(rung.size)
     if isinstance(rung.net, ResNet) and rung.size < 2 * rung.net.stride:
-        raise BadInput(f"a stem of stride {rung.net.stride} needs at least {2 * rung.net.stride} px")
+        raise BadInput(
+            f"a stem of stride {rung.net.stride} needs at least {2 * rung.net.stride} px"
+        )
     if isinstance(rung.net, LeNet) and rung.size not in (28, 32):
         raise BadInput("lenet takes 28 or 32 px")
     if rung.solver.optimizer == "levenberg-marquardt" and not isinstance(rung.net, LeNet):
         raise BadInput("levenberg-marquardt trains lenet alone")
     if rung.solver.batch % processes:
-        raise BadInput(f"a batch of {rung.solver.batch} does not divide among {processes} processes")
+        raise BadInput(
+            f"a batch of {rung.solver.batch} does not divide among {processes} processes"
+        )

@@ -91,6 +91,11 @@ class ReportSpec(Model):
     title: str
     trials: tuple[Trial, ...]
 
+    @property
+    def inputs(self) -> dict[str, str]:
+        used = ["dataset", *(name for trial in self.trials for name in trial.stages)]
+        return {name: name for name in used}
+
 
 Spec = Annotated[
     DatasetSpec | TrainSpec | UpscaleSpec | LearnSpec | EvaluateSpec | ReportSpec,

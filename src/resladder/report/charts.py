@@ -34,7 +34,9 @@ class Chart:
     y_ticks: list[tuple[float, str]]
 
 
-def line_chart(series: Sequence[Series], x_title: str, y_title: str, *, log_x: bool = False) -> Chart:
+def line_chart(
+    series: Sequence[Series], x_title: str, y_title: str, *, log_x: bool = False
+) -> Chart:
     xs, ys = zip(*(point for line in series for point in line.points), strict=True)
     x_at, x_ticks = _axis(min(xs), max(xs), LEFT, RIGHT, log_x)
     y_at, y_ticks = _axis(min(ys), max(ys), BOTTOM, TOP, False)
@@ -67,7 +69,9 @@ def _axis(
         unit = 10.0 ** math.floor(math.log10((last - first) / 7))
         step = next(m * unit for m in (1, 2, 5, 10) if (last - first) / (m * unit) <= 7)
         ticks = [n * step for n in range(math.ceil(first / step), math.floor(last / step) + 1)]
-    return position, [(position(tick), f"{tick:g}") for tick in ticks if first <= warp(tick) <= last]
+    return position, [
+        (position(tick), f"{tick:g}") for tick in ticks if first <= warp(tick) <= last
+    ]
 
 
 def dag_cells(stages: Sequence[Stage]) -> dict[str, tuple[int, int]]:

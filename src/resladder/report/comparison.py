@@ -67,7 +67,11 @@ def compare(trials: Sequence[Trial], records: Mapping[str, StageRecord]) -> Comp
         if ladder.kind != "ladder":
             continue
         final = _final_net(by_arm[name][0])
-        peers = [a for a in arms.values() if a.kind == "scratch" and _final_net(by_arm[a.name][0]) == final]
+        peers = [
+            a
+            for a in arms.values()
+            if a.kind == "scratch" and _final_net(by_arm[a.name][0]) == final
+        ]
         arms[name] = ladder = ladder.replace(baselines=tuple(peer.name for peer in peers))
         if peers and len({device for arm in [ladder, *peers] for device in arm.devices}) == 1:
             baselines = [Point(peer.train_seconds, peer.top1) for peer in peers]
@@ -116,7 +120,9 @@ def _result(name: str, kind: ArmKind, seeds: Sequence[Sequence[StageRecord]]) ->
         top1_spread=_spread([e["top1"] for e in evaluations]),
         seeds=len(seeds),
         rungs={size: fmean(scores) for size, scores in sorted(rungs.items())},
-        after_batch=tuple(map(fmean, zip(*(e.get("after_batch", ()) for e in evaluations), strict=True))),
+        after_batch=tuple(
+            map(fmean, zip(*(e.get("after_batch", ()) for e in evaluations), strict=True))
+        ),
         forgetting=fmean(forgetting) if forgetting else None,
         devices=tuple(sorted({record.device or "" for record in trained})),
     )
@@ -131,13 +137,21 @@ def _verdict(arms: Sequence[ArmResult]) -> str:
     if not arms:
         return "No arm has an up-to-date result."
     if ensemble := next((arm for arm in arms if arm.kind == "ensemble"), None):
-        rivals = {"sequential": "one net retrained on each batch", "scratch": "one net given all the data"}
-        beside = "".join(f"; {rivals[a.kind]} reaches {accuracy(a)}" for a in arms if a.kind in rivals)
-        return f"After {len(ensemble.after_batch)} batch(es) the ensemble reaches {accuracy(ensemble)}{beside}."
+        rivals = {
+            "sequential": "one net retrained on each batch",
+            "scratch": "one net given all the data",
+        }
+        beside = "".join(
+            f"; {rivals[a.kind]} reaches {accuracy(a)}" for a in arms if a.kind in rivals
+        )
+        batches = len(ensemble.after_batch)
+        return f"After {batches} batch(es) the ensemble reaches {accuracy(ensemble)}{beside}."
     measured = [(arm.speed_up, arm) for arm in arms if arm.speed_up]
     if not measured:
         best = max(arms, key=lambda arm: arm.top1)
-        return f"No speed-up is measured. The most accurate arm is {best.name}, at {accuracy(best)}."
+        return (
+            f"No speed-up is measured. The most accurate arm is {best.name}, at {accuracy(best)}."
+        )
 
     def answer(gain: SpeedUp) -> tuple[int, str]:
         margin = max(gain.spread or 0, 0.05)
@@ -145,7 +159,12 @@ def _verdict(arms: Sequence[ArmResult]) -> str:
             return 2, "The ladder pays"
         if gain.factor + margin < 1 and gain.bound != "at least":
             return 0, "The ladder does not pay"
-        return 1, "The baselines do not settle whether the ladder pays" if gain.bound else "The ladder breaks even"
+        return (
+            1,
+            "The baselines do not settle whether the ladder pays"
+            if gain.bound
+            else "The ladder breaks even",
+        )
 
     gain, arm = max(measured, key=lambda pair: (answer(pair[0])[0], pair[0].factor))
     seeds = "one seed" if arm.seeds == 1 else f"{arm.seeds} seeds"
@@ -157,15 +176,17 @@ def _verdict(arms: Sequence[ArmResult]) -> str:
 
 def _notes(arms: Sequence[ArmResult]) -> Iterator[str]:
     if len(devices := {device for arm in arms for device in arm.devices}) > 1:
-        yield f"Times come from different devices, and cannot be compared: {'; '.join(sorted(devices))}."
+        yield f"Times from different devices cannot be compared: {'; '.join(sorted(devices))}."
     for arm in (arm for arm in arms if arm.kind == "ladder"):
         if not arm.baselines and any(other.kind == "scratch" for other in arms):
-            yield f"{arm.name} has no speed-up, since no baseline ends in the same net at the same size."
+            yield f"{arm.name} has no speed-up, since no baseline ends in its net at its size."
         if arm.speed_up and arm.speed_up.bound:
             needed = "longer" if arm.speed_up.bound == "at least" else "shorter"
-            yield f"The speed-up of {arm.name} is only a bound. A {needed} baseline would give a figure."
+            yield f"The speed-up of {arm.name} is a bound. A {needed} baseline would give a figure."
         *lower, top = arm.rungs
-        if size := next((size for size in lower if arm.rungs[size] >= arm.rungs[top] - AS_GOOD), None):
+        if size := next(
+            (size for size in lower if arm.rungs[size] >= arm.rungs[top] - AS_GOOD), None
+        ):
             yield (
                 f"In {arm.name}, {size} px is as good as {top} px ({arm.rungs[size]:.2%} against "
                 f"{arm.rungs[top]:.2%}): this net needs smaller images, not a ladder."

@@ -10,6 +10,7 @@ from resladder.store.runs import RunState
 
 WINDOW = 14
 FEWEST_NIGHTS = 3
+_BARS = "▁▂▃▄▅▆▇█"
 _SIGMAS = 4
 _LEAST_TOP1_DROP = 0.01
 _LEAST_SLOWDOWN = 0.25
@@ -25,13 +26,31 @@ class Night:
     def settings(self) -> object:
         """Nights are comparable if these are equal. Seeds may differ: that is part of the noise."""
         ignored = ("seeds", "cluster", "name")
-        return {key: value for key, value in self.state.run.experiment.items() if key not in ignored}
+        return {
+            key: value for key, value in self.state.run.experiment.items() if key not in ignored
+        }
+
+    def document(self) -> dict[str, object]:
+        run, arms = self.state.run, [arm.model_dump(mode="json") for arm in self.arms.values()]
+        return {
+            "name": run.name,
+            "created": run.created.isoformat(),
+            "status": self.state.status,
+            "arms": arms,
+        }
 
 
 def nights(states: Sequence[RunState], name: str) -> list[Night]:
-    """The runs of a schedule or an experiment, oldest first. Reruns repeat a night, so are left out."""
-    own = (s for s in states if name in (s.run.series, s.run.experiment.get("name")) and not s.run.parent)
-    return [Night(s, {arm.name: arm for arm in compare(trials_of(s.records), s.records).arms}) for s in own]
+    """The runs of a schedule or an experiment, oldest first. Reruns are left out."""
+    own = [state for state in states if state.run.series == name] or [
+        state
+        for state in states
+        if state.run.experiment.get("name") == name and not state.run.parent
+    ]
+    return [
+        Night(s, {arm.name: arm for arm in compare(trials_of(s.records), s.records).arms})
+        for s in own
+    ]
 
 
 def regressions(history: Sequence[Night]) -> list[str]:
@@ -46,7 +65,9 @@ def regressions(history: Sequence[Night]) -> list[str]:
     return [
         f"{latest.state.run.name}, {name}: {fault}"
         for name, arm in latest.arms.items()
-        for fault in _faults(arm, [night.arms[name] for night in alike[-WINDOW:] if name in night.arms])
+        for fault in _faults(
+            arm, [night.arms[name] for night in alike[-WINDOW:] if name in night.arms]
+        )
     ]
 
 
@@ -68,12 +89,31 @@ def _usual(values: Sequence[float]) -> tuple[float, float]:
     return middle, _SIGMAS * 1.4826 * median(abs(value - middle) for value in values)
 
 
+def sparklines(history: Sequence[Night], arm: str) -> list[str]:
+    """An arm's accuracy and time over the latest nights, each as a line of bars and its range."""
+    results = [night.arms[arm] for night in history if arm in night.arms][-2 * WINDOW :]
+    lines = []
+    for values, form in (
+        ([r.top1 for r in results], "{:.2%}"),
+        ([r.train_seconds for r in results], "{:.1f} s"),
+    ):
+        low, high = min(values), max(values)
+        bars = "".join(
+            _BARS[round((len(_BARS) - 1) * (v - low) / (high - low or 1))] for v in values
+        )
+        lines.append(f"{bars} {form.format(low)} to {form.format(high)}")
+    return lines
+
+
 def history_html(history: Sequence[Night], name: str) -> str:
     from resladder.report.page import render
 
     arms = dict.fromkeys(arm for night in history for arm in night.arms)
     figures = []
-    for title, field, scale in (("top-1 (%)", "top1", 100), ("training time (s)", "train_seconds", 1)):
+    for title, field, scale in (
+        ("top-1 (%)", "top1", 100),
+        ("training time (s)", "train_seconds", 1),
+    ):
         series = []
         for arm in arms:
             nightly = enumerate((night.arms.get(arm) for night in history), 1)

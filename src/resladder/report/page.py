@@ -62,7 +62,9 @@ class ReportPage:
     def picture(self, stage: str, name: str) -> str | None:
         if name not in self.artifacts[stage].manifest.files:
             return None
-        return "data:image/png;base64," + base64.b64encode(self.artifacts[stage].read(name)).decode()
+        return (
+            "data:image/png;base64," + base64.b64encode(self.artifacts[stage].read(name)).decode()
+        )
 
     def time_chart(self) -> Chart | None:
         series = []
@@ -72,7 +74,10 @@ class ReportPage:
                 if self.records[name].stage.kind == "train":
                     for point in self.document(name, "curve.json")["points"]:
                         points.append((spent + point["seconds"], 100 * point["top1"]))
-                        marks[point["size"]] = (*points[-1], f"{point['size']}" if trial.kind == "ladder" else "")
+                        marks[point["size"]] = (
+                            *points[-1],
+                            f"{point['size']}" if trial.kind == "ladder" else "",
+                        )
                 spent += self.records[name].metrics.get("train_seconds", 0)
             if points:
                 series.append(Series(arm, points, trial.kind != "ladder", list(marks.values())))
@@ -86,13 +91,19 @@ class ReportPage:
             members = {batch: count for batch, count, _ in moments}
             points = [(b - 1 + (n / members[b] if n else 1), 100 * top1) for b, n, top1 in moments]
             if arm.kind == "scratch":
-                series.append(Series(arm.name, [(0, points[0][1]), (batches, points[0][1])], dashed=True))
+                series.append(
+                    Series(arm.name, [(0, points[0][1]), (batches, points[0][1])], dashed=True)
+                )
             else:
                 series.append(Series(arm.name, points, marks=[(x, y, "") for x, y in points]))
-        return line_chart(series, "batches learned (a dot a member)", "top-1 (%)") if series else None
+        return (
+            line_chart(series, "batches learned (a dot a member)", "top-1 (%)") if series else None
+        )
 
     def calibration_chart(self, arm: str) -> Chart:
-        points = [(100 * said, 100 * right) for said, right, _ in self.evaluation(arm)["calibration"]]
+        points = [
+            (100 * said, 100 * right) for said, right, _ in self.evaluation(arm)["calibration"]
+        ]
         ideal = Series("perfectly calibrated", [(0, 0), (100, 100)], dashed=True)
         own = Series(arm, points, marks=[(x, y, "") for x, y in points])
         return line_chart([own, ideal], "confidence (%)", "top-1 (%)")

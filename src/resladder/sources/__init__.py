@@ -32,25 +32,30 @@ def listing_digest(source: str) -> str:
     return digest.hexdigest()
 
 
-def find_examples(data: Data, scratch: Path) -> tuple[Found, tuple[str, ...]]:
-    """The source's examples in two splits, and the class names in index order."""
-    if data.source == SAMPLE_DIGITS:
+def read_source(source: str, scratch: Path) -> Found:
+    """The source's examples as it splits them. An unsplit one has only training examples."""
+    if source == SAMPLE_DIGITS:
         found = arrays.read_digits(_digits_path(), scratch)
     else:
-        tree = Tree.open(data.source, scratch)
+        tree = Tree.open(source, scratch)
         found = (
             arrays.read_idx(tree)
             or arrays.read_caffe_lmdb(tree)
             or lists.read_lists(tree)
             or folders.read_folders(tree)
         )
-        found.unused = tree.unused()
+        found.unused = [name for name in tree.unused() if not folders.is_document(name)]
     if not found.train:
         raise BadInput(
-            f"data.source: {data.source} has no labelled training images. "
+            f"data.source: {source} has no labelled training images. "
             "Put each class in a folder of its own, or add a labels.csv"
         )
+    return found
 
+
+def find_examples(data: Data, scratch: Path) -> tuple[Found, tuple[str, ...]]:
+    """The source's examples in two splits, and the class names in index order."""
+    found = read_source(data.source, scratch)
     names = {example.label for example in found.train}
     numbered = all(name.isdecimal() for name in names)
     classes = sorted(names, key=lambda name: (int(name) if numbered else 0, name))
@@ -71,7 +76,9 @@ def find_examples(data: Data, scratch: Path) -> tuple[Found, tuple[str, ...]]:
     return found, tuple(classes)
 
 
-def _set_aside(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
+def _set_aside(
+    examples: list[Example], share: float, seed: int
+) -> tuple[list[Example], list[Example]]:
     """Take a share of each class: at least one image, but never the last."""
     by_class = defaultdict(list)
     for index, example in enumerate(examples):

@@ -46,13 +46,17 @@ def read_idx(tree: Tree) -> Found | None:
             raise BadInput(f"{pairs[split][0]} has shape {shape}, but its labels have {counted}")
         image_shape = shape[1], shape[2], math.prod(shape[3:])
         start = 4 + 4 * len(shape)
-        return _raw_examples(pairs[split][0], images, start, image_shape, [*labels.read_bytes()[8:]])
+        return _raw_examples(
+            pairs[split][0], images, start, image_shape, [*labels.read_bytes()[8:]]
+        )
 
     return Found(read("train"), read(scored_split(set(pairs))))
 
 
 def read_caffe_lmdb(tree: Tree) -> Found | None:
-    files = {_split_of(posixpath.dirname(n)): n for n in tree.files if f"/{n}".endswith("/data.mdb")}
+    files = {
+        _split_of(posixpath.dirname(n)): n for n in tree.files if f"/{n}".endswith("/data.mdb")
+    }
     if not files:
         return None
     train, test = (

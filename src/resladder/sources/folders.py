@@ -25,9 +25,13 @@ def has_image_suffix(name: str) -> bool:
     return posixpath.splitext(name)[1].lower() in _image_suffixes()
 
 
+def is_document(name: str) -> bool:
+    return posixpath.splitext(name)[1].lower() in _DOCUMENTS
+
+
 def read_folders(tree: Tree) -> Found:
     # Anything but a plain document may be an image, whatever its name says.
-    names = [name for name in tree.files if posixpath.splitext(name)[1].lower() not in _DOCUMENTS]
+    names = [name for name in tree.files if not is_document(name)]
     root = _wrapper(names)
     inside = [name for name in names if name.startswith(root)]
 
@@ -80,9 +84,13 @@ def _annotated(tree: Tree, folder: str) -> list[Example]:
         match line.split():
             case [file, label, *_]:
                 # Users often move the images into class folders and leave the list behind.
-                places = (f"{folder}{part}{file}" for part in ("images/", f"{label}/", f"{label}/images/"))
+                places = (
+                    f"{folder}{part}{file}" for part in ("images/", f"{label}/", f"{label}/images/")
+                )
                 name = next((place for place in places if place in tree.files), None)
                 examples.append(Example(name or file, label, tree.use(name) if name else None))
             case [_]:
-                raise BadInput(f"{folder}{_ANNOTATIONS}, line {number}: expected a file and a class")
+                raise BadInput(
+                    f"{folder}{_ANNOTATIONS}, line {number}: expected a file and a class"
+                )
     return examples

@@ -99,8 +99,12 @@ def _csv_rows(text: str, name: str, resolve: Resolve) -> list[Row]:
             raise BadInput(f"{name}, line {number}: a row needs both a path and a label")
         if splits is not None and split not in SPLIT_WORDS:
             raise BadInput(f"{name}, line {number}: the split {split!r} is not train, val or test")
-        if heads and any(cell and not head for cell, head in zip(row[paths:], heads[paths:], strict=True)):
-            raise BadInput(f"{name}, line {number}: more cells than the header has. Quote the label")
+        if heads and any(
+            cell and not head for cell, head in zip(row[paths:], heads[paths:], strict=True)
+        ):
+            raise BadInput(
+                f"{name}, line {number}: more cells than the header has. Quote the label"
+            )
         rows.append((row[paths], label, SPLIT_WORDS.get(split, "")))
     return rows
 
@@ -108,7 +112,9 @@ def _csv_rows(text: str, name: str, resolve: Resolve) -> list[Row]:
 def _table(text: str, name: str, resolve: Resolve) -> tuple[list[tuple[int, list[str]]], int]:
     """The filled rows, split at the separator that makes one column name files, and that column."""
     for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
         try:
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:

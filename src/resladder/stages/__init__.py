@@ -1,29 +1,27 @@
 """Running one stage. Every engine comes through `run_stage`, in a process or in a container."""
 
 import errno
-import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from resladder.errors import BadInput, DamagedArtifact, Interrupted, ResladderError, StoreError
 from resladder.plan.specs import Stage
 from resladder.stages.context import Context, Outcome
 from resladder.stages.keys import libraries, stage_key
+from resladder.stages.recorder import Observer, Recorder
 from resladder.store import Store
 from resladder.store.artifacts import Artifact, Manifest, new_address
-from resladder.store.runs import HEARTBEAT_SECONDS, Run, StageRecord
-
-Observer = Callable[[StageRecord], None]
+from resladder.store.runs import Run, StageRecord
 
 
 def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageRecord:
     """Reuse the stage's artifact or make it, and keep its record in the store up to date."""
-    recorder = _Recorder(store, run.name, StageRecord(stage=stage, status="running"), observe)
+    if store.runs.is_cancelled(run.name):
+        raise BadInput(f"{run.name!r} was cancelled")
+    recorder = Recorder(store, run.name, StageRecord(stage=stage, status="running"), observe)
     try:
         recorder.start()
         with TemporaryDirectory(prefix="resladder-") as scratch:
@@ -31,7 +29,16 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
     except BaseException as error:
         failure = _explained(error)
         with suppress(OSError, ResladderError):
-            recorder.finish(status="failed", artifact=None, message=str(failure) or repr(failure))
+            # A cluster starts a pre-empted stage again. If none comes, the record's silence tells.
+            is_preempted = isinstance(failure, Interrupted) and run.engine != "local"
+            recorder.finish(
+                status="running"
+                if is_preempted and not store.runs.is_cancelled(run.name)
+                else "failed",
+                artifact=None,
+                message=str(failure) or repr(failure),
+                is_bad_input=isinstance(failure, BadInput),
+            )
         if failure is error:
             raise
         raise failure from error
@@ -46,7 +53,7 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
     )
 
 
-def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: "_Recorder") -> Artifact:
+def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recorder) -> Artifact:
     started = time.perf_counter()
     inputs = {role: _input(store, run, name) for role, name in stage.inputs.items()}
     key = stage_key(stage.spec, inputs)
@@ -96,38 +103,3 @@ def _explained(error: BaseException) -> BaseException:
     ):
         return StoreError(f"the disk is full ({error}). Free space in the store or in TMPDIR")
     return error
-
-
-class _Recorder:
-    """Rewrites a running stage's record every few seconds, which shows that it is alive."""
-
-    def __init__(self, store: Store, run: str, record: StageRecord, observe: Observer) -> None:
-        self._store, self._run, self._record, self._observe = store, run, record, observe
-        self._lock = threading.Lock()
-        self._finished = threading.Event()
-
-    def start(self) -> None:
-        self.write()
-        self._observe(self._record)
-        threading.Thread(target=self._beat, daemon=True).start()
-
-    def progress(self, message: str) -> None:
-        self._record = self._record.replace(message=message)
-        self._observe(self._record)
-
-    def write(self, **changes: Any) -> None:
-        with self._lock:
-            if changes:
-                self._record = self._record.replace(**changes)
-            self._store.runs.write_stage(self._run, self._record)
-
-    def finish(self, **changes: Any) -> StageRecord:
-        self._finished.set()
-        self.write(**changes)
-        self._observe(self._record)
-        return self._record
-
-    def _beat(self) -> None:
-        while not self._finished.wait(HEARTBEAT_SECONDS):
-            with suppress(OSError, ResladderError):
-                self.write()

@@ -28,7 +28,9 @@ def run(spec: DatasetSpec, context: Context) -> Outcome:
     return Outcome(_finish(spec, shards, context.out))
 
 
-def build(spec: DatasetSpec, out: Path, scratch: Path, progress: Callable[[str], None]) -> dict[str, Any]:
+def build(
+    spec: DatasetSpec, out: Path, scratch: Path, progress: Callable[[str], None]
+) -> dict[str, Any]:
     part = scratch / "part"
     part.mkdir()
     _decode(spec, part, scratch, progress)

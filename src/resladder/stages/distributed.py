@@ -73,7 +73,9 @@ def _work(scratch: Path) -> None:
         context = Context(store, job["run"], inputs, scratch, job["checkpoint"], progress)
         outcome = import_module("resladder.stages.train").run(spec, context)
     except errors.ResladderError as error:
-        (scratch / f"failure-{rank}.json").write_text(json.dumps([type(error).__name__, str(error)]))
+        (scratch / f"failure-{rank}.json").write_text(
+            json.dumps([type(error).__name__, str(error)])
+        )
         raise
     if rank == 0:
         (scratch / "outcome.json").write_text(json.dumps(asdict(outcome)))

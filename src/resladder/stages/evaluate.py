@@ -1,6 +1,7 @@
 """The evaluate stage: a model's accuracy on a dataset's test split."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from resladder.nets import Classifier
 from resladder.plan.specs import EvaluateSpec
 from resladder.stages import files
 from resladder.stages.context import Context, Outcome
+from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.loop import timed
 from resladder.training.scoring import apply, summarise
@@ -25,23 +27,26 @@ def run(_: EvaluateSpec, context: Context) -> Outcome:
     device = Device.choose(Loop(precision="float32"))
     model, _card = files.load_model(context.locate("model"))
     with timed(device) as elapsed:
-        evaluation = evaluate(model, StoredDataset(context.locate("dataset")), device)
+        stored = StoredDataset(context.locate("dataset"))
+        test = files.load_examples(stored, "test", model.blueprint.size, device.torch)
+        evaluation = evaluate(model.to(device.torch), test, stored.description.classes)
     (context.out / "evaluation.json").write_text(json.dumps({"format": 1, **evaluation}))
     metrics = {name: evaluation[name] for name in _HEADLINES if name in evaluation}
     return Outcome(metrics | {"eval_seconds": elapsed()}, device.describe())
 
 
-def evaluate(model: Classifier | Ensemble, stored: StoredDataset, device: Device) -> dict[str, Any]:
+def evaluate(model: Classifier | Ensemble, test: Examples, named: Sequence[str]) -> dict[str, Any]:
     """Classes are matched by name. An image of a class that the model lacks counts as wrong."""
-    blueprint, named = model.blueprint, stored.description.classes
+    blueprint = model.blueprint
     index = {name: at for at, name in enumerate(dict.fromkeys([*blueprint.classes, *named]))}
-    test = files.load_examples(stored, "test", blueprint.size, device.torch)
-    test = replace(test, labels_N=test.labels_N.new_tensor([index[n] for n in named])[test.labels_N])
-    if stored.description.channels != blueprint.channels:
+    test = replace(
+        test, labels_N=test.labels_N.new_tensor([index[n] for n in named])[test.labels_N]
+    )
+    if test.images.shape[3] != blueprint.channels:
         images = apply(lambda batch: files.with_channels(batch, blueprint.channels), test)
         test = replace(test, images=images.permute(0, 2, 3, 1).contiguous())
 
-    confidences = apply(model.to(device.torch).confidences, test)
+    confidences = apply(model.confidences, test)
     unknown = len(index) - len(blueprint.classes)
     summary = summarise(F.pad(confidences, (0, unknown), value=-1).cpu(), test.labels_N.cpu())
     curves = learning_curves(model, test) if isinstance(model, Ensemble) else {}

@@ -51,14 +51,18 @@ def with_channels(images_NCHW: Tensor, channels: int) -> Tensor:
 
 def new_state(stored: StoredDataset, net: Net, size: int, seed: int) -> State:
     described = stored.description
-    blueprint = Blueprint(net=net, size=size, channels=described.channels, classes=described.classes)
+    blueprint = Blueprint(
+        net=net, size=size, channels=described.channels, classes=described.classes
+    )
     return begin(blueprint, torch.from_numpy(stored.mean(size)), seed)
 
 
 def storable(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Separate, contiguous copies: safetensors refuses channels-last and shared tensors."""
     layout = torch.contiguous_format
-    return {name: t.detach().to("cpu", memory_format=layout, copy=True) for name, t in tensors.items()}
+    return {
+        name: t.detach().to("cpu", memory_format=layout, copy=True) for name, t in tensors.items()
+    }
 
 
 def save_model(model: Classifier | Ensemble, fit: Fit, folder: Path) -> None:

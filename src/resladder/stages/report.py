@@ -18,7 +18,9 @@ def run(spec: ReportSpec, context: Context) -> Outcome:
     page = ReportPage(
         title=spec.title,
         command="resladder run experiment.yaml --fresh" if reproducible else "",
-        experiment=yaml.safe_dump(state.run.experiment, sort_keys=False, allow_unicode=True, default_flow_style=None),
+        experiment=yaml.safe_dump(
+            state.run.experiment, sort_keys=False, allow_unicode=True, default_flow_style=None
+        ),
         trials=spec.trials,
         comparison=comparison,
         records=records,

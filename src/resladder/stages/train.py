@@ -119,14 +119,18 @@ class _Training:
                 (stopping,) = self._greatest([signalled()])
                 is_due = passed(loop.checkpoint_every) or now - saved > loop.checkpoint_seconds
                 if (stopping or is_due) and self.is_leader:
-                    write_checkpoint(self.context.store.storage, self.context.checkpoint, self.position, state)
+                    write_checkpoint(
+                        self.context.store.storage, self.context.checkpoint, self.position, state
+                    )
                     saved = time.perf_counter()
                 if stopping:
                     self._greatest([0])  # No process may end before the leader has saved.
                     raise Interrupted(f"stopped at step {step} of {steps}, with a checkpoint")
                 if now - shown > _PROGRESS_SECONDS:
                     left = timedelta(seconds=round((now - began) / (step - first) * (steps - step)))
-                    self.context.progress(f"step {step:,} of {steps:,}, loss {state.loss:.3f}, {left} left")
+                    self.context.progress(
+                        f"step {step:,} of {steps:,}, loss {state.loss:.3f}, {left} left"
+                    )
                     shown = now
                 last = step
         summary = {"size": rung.size, "steps": steps, "top1": self._test(rung, test)}
@@ -137,7 +141,13 @@ class _Training:
         with timed(self.device) as elapsed:
             top1 = top_k(scores(state.net, test), test.labels_N)
         step = state.step + sum(done["steps"] for done in position.finished)
-        point = {"size": rung.size, "step": step, "seconds": state.seconds, "loss": state.loss, "top1": top1}
+        point = {
+            "size": rung.size,
+            "step": step,
+            "seconds": state.seconds,
+            "loss": state.loss,
+            "top1": top1,
+        }
         self.position = position.replace(
             curve=(*position.curve, point), eval_seconds=position.eval_seconds + elapsed()
         )
@@ -145,7 +155,9 @@ class _Training:
 
     def _write(self) -> None:
         out, rung = self.context.out, self.position.rungs[-1]
-        files.save_state(self.state, self.stored.description.fit, out, with_momentum=rung.span[1] < 1)
+        files.save_state(
+            self.state, self.stored.description.fit, out, with_momentum=rung.span[1] < 1
+        )
         (out / "curve.json").write_text(json.dumps({"format": 1, "points": self.position.curve}))
         with SummaryWriter(str(out)) as events:
             for point in self.position.curve:

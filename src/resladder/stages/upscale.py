@@ -19,7 +19,9 @@ def run(spec: UpscaleSpec, context: Context) -> Outcome:
     train = files.load_examples(stored, "train", spec.size, device.torch)
     small = files.load_state(context.locate("model"))
     with timed(device) as upscaling:
-        large = step_up(small, files.new_state(stored, spec.net, spec.size, spec.seed), spec.growth, train)
+        large = step_up(
+            small, files.new_state(stored, spec.net, spec.size, spec.seed), spec.growth, train
+        )
     files.save_state(large, stored.description.fit, context.out, with_momentum=True)
 
     def tested(state: State) -> tuple[torch.Tensor, float]:

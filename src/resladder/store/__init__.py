@@ -1,8 +1,8 @@
 """The store: artifacts, checkpoints and the records of runs. It is the only record there is.
 
-    artifacts/KIND/KEY/ID/   a stage's files, and manifest.json, which is written last
-    checkpoints/KEY/         the latest checkpoint of an unfinished stage
-    runs/NAME/               run.json, and one file a stage under stages/
+artifacts/KIND/KEY/ID/   a stage's files, and manifest.json, which is written last
+checkpoints/KEY/         the latest checkpoint of an unfinished stage
+runs/NAME/               run.json, and one file a stage under stages/
 """
 
 import os

@@ -70,4 +70,6 @@ def _remove_unless_claimed(store: Store, folders: set[str]) -> set[str]:
 
 def _in_use(states: Iterable[RunState]) -> set[str]:
     records = (record for state in states for record in state.records.values())
-    return {folder for record in records for folder in (record.artifact, record.checkpoint) if folder}
+    return {
+        folder for record in records for folder in (record.artifact, record.checkpoint) if folder
+    }

@@ -43,7 +43,7 @@ class Run(Document):
     series: str | None = None
     """The schedule that started it."""
     placement: dict[str, str] = {}
-    """Where on a cluster it went: the namespace, and the registry and tag of its images."""
+    """Where on a cluster it went: its target, and the engine's own name for it."""
 
     @property
     def to_run(self) -> list[Stage]:
@@ -62,6 +62,8 @@ class StageRecord(Document):
     metrics: dict[str, Any] = {}
     message: str = ""
     """Progress while it runs, and the cause if it failed."""
+    is_bad_input: bool = False
+    """It failed in a way that trying again cannot mend."""
 
     @property
     def is_current(self) -> bool:
@@ -86,7 +88,9 @@ class RunState:
             return "running"
         written = (r.updated for r in self.records.values() if r.status != "pending")
         # On a cluster the next pod may wait long for a node, but here a gap means a dead process.
-        abandoned = self.run.engine == "local" and now() - max([self.run.created, *written]) > SILENCE
+        abandoned = (
+            self.run.engine == "local" and now() - max([self.run.created, *written]) > SILENCE
+        )
         if "failed" in statuses or abandoned:
             return "failed"
         return "pending" if statuses <= {"pending"} else "running"
@@ -100,9 +104,12 @@ class Runs:
         """Raises `FileExistsError` if the name is taken."""
         self.storage.create(f"runs/{run.name}/run.json", run.encode())
 
+    def update(self, run: Run) -> None:
+        self.storage.write(f"runs/{run.name}/run.json", run.encode())
+
     def restart(self, run: Run) -> None:
         """Forget how far a run got. Its stages will find their artifacts and checkpoints again."""
-        self.storage.write(f"runs/{run.name}/run.json", run.encode())
+        self.update(run)
         self.storage.remove(f"runs/{run.name}/cancelled")
         self.storage.remove(f"runs/{run.name}/stages")
 
@@ -111,6 +118,9 @@ class Runs:
 
     def is_cancelled(self, name: str) -> bool:
         return self.storage.entry(f"runs/{name}/cancelled") is not None
+
+    def names(self) -> list[str]:
+        return self.storage.folders("runs")
 
     def find(self, name: str) -> Run | None:
         key = f"runs/{check_name(name)}/run.json"
@@ -139,7 +149,9 @@ class Runs:
         if run is None:
             raise BadInput(f"there is no run {name!r} in {self.storage.uri}. See `resladder runs`")
         records = {stage.name: StageRecord(stage=stage) for stage in run.stages}
-        keys = [entry.key.removeprefix(f"runs/{name}/") for entry in self.storage.walk(f"runs/{name}")]
+        keys = [
+            entry.key.removeprefix(f"runs/{name}/") for entry in self.storage.walk(f"runs/{name}")
+        ]
         for key in keys:
             if key.startswith("stages/") and key.endswith(".json"):
                 stage = key.removeprefix("stages/").removesuffix(".json")
@@ -160,5 +172,5 @@ class Runs:
             return None
 
         with ThreadPoolExecutor(16 if self.storage.uri.startswith("s3://") else 1) as pool:
-            states = [state for state in pool.map(read, self.storage.folders("runs")) if state]
+            states = [state for state in pool.map(read, self.names()) if state]
         return sorted(states, key=lambda state: state.run.created)

@@ -49,7 +49,9 @@ def fit(state: State, rung: RungSpec, train: Examples, device: Device, seed: int
     draw = train, solver, derive_seed(seed, rung.size), state.step, rank, world
 
     def factor(at: int) -> float:
-        return rate_factor(solver, rung.span[0] + (rung.span[1] - rung.span[0]) * (at + 0.5) / steps)
+        return rate_factor(
+            solver, rung.span[0] + (rung.span[1] - rung.span[0]) * (at + 0.5) / steps
+        )
 
     with timed(device) as elapsed:
         make_step = LevenbergStep if solver.optimizer == "levenberg-marquardt" else Step

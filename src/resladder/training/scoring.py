@@ -28,7 +28,9 @@ def scores(net: nn.Module, examples: Examples) -> Tensor:
 
 
 def top_k(scores_NK: Tensor, labels_N: Tensor, k: int = 1) -> float:
-    best = scores_NK.topk(min(k, scores_NK.shape[1])).indices if k > 1 else scores_NK.argmax(1, True)
+    best = (
+        scores_NK.topk(min(k, scores_NK.shape[1])).indices if k > 1 else scores_NK.argmax(1, True)
+    )
     return int((best == labels_N[:, None]).sum()) / len(labels_N)
 
 
@@ -48,7 +50,11 @@ def summarise(probabilities_NK: Tensor, labels_N: Tensor) -> dict[str, Any]:
 
     bins = (confidence * 10).long().clamp(max=9)
     calibration = [
-        (confidence[bins == b].mean().item(), right[bins == b].mean().item(), int((bins == b).sum()))
+        (
+            confidence[bins == b].mean().item(),
+            right[bins == b].mean().item(),
+            int((bins == b).sum()),
+        )
         for b in bins.unique()
     ]
     surest_first = right[confidence.argsort(descending=True, stable=True)]

@@ -18,7 +18,7 @@ class Step:
         self, net: Classifier, solver: Solver, device: Device, momentum: Mapping[str, Tensor]
     ) -> None:
         self.net, self.solver, self.device = net, solver, device
-        self.update = Update(net.body, solver, momentum)
+        self.update = Update(net.body, solver, momentum, device.bfloat16)
         self.forward: Callable[[Tensor], Tensor] = net
         if dist.is_initialized():
             self.forward = nn.parallel.DistributedDataParallel(net)

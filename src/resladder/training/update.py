@@ -38,8 +38,11 @@ def orthogonalise(matrix: Tensor, iterations: int = 3) -> Tensor:
 class Update:
     """Fused SGD, and Muon for convolutions if the solver asks. Its only state is `momentum`."""
 
-    def __init__(self, net: nn.Module, solver: Solver, momentum: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, net: nn.Module, solver: Solver, momentum: Mapping[str, Tensor], bfloat16: bool = False
+    ) -> None:
         self.solver = solver
+        self.muon_type = torch.bfloat16 if bfloat16 else torch.float32
         self.weights = {name: w for name, w in net.named_parameters() if w.requires_grad}
         self.momentum = {name: torch.zeros_like(w) for name, w in self.weights.items()}
         for name in momentum.keys() & self.momentum.keys():
@@ -86,7 +89,7 @@ class Update:
             if weight.grad is not None:
                 momentum.mul_(MUON_MOMENTUM).add_(weight.grad)
                 ahead_OHWI = weight.grad.add_(momentum, alpha=MUON_MOMENTUM).permute(0, 2, 3, 1)
-                step = orthogonalise(ahead_OHWI.flatten(1)).reshape(ahead_OHWI.shape)
+                step = orthogonalise(ahead_OHWI.flatten(1).to(self.muon_type)).float()
                 # A fixed norm takes the place of weight decay.
                 weight.mul_(len(weight) ** 0.5 / weight.norm().clamp(min=1e-7))
-                weight.sub_(step.permute(0, 3, 1, 2).mul_(rate * factor))
+                weight.sub_(step.reshape(ahead_OHWI.shape).permute(0, 3, 1, 2).mul_(rate * factor))

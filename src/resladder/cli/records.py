@@ -1,0 +1,173 @@
+"""Commands that read the store: runs, show, compare, history and gc."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from resladder.cli import options as opt
+from resladder.cli import output
+from resladder.errors import BadInput, ResladderError
+
+app = Typer()
+
+
+@app.command()
+def runs(store: opt.StoreUri = None, as_json: opt.AsJson = False) -> None:
+    """List the runs in a store."""
+    from resladder.store import Store
+
+    heads = ["name", "status", "created", "engine", "experiment"]
+    rows = [
+        [
+            s.run.name,
+            s.status,
+            s.run.created.isoformat(timespec="seconds"),
+            s.run.engine,
+            s.run.experiment.get("name"),
+        ]
+        for s in Store(store).runs.all()
+    ]
+    if as_json:
+        output.print_json([dict(zip(heads, row, strict=True)) for row in rows])
+    else:
+        output.print_table(heads, rows)
+
+
+@app.command()
+def show(
+    run: opt.RunName,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also save report.html here.")
+    ] = None,
+    store: opt.StoreUri = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Show a run's stages and results."""
+    from resladder.cli.progress import detail
+    from resladder.results import Results
+    from resladder.store import Store
+
+    results = Results.read(Store(store), run)
+    if report:
+        report.write_bytes(results.report_html())
+    if as_json:
+        output.print_json(results.document())
+        return
+    print(f"{run}: {results.status} ({results.state.run.engine})\n")
+    records = results.state.records.items()
+    rows = ([name, r.status, output.seconds(r.seconds), detail(r)] for name, r in records)
+    output.print_table(["stage", "status", "time", ""], rows)
+    print()
+    output.print_comparison(results)
+
+
+@app.command()
+def compare(
+    names: Annotated[list[str], Argument(metavar="RUN...", help="The runs to set side by side.")],
+    store: opt.StoreUri = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Set runs side by side, with the settings that differ."""
+    from resladder.report.comparison import accuracy
+    from resladder.results import Results, differing_settings
+    from resladder.store import Store
+
+    runs = [Results.read(Store(store), name) for name in names]
+    settings = differing_settings(runs)
+    if as_json:
+        arms = {run.name: run.document()["arms"] for run in runs}
+        output.print_json({"runs": names, "settings": settings, "arms": arms})
+        return
+    rows = [[path, *values] for path, values in settings.items()]
+    for name in dict.fromkeys(name for run in runs for name in run.arms):
+        each = [run.arms.get(name) for run in runs]
+        rows.append([f"{name}: top-1", *(arm and accuracy(arm) for arm in each)])
+        rows.append(
+            [f"{name}: training", *(arm and output.seconds(arm.train_seconds) for arm in each)]
+        )
+        if any(arm and arm.speed_up for arm in each):
+            rows.append([f"{name}: speed-up", *(arm and arm.speed_up for arm in each)])
+    output.print_table(["", *names], rows)
+    if (
+        len(
+            devices := {
+                device for run in runs for arm in run.arms.values() for device in arm.devices
+            }
+        )
+        > 1
+    ):
+        output.warn([f"the times come from different devices: {'; '.join(sorted(devices))}"])
+
+
+@app.command()
+def history(
+    name: Annotated[str, Argument(help="A schedule's or an experiment's name.")],
+    check: Annotated[bool, Option("--check", help="Exit with status 1 on a regression.")] = False,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the charts as a page.")
+    ] = None,
+    store: opt.StoreUri = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Show an experiment's results over time."""
+    from resladder.report.history import history_html, nights, regressions, sparklines
+    from resladder.store import Store
+
+    found = nights(Store(store).runs.all(), name)
+    if not found:
+        raise BadInput(f"no schedule or experiment named {name!r} has a run. See `resladder runs`")
+    worse = regressions(found)
+    if html:
+        html.write_text(history_html(found, name), encoding="utf-8")
+    if as_json:
+        output.print_json({"runs": [night.document() for night in found], "regressions": worse})
+    else:
+        arms = dict.fromkeys(arm for night in found for arm in night.arms)
+        rows = [
+            [night.state.run.name, night.state.status]
+            + [
+                a and f"{a.top1:.2%} in {output.seconds(a.train_seconds)}"
+                for a in map(night.arms.get, arms)
+            ]
+            for night in found
+        ]
+        output.print_table(["run", "status", *arms], rows)
+        print()
+        output.print_table(
+            ["arm", "top-1", "training time"], [[a, *sparklines(found, a)] for a in arms]
+        )
+    if worse and check:
+        raise ResladderError("regression: " + "; ".join(worse))
+    output.warn(worse)
+
+
+@app.command()
+def gc(
+    keep_last: Annotated[
+        int | None, Option(min=0, metavar="N", help="Keep the newest N runs.")
+    ] = None,
+    keep_days: Annotated[
+        float | None, Option(min=0, metavar="D", help="Keep runs under D days old.")
+    ] = None,
+    dry_run: opt.DryRun = False,
+    store: opt.StoreUri = None,
+    as_json: opt.AsJson = False,
+) -> None:
+    """Remove old runs, and what no remaining run uses.
+
+    Without --keep-last or --keep-days, every run is kept.
+    """
+    from resladder.store import Store
+    from resladder.store.collect import collect
+
+    garbage = collect(Store(store), keep_last=keep_last, keep_days=keep_days, dry_run=dry_run)
+    if as_json:
+        output.print_json({"runs": garbage.runs, "folders": garbage.folders, "dry_run": dry_run})
+        return
+    for folder in [*(f"runs/{name}" for name in garbage.runs), *garbage.folders]:
+        print(folder)
+    print(
+        f"{'Would remove' if dry_run else 'Removed'} {len(garbage.runs)} run(s) and "
+        f"{sum(garbage.folders.values()) / 1e6:,.1f} MB of artifacts and checkpoints."
+    )

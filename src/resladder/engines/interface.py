@@ -1,0 +1,56 @@
+"""What the three cluster engines have in common."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Literal, Protocol
+
+from resladder.engines.launch import Document, Launch, Target
+from resladder.engines.timetable import Timetable
+from resladder.errors import BadInput
+
+Phase = Literal["running", "succeeded", "failed"]
+
+
+@dataclass(frozen=True)
+class Schedule:
+    name: str
+    cron: str
+    timezone: str
+    suspended: bool
+
+
+class Engine(Protocol):
+    """A handle names the engine's own object for a run: a Job, a Workflow or a KFP run."""
+
+    def documents(self, launch: Launch, timetable: Timetable | None = None) -> list[Document]:
+        """What the engine is sent. Making them contacts nothing."""
+
+    def start(self, launch: Launch) -> str:
+        """Gives the handle."""
+
+    def phase(self, handle: str) -> Phase: ...
+
+    def stop(self, handle: str) -> None: ...
+
+    def pod_selectors(self, handle: str) -> list[str]: ...
+
+    def schedule(self, launch: Launch, timetable: Timetable) -> None:
+        """Create the schedule, or replace the one of the same name."""
+
+    def schedules(self) -> list[Schedule]: ...
+
+    def suspend(self, name: str, *, suspended: bool) -> None: ...
+
+    def unschedule(self, name: str) -> None: ...
+
+
+def open_engine(target: Target) -> Engine:
+    try:
+        module = import_module(f"{__package__}.{target.engine}")
+    except ModuleNotFoundError as error:
+        raise BadInput(
+            f"the {target.engine} engine needs {error.name}. "
+            f"Run `pip install 'resladder[{target.engine}]'`"
+        ) from error
+    engine: Engine = module.ENGINE(target)
+    return engine

@@ -1,0 +1,85 @@
+"""A stage inside a Kubeflow Pipelines task: its inputs come from KFP, and its outputs go back."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from resladder.errors import BadInput
+from resladder.plan.specs import ReportSpec, Stage
+from resladder.results import Results
+from resladder.store import Store
+from resladder.store.runs import Run, StageRecord, now
+
+_RETRY_WINDOW = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class KubeflowTask:
+    executor_input: dict[str, Any]
+    """What KFP puts in place of {{$}}."""
+
+    def stage(self, store: Store, run: str, name: str, spec: dict[str, Any]) -> tuple[Run, Stage]:
+        """The planned stage, or in a hand-wired pipeline, the one that KFP describes."""
+        with suppress(FileExistsError):
+            store.runs.create(Run(name=run, engine="kfp"))
+        recorded = store.runs.find(run)
+        assert recorded
+        stage = next((s for s in recorded.stages if s.name == name), None) or self._wired(
+            name, spec
+        )
+        # KFP's launcher hides the exit status, so KFP retries even bad input. Do no work then.
+        last = store.runs.read_stage(run, name)
+        if (
+            last
+            and last.is_bad_input
+            and last.stage == stage
+            and now() - last.updated < _RETRY_WINDOW
+        ):
+            raise BadInput(last.message)
+        return recorded, stage
+
+    def publish(self, store: Store, run: str, record: StageRecord, result: Path) -> None:
+        """The report itself, or for other stages a pointer into the store, and the metrics."""
+        assert record.artifact
+        artifact = store.artifacts.open(record.artifact)
+        pointer = {"stage": record.stage.name, "uri": artifact.uri}
+        metrics = {k: v for k, v in record.metrics.items() if isinstance(v, int | float)}
+        result.parent.mkdir(parents=True, exist_ok=True)
+        if record.stage.kind == "report":
+            result.write_bytes(artifact.read("report.html"))
+            for arm in Results.read(store, run).comparison.arms:
+                metrics |= {f"{arm.name} top1": arm.top1, f"{arm.name} seconds": arm.train_seconds}
+                metrics |= {f"{arm.name} speed-up": arm.speed_up.factor} if arm.speed_up else {}
+        else:
+            result.write_text(json.dumps(pointer))
+
+        outputs = self.executor_input.get("outputs", {})
+        for name, metadata in (("result", pointer), ("metrics", metrics)):
+            for output in outputs.get("artifacts", {}).get(name, {}).get("artifacts", ()):
+                output["metadata"] = metadata
+        if path := outputs.get("outputFile"):
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            Path(path).write_text(json.dumps({"artifacts": outputs.get("artifacts", {})}))
+
+    def _wired(self, name: str, spec: dict[str, Any]) -> Stage:
+        given = self.executor_input.get("inputs", {}).get("artifacts", {})
+        inputs = {
+            role: artifact.get("metadata", {}).get("stage")
+            for role, listed in given.items()
+            for artifact in listed.get("artifacts", ())
+        }
+        try:
+            stage = Stage.model_validate({"name": name, "spec": spec, "inputs": inputs})
+        except ValidationError as error:
+            raise BadInput(f"the spec or the inputs of {name} are not valid: {error}") from None
+        if isinstance(stage.spec, ReportSpec):
+            return stage.replace(inputs=stage.spec.inputs)
+        needed = {"dataset": [], "train": ["dataset"], "learn": ["dataset"]}
+        for role in set(needed.get(stage.kind, ["dataset", "model"])) - inputs.keys():
+            raise BadInput(f"{name} needs a {role} input")
+        return stage
