@@ -110,7 +110,7 @@ def differing_settings(runs: Sequence[Results]) -> dict[str, list[Any]]:
             yield path, value
             return
         for key, item in enumerate(value) if is_nested else value.items():
-            yield from leaves(item, f"{path}.{key}" if path else key)
+            yield from leaves(item, f"{path}.{key}" if path else str(key))
 
     def settings(written: dict[str, Any]) -> dict[str, Any]:
         """With defaults filled in, except in the arms, where a missing value is inherited."""

@@ -127,7 +127,7 @@ def history(
         rows = [
             [night.state.run.name, night.state.status]
             + [
-                a and f"{a.top1:.2%} in {output.seconds(a.train_seconds)}"
+                f"{a.top1:.2%} in {output.seconds(a.train_seconds)}" if a else ""
                 for a in map(night.arms.get, arms)
             ]
             for night in found

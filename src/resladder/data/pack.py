@@ -67,7 +67,12 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
     )
     (out / DESCRIPTION).write_bytes(description.encode())
     summary = {"classes": len(description.classes), "channels": channels, "damaged": len(damaged)}
-    return {**counts, **summary, "warnings": list(_warnings(**notes))}
+    return {
+        "train": counts["train"],
+        "test": counts["test"],
+        **summary,
+        "warnings": list(_warnings(**notes)),
+    }
 
 
 def _blocks(raw_files: Sequence[Path], summed_HWC: NDArray[np.int64]) -> Iterator[Pixels]:

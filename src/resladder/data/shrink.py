@@ -14,7 +14,8 @@ def area_matrix(
     source: int, target: int, span: tuple[float, float] | None = None
 ) -> NDArray[np.float32]:
     """The target × source matrix that averages a line of pixels, or only `span` of it."""
-    edges = np.linspace(*(span or (0, source)), target + 1)
+    start, end = span or (0, source)
+    edges = np.linspace(start, end, target + 1)
     pixel = np.arange(source)
     overlap = np.minimum(edges[1:, None], pixel + 1) - np.maximum(edges[:-1, None], pixel)
     weights = overlap.clip(min=0)

@@ -1,5 +1,6 @@
 """The argo engine: a Workflow with one task a stage. Nightly, it is a CronWorkflow."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +11,19 @@ from hera.workflows import models as argo
 from resladder.engines.client import Kind, Missing
 from resladder.engines.interface import Phase
 from resladder.engines.launch import OPEN, Document, Launch, Task, literal
-from resladder.engines.pods import TASK_LABEL, pod_spec
+from resladder.engines.pods import NO_PRIVILEGES, TASK_LABEL, pod_spec
 from resladder.engines.resources import KEEP_SECONDS, ResourceEngine, metadata
 from resladder.engines.timetable import LATEST_START_SECONDS, Timetable
 from resladder.errors import BadInput
 
 _NAME_FILE = "/tmp/run"
+_RESTRICT_EXECUTOR = json.dumps(
+    {
+        "initContainers": [{"name": "init", "securityContext": NO_PRIVILEGES}],
+        "containers": [{"name": "wait", "securityContext": NO_PRIVILEGES}],
+    }
+)
+"""Argo adds two containers of its own to each pod, and they too must be `restricted`."""
 _PHASES: dict[str, Phase] = {"Succeeded": "succeeded", "Failed": "failed", "Error": "failed"}
 
 
@@ -32,6 +40,7 @@ class Argo(ResourceEngine):
             "templates": [_dag(launch, tasks)],
             "service_account_name": launch.cluster.service_account or "resladder-argo",
             "image_pull_secrets": list(secrets) or None,
+            "pod_spec_patch": _RESTRICT_EXECUTOR,
             "ttl_strategy": argo.TTLStrategy(seconds_after_completion=KEEP_SECONDS),
         }
         workflow = (

@@ -74,7 +74,7 @@ class ClusterRun:
 
     def wait(self, observe: Callable[[StageRecord], None], say: Callable[[str], None]) -> None:
         """Follow it until the engine is done with it. The store then says how it ended."""
-        troubles, said, heard = Troubles(), set(), time.monotonic()
+        troubles, said, heard = Troubles(), set[str](), time.monotonic()
         stages = {task_name(stage.name): stage.name for stage in self.run.stages}
         while True:
             try:

@@ -103,7 +103,7 @@ class Kubeflow:
             client.delete_recurring_run(self._recurring_id(name))
 
     def _recurring(self) -> list[Any]:
-        runs, token = [], ""
+        runs, token = list[Any](), ""
         with self._calling("list schedules") as client:
             while True:
                 page = client.list_recurring_runs(token, 100, experiment_id=self._experiment)

@@ -5,6 +5,7 @@ from resladder.engines.launch import COMMAND, Document, Task
 USER = 65532
 TASK_LABEL = "resladder/task"
 MANAGED = {"app.kubernetes.io/managed-by": "resladder"}
+NO_PRIVILEGES = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 S3_KEYS = (
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
@@ -31,11 +32,7 @@ def pod_spec(task: Task, secret: str) -> Document:
             "requests": {"cpu": pod.cpu, "memory": pod.memory},
             "limits": {"memory": pod.memory, **gpus},
         },
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        "securityContext": {**NO_PRIVILEGES, "readOnlyRootFilesystem": True},
         "volumeMounts": [{"name": name, "mountPath": path} for name, (path, _) in mounts.items()],
     }
     placement = {

@@ -25,7 +25,7 @@ def learning_curves(ensemble: Ensemble, test: Examples) -> dict[str, Any]:
 
     right_NM = (apply(guesses, test) == test.labels_N[:, None]).double()
     batch_ends = list({batch: at for at, (batch, _) in enumerate(moments)}.values())
-    columns = []
+    columns: list[list[Any]] = []
     for lesson in lessons:
         own = test.labels_N.new_tensor([classes.index(name) for name in lesson.counts])
         rows = right_NM[torch.isin(test.labels_N, own)]

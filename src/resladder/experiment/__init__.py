@@ -22,7 +22,7 @@ class Experiment(Model):
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = (0,)
     length: Positive = 1.0
     """Multiplies every training length."""
-    net: Net = Field(default="net-3", validate_default=True)  # type: ignore[assignment]
+    net: Net = Field(default="net-3", validate_default=True)
     solver: Solver = Solver()
     loop: Loop = Loop()
     batches: Batches = Batches()

@@ -27,32 +27,38 @@ class Block(ConvNorm):
 
 
 class Group(nn.Module):
-    def __init__(self, entry: ConvNorm, blocks: int) -> None:
+    """An entry convolution, its blocks, and then pooling unless it is the last group."""
+
+    def __init__(self, entry: ConvNorm, blocks: int, *, is_last: bool) -> None:
         super().__init__()
         self.entry = entry
         self.blocks = nn.Sequential(*(Block(entry.conv.out_channels) for _ in range(blocks)))
+        self.pool = nn.Identity() if is_last else nn.MaxPool2d(2, ceil_mode=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = self.blocks(self.entry(x).relu_())
+        y: Tensor
+        if self.blocks:
+            y = self.pool(self.blocks(self.entry(x).relu_()))
+        else:
+            # The norm and the ReLU cost more than the convolution, and a quarter as much here.
+            y = self.entry.norm(self.pool(self.entry.conv(x))).relu_()
         return y
 
 
 class Residual(nn.Module):
-    """Pooling comes before each group's first convolution, which makes that four times cheaper."""
-
     def __init__(self, net: ResNet, channels: int, classes: int) -> None:
         super().__init__()
+        widths = [net.width * 2**index for index in range(len(net.depth))]
         stem = ConvNorm(channels, net.width, kernel=net.stride + 2, stride=net.stride)
-        self.groups = nn.ModuleList([Group(stem, net.depth[0])])
-        width = net.width
-        for blocks in net.depth[1:]:
-            self.groups.append(Group(ConvNorm(width, 2 * width), blocks))
-            width *= 2
-        self.pool = nn.MaxPool2d(2, ceil_mode=True)
-        self.head = nn.Linear(width, classes)
+        entries = [stem, *(ConvNorm(width, 2 * width) for width in widths[:-1])]
+        self.groups = nn.ModuleList(
+            Group(entry, blocks, is_last=entry is entries[-1])
+            for entry, blocks in zip(entries, net.depth, strict=True)
+        )
+        self.head = nn.Linear(widths[-1], classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        for index, group in enumerate(self.groups):
-            x = group(self.pool(x) if index else x)
+        for group in self.groups:
+            x = group(x)
         logits: Tensor = self.head(x.mean((2, 3)))
         return logits

@@ -52,7 +52,7 @@ class _Fused(torch.autograd.Function):
         return active * gain
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         active, total, gain, band = ctx.saved_tensors
         direct = grad * gain
         through_total = (direct * active).div_(total) @ band

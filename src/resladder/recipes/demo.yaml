@@ -23,8 +23,8 @@ arms:
   ladder:
     rungs:
       - {size: 8, epochs: 10, solver: {rate: 0.01}}
-      - {size: 16, epochs: 10, solver: {rate: 0.005}, dense: spread}
-      - {size: 32, epochs: 2, dense: spread}
+      - {size: 16, epochs: 10, solver: {rate: 0.005}}
+      - {size: 32, epochs: 2}
 
   # Baselines: one rung each. The speed-up is interpolated among them.
   scratch-short: {rungs: [{size: 32, epochs: 3}]}

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import shutil
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +50,7 @@ class Device:
             cuda_graph=loop.cuda_graph and device.type == "cuda" and loop.processes == 1,
         )
 
-    def autocast(self) -> "torch.autocast":
+    def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.torch.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
     def synchronize(self) -> None:

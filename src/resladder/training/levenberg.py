@@ -3,6 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 from resladder.nets.lenet import AMPLITUDE, SLOPE, Distances
 from resladder.training.step import Step
@@ -28,7 +29,7 @@ def second_derivatives(net: Distances, x: Tensor) -> dict[str, Tensor]:
             at_output = F.interpolate(pooled, scale_factor=2) / 4**2
         at_sum = at_output * (SLOPE * (AMPLITUDE - outputs.square() / AMPLITUDE)).square()
         if isinstance(layer, nn.Conv2d):
-            weight = nn.grad.conv2d_weight(inputs.square(), layer.weight.shape, at_sum)  # type: ignore[no-untyped-call]
+            weight = conv2d_weight(inputs.square(), layer.weight.shape, at_sum)
             bias = at_sum.sum((0, 2, 3))
             at_output = F.conv_transpose2d(at_sum, layer.weight.square())
         else:
@@ -54,8 +55,8 @@ class LevenbergStep(Step):
                 curvature[name].lerp_(estimate, 1.0 if is_first else 1 - _MEMORY)
         self.net.zero_grad()
         distance = -self.forward(images).gather(1, labels[:, None]).sum()
-        distance.backward()  # type: ignore[no-untyped-call]
-        weights = list(self.update.weights.values())
+        distance.backward()
+        weights: list[Tensor] = list(self.update.weights.values())
         with torch.no_grad():
             damped = torch._foreach_add(list(curvature.values()), DAMPING)
             gradients = [weight.grad for weight in weights if weight.grad is not None]

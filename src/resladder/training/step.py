@@ -36,7 +36,7 @@ class Step:
         with self.device.autocast():
             logits = self.forward(images)
         loss = F.cross_entropy(logits.float(), labels, label_smoothing=self.solver.label_smoothing)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         return loss.detach()
 
     def warm_up(self, images: Tensor, labels: Tensor) -> None:
@@ -56,7 +56,7 @@ class Step:
 
     def _capture(self, images: Tensor, labels: Tensor) -> Callable[[Tensor, Tensor, float], Tensor]:
         inputs = images.clone(), labels.clone(), torch.zeros((), device=images.device)
-        side = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
             for _ in range(3):

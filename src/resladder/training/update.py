@@ -28,7 +28,7 @@ def orthogonalise(matrix: Tensor, iterations: int = 3) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return orthogonalise(matrix.T, iterations).T
     a, b, c = _NEWTON_SCHULZ
-    x = matrix / (matrix.norm() + 1e-7)
+    x: Tensor = matrix / (matrix.norm() + 1e-7)
     for _ in range(iterations):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

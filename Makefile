@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BUILD ?= docker build
+REGISTRY ?=
+TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+# Another build of torch, such as https://download.pytorch.org/whl/cpu
+TORCH_INDEX ?=
+
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+IMAGES := $(addprefix image-,dataset train upscale evaluate)
+
+.PHONY: install demo test lint components nightly images $(IMAGES)
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) $(if $(TORCH_INDEX),--extra-index-url $(TORCH_INDEX)) torch==2.13.0
+	$(PIP) --editable '.[dev]'
+	$(PIP) --no-deps mlxtend==0.25.0
+	touch $@
+
+demo: install
+	$(BIN)/resladder run demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+components: install
+	$(BIN)/python -m resladder.engines.components components
+
+nightly: install
+	$(BIN)/resladder compile demo --name nightly --cron '0 2 * * *' --store s3://resladder/store \
+	  > manifests/overlays/nightly/cronjob.yaml
+
+images: $(IMAGES)
+
+$(IMAGES): image-%:
+	$(BUILD) $(if $(TORCH_INDEX),--build-arg TORCH_INDEX=$(TORCH_INDEX)) \
+	  -f docker/$*.Dockerfile -t $(if $(REGISTRY),$(REGISTRY)/)resladder-$*:$(TAG) .

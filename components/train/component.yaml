@@ -1,0 +1,145 @@
+# PIPELINE DEFINITION
+# Name: train
+# Description: Trains at one rung, from `model` or from scratch.
+# Inputs:
+#    dataset: system.Dataset
+#    model: system.Model
+#    run: str
+#    spec: str [Default: '{}']
+#    stage: str
+#    store: str
+# Outputs:
+#    metrics: system.Metrics
+#    result: system.Model
+components:
+  comp-train:
+    executorLabel: exec-train
+    inputDefinitions:
+      artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+          isOptional: true
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+          isOptional: true
+      parameters:
+        run:
+          parameterType: STRING
+        spec:
+          defaultValue: '{}'
+          isOptional: true
+          parameterType: STRING
+        stage:
+          parameterType: STRING
+        store:
+          parameterType: STRING
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        result:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+deploymentSpec:
+  executors:
+    exec-train:
+      container:
+        args:
+        - task
+        - stage
+        - --store
+        - '{{$.inputs.parameters[''store'']}}'
+        - --run
+        - '{{$.inputs.parameters[''run'']}}'
+        - --stage
+        - '{{$.inputs.parameters[''stage'']}}'
+        - --kind
+        - train
+        - --spec
+        - '{{$.inputs.parameters[''spec'']}}'
+        - --result
+        - '{{$.outputs.artifacts[''result''].path}}'
+        - --kubeflow
+        - '{{$}}'
+        command:
+        - resladder
+        image: resladder-train:0.1.0
+pipelineInfo:
+  name: train
+root:
+  dag:
+    outputs:
+      artifacts:
+        metrics:
+          artifactSelectors:
+          - outputArtifactKey: metrics
+            producerSubtask: train
+        result:
+          artifactSelectors:
+          - outputArtifactKey: result
+            producerSubtask: train
+    tasks:
+      train:
+        cachingOptions:
+          enableCache: true
+        componentRef:
+          name: comp-train
+        inputs:
+          artifacts:
+            dataset:
+              componentInputArtifact: dataset
+            model:
+              componentInputArtifact: model
+          parameters:
+            run:
+              componentInputParameter: run
+            spec:
+              componentInputParameter: spec
+            stage:
+              componentInputParameter: stage
+            store:
+              componentInputParameter: store
+        taskInfo:
+          name: train
+  inputDefinitions:
+    artifacts:
+      dataset:
+        artifactType:
+          schemaTitle: system.Dataset
+          schemaVersion: 0.0.1
+        isOptional: true
+      model:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+        isOptional: true
+    parameters:
+      run:
+        parameterType: STRING
+      spec:
+        defaultValue: '{}'
+        isOptional: true
+        parameterType: STRING
+      stage:
+        parameterType: STRING
+      store:
+        parameterType: STRING
+  outputDefinitions:
+    artifacts:
+      metrics:
+        artifactType:
+          schemaTitle: system.Metrics
+          schemaVersion: 0.0.1
+      result:
+        artifactType:
+          schemaTitle: system.Model
+          schemaVersion: 0.0.1
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2

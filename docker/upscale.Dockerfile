@@ -1,0 +1,17 @@
+# The upscale stage. Keep it in step with train.Dockerfile, whose layers it shares.
+ARG BASE_IMAGE=python:3.11-slim
+FROM ${BASE_IMAGE}
+ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1 HOME=/tmp USER=resladder
+COPY docker/base.txt /opt/
+RUN python -m venv /opt/venv && pip install --no-deps -r /opt/base.txt
+
+ARG TORCH_INDEX=
+COPY docker/torch.txt /opt/
+RUN pip install ${TORCH_INDEX:+--extra-index-url $TORCH_INDEX} -r /opt/torch.txt
+
+COPY pyproject.toml README.md /opt/resladder/
+COPY src /opt/resladder/src
+RUN pip install --no-deps /opt/resladder
+USER 65532:65532
+WORKDIR /tmp
+ENTRYPOINT ["resladder"]
