@@ -1,0 +1,175 @@
+"""Training as a stage: repeatable, resumable, on any net, and in several processes."""
+
+import signal
+from pathlib import Path
+
+import pytest
+from safetensors.torch import load
+from support.experiments import (
+    LADDER,
+    RESIDUAL,
+    experiment,
+    folder_of,
+    start,
+    until,
+    weights,
+    with_status,
+)
+from support.images import class_files, write
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import resladder
+from resladder import BadInput, recipes
+from resladder.errors import Interrupted
+from resladder.stages import train
+
+
+def test_the_seed_alone_decides_the_weights(source, finished):
+    assert weights(resladder.run(experiment(source), "same")) == weights(finished)
+    assert weights(resladder.run(experiment(source, seeds=[1]), "other")) != weights(finished)
+
+
+def test_streaming_and_testing_more_often_change_no_weight(source, finished, monkeypatch):
+    load_examples = train.files.load_examples
+    monkeypatch.setattr(train.files, "load_examples", lambda *given: load_examples(*given[:4]))
+    assert weights(resladder.run(experiment(source, loop={"test_every": 1}))) == weights(finished)
+
+
+@pytest.mark.parametrize("base", [LADDER, RESIDUAL], ids=["thesis", "resnet"])
+@pytest.mark.parametrize("step", [1, 7])
+def test_a_stopped_run_resumes_to_the_same_weights(source, base, step, monkeypatch):
+    planned = experiment(source, base)
+    undisturbed = resladder.run(planned, store="other")
+    monkeypatch.setattr(train, "_PROGRESS_SECONDS", -1)
+
+    def interrupt(record):
+        if record.stage.name == "train-ladder-16" and record.message.startswith(f"step {step} "):
+            signal.raise_signal(signal.SIGINT)
+
+    with pytest.raises(Interrupted, match="with a checkpoint"):
+        resladder.run(planned, "run", observe=interrupt)
+    assert resladder.read_run("run").status == "failed"
+    resumed = resladder.run(planned, "run")
+    assert resumed.state.records["train-ladder-16"].metrics["resumed_at_step"] == step + 1
+    assert weights(resumed) == weights(undisturbed)
+    assert not [*Path("resladder-store").rglob("checkpoint.*")]
+
+
+def test_a_diverging_loss_names_the_rate(cli, tiny):
+    reply = cli("run", tiny, "--set", "solver.rate=1e6")
+    assert reply.status == 2
+    assert "no longer finite" in reply.err
+    assert "rate of 1e+06" in reply.err
+
+
+def test_tensorboard_reads_the_curve(finished):
+    events = EventAccumulator(str(folder_of(finished, "train-ladder-8"))).Reload()
+    assert [event.step for event in events.Scalars("top1")] == [4, 8, 12, 16, 20]
+
+
+def test_both_thesis_ladders_keep_their_predictions_on_real_digits():
+    arms = resladder.load_experiment("thesis").written()["arms"]
+    ladders = {name: arms[name] for name in ("added", "scaled")}
+    planned = resladder.load_experiment(
+        "thesis", data="sample:digits", length=0.3, settings={"arms": ladders}
+    )
+    results = resladder.run(planned)
+    upscales = [r for r in results.state.records.values() if r.stage.kind == "upscale"]
+    assert len(upscales) == 4
+    assert min(record.metrics["agreement"] for record in upscales) >= 0.97
+    assert min(record.metrics["top1_after"] for record in upscales) >= 0.85
+
+
+@pytest.mark.parametrize("recipe", recipes.names())
+def test_every_recipe_runs_on_other_classes(recipe, source, cli):
+    length = {"thesis-paper": 1e-5, "learnpp-paper": 2}.get(recipe, 0.1)
+    shown = cli("run", recipe, "--data", source, "--length", length, "--json").json
+    assert shown["status"] == "succeeded"
+    assert {arm["name"] for arm in shown["arms"]} == set(resladder.load_experiment(recipe).arms)
+
+
+def test_a_ladder_climbs_by_any_factor_to_224_px_while_streaming_and_growing():
+    source = write(Path("large"), class_files(train=4, test=2, side=224))
+    rungs = [
+        {"size": 96, "steps": 2},
+        {"size": 160, "steps": 2, "width": 6},
+        {"size": 224, "steps": 2, "depth": [1, 1]},
+    ]
+    net = RESIDUAL["net"] | {"stride": 4}
+    planned = experiment(
+        source, RESIDUAL, net=net, arms={"ladder": {"rungs": rungs}}, loop={"memory_mb": 1}
+    )
+    results = resladder.run(planned)
+    assert list(results.arms["ladder"].rungs) == [96, 160, 224]
+    assert resladder.load_model(results).module.blueprint.net.width == 6
+
+
+def test_momentum_and_norm_statistics_are_carried_up(source):
+    results = resladder.run(experiment(source, RESIDUAL))
+    below, above = (
+        {
+            name: load((folder_of(results, stage) / f"{name}.safetensors").read_bytes())
+            for name in ("model", "momentum")
+        }
+        for stage in ("train-ladder-8", "upscale-ladder-16")
+    )
+    assert below["momentum"]["head.weight"].any()
+    assert all(above["momentum"][name].equal(old) for name, old in below["momentum"].items())
+    norm = "body.groups.0.entry.norm"
+    assert above["model"][f"{norm}.weight"].equal(below["model"][f"{norm}.weight"])
+    assert not above["model"][f"{norm}.running_var"].equal(below["model"][f"{norm}.running_var"])
+
+
+def test_an_automatic_ladder_ends_at_its_size(source):
+    arms = {"auto": {"ladder": "auto", "size": 64, "seconds": 0.5}}
+    arm = resladder.run(experiment(source, RESIDUAL, arms=arms)).arms["auto"]
+    assert (arm.kind, max(arm.rungs)) == ("ladder", 64)
+
+
+OWN_NETS = """
+from torch import nn
+
+def any_size(classes, channels):
+    return nn.Sequential(
+        nn.Conv2d(channels, 4, 3), nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(16, classes)
+    )
+
+def sized(classes, size):
+    return nn.Sequential(nn.Conv2d(3, 2, 1), nn.Flatten(), nn.Linear(2 * size**2, classes))
+
+def fixed(classes):
+    return sized(classes, 8)
+"""
+
+
+def test_a_net_of_ones_own_climbs_is_upscaled_or_is_refused(source, monkeypatch):
+    monkeypatch.syspath_prepend(write(Path("code"), {"own_nets.py": OWN_NETS}))
+
+    def run(factory, name):
+        solver = {"batch": 16, "rate": 0.02}
+        return resladder.run(experiment(source, RESIDUAL, net=factory, solver=solver), name)
+
+    assert run("own_nets:any_size", "a").arms["ladder"].top1 > 0.8
+    assert run("own_nets:sized", "b").state.records["upscale-ladder-16"].metrics["agreement"] > 0.9
+    with pytest.raises(BadInput, match="layer '2' of own_nets:fixed cannot take 16 px"):
+        run("own_nets:fixed", "c")
+    with pytest.raises(BadInput, match="cannot import absent_nets:net"):
+        run("absent_nets:net", "d")
+    write(Path("code"), {"own_nets.py": OWN_NETS + "# edited"})
+    assert with_status(run("own_nets:sized", "e"), "reused") == {"dataset"}
+
+
+def test_two_processes_train_and_resume_to_the_same_weights(source):
+    arms = {"ladder": {"rungs": [{"size": 16, "steps": 600}]}}
+    planned = experiment(source, arms=arms, loop={"processes": 2, "checkpoint_every": 20})
+    undisturbed = resladder.run(planned, store="other")
+    assert undisturbed.arms["ladder"].top1 == 1
+    assert "2 processes" in undisturbed.arms["ladder"].devices[0]
+
+    Path("two.yaml").write_text(planned.model_dump_json(exclude_unset=True))
+    with start("run", "two.yaml", "--name", "run") as process:
+        until(lambda: [*Path("resladder-store").glob("checkpoints/*/checkpoint.*")])
+        process.terminate()
+    resumed = resladder.run(planned, "run")
+    assert resumed.state.records["train-ladder-16"].metrics["resumed_at_step"] >= 20
+    assert weights(resumed) == weights(undisturbed)

@@ -1,0 +1,172 @@
+"""What is reused, what never is, and what `rerun` runs."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import grimp
+import pytest
+from support.experiments import (
+    COMMAND,
+    accuracies,
+    experiment,
+    folder_of,
+    statuses,
+    weights,
+    with_status,
+)
+from support.images import encoded, noise
+
+import resladder
+from resladder.plan import KINDS
+from resladder.stages.keys import PACKAGE, code_files
+
+LADDER_STAGES = ["train-ladder-8", "upscale-ladder-16", "train-ladder-16", "evaluate-ladder"]
+
+
+@pytest.fixture
+def first(source):
+    return resladder.run(experiment(source), "first")
+
+
+def test_show_keeps_the_contract(cli, finished):
+    shown = cli("show", "first", "--store", finished.store.uri, "--json").json
+    assert (shown["name"], shown["status"]) == ("first", "succeeded")
+    listed = []
+    for stage in shown["stages"]:
+        assert stage["status"] == "done"
+        assert stage["kind"] == stage["name"].partition("-")[0]
+        assert set(stage["inputs"]) <= set(listed)
+        assert stage["seconds"] > 0
+        assert Path(stage["uri"], "manifest.json").is_file()
+        listed.append(stage["name"])
+    assert listed[1:5] == LADDER_STAGES
+    assert Path(shown["stages"][-1]["uri"], "report.html").is_file()
+    assert 0.9 < shown["stages"][2]["metrics"]["agreement"] <= 1
+    ladder, scratch = shown["arms"]
+    assert (ladder["kind"], scratch["kind"]) == ("ladder", "scratch")
+    assert 0.9 < ladder["top1"] <= ladder["top5"] == 1
+    spent = sum(stage["metrics"]["train_seconds"] for stage in shown["stages"][1:4])
+    assert ladder["train_seconds"] == pytest.approx(spent)
+
+
+def test_a_second_run_reuses_everything_at_its_recorded_time(source, first):
+    second = resladder.run(experiment(source), "second")
+    assert set(statuses(second).values()) == {"reused"}
+    assert second.arms == first.arms
+
+
+def test_fresh_trains_again_and_keeps_the_dataset(source, first):
+    assert with_status(resladder.run(experiment(source), fresh=True), "reused") == {"dataset"}
+
+
+def test_a_changed_setting_reruns_what_depends_on_it(cli, tiny, first):
+    change = ["--set", "arms.ladder.rungs.1.steps=11"]
+    forecast = cli("run", tiny, *change, "--dry-run", "--json").json
+    assert [run["name"] for run in cli("runs", "--json").json] == ["first"]
+    cli("run", tiny, *change, "--name", "second")
+    expected = {"train-ladder-16", "evaluate-ladder", "report"}
+    assert {stage["name"] for stage in forecast if stage["would"] == "run"} == expected
+    assert with_status(resladder.read_run("second"), "done") == expected
+
+
+@pytest.mark.parametrize("change", ["edited in disguise", "removed", "moved"])
+def test_changed_data_is_never_a_hit(source, change):
+    own = shutil.copytree(source, Path("own"))
+    resladder.run(experiment(own), "first")
+    image = own / "train/ant/000.png"
+    if change == "edited in disguise":
+        before = image.stat()
+        image.write_bytes(encoded(noise(0) // 128).ljust(before.st_size, b"\0"))
+        os.utime(image, ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert image.stat().st_size == before.st_size
+    else:
+        image.rename(own / "train/bee/new.png" if change == "moved" else "elsewhere.png")
+    assert with_status(resladder.run(experiment(own), "second"), "reused") == set()
+
+
+def test_changed_code_is_never_a_hit(tiny, first):
+    copy = shutil.copytree(PACKAGE, Path("code/resladder"))
+    with (copy / "training/update.py").open("a") as file:
+        file.write("# changed\n")
+    command = [*COMMAND, "run", tiny, "--name", "second"]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": "code"}, check=True)
+    assert with_status(resladder.read_run("second"), "reused") == {"dataset"}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_key_covers_all_the_code_that_its_stage_imports(kind):
+    graph = grimp.build_graph("resladder", cache_dir=None, exclude_type_checking_imports=True)
+    only_move_bytes = ("resladder.store", "resladder.storage", "resladder.signals")
+    hashed = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+        for path in code_files(kind)
+    }
+    imported = graph.find_upstream_modules(f"resladder.stages.{kind}")
+    assert {name for name in imported - hashed if not name.startswith(only_move_bytes)} == set()
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "curve.json", "manifest.json"])
+def test_a_deleted_file_is_never_a_hit(source, first, name):
+    (folder_of(first, "train-ladder-8") / name).unlink()
+    second = resladder.run(experiment(source), "second")
+    assert with_status(second, "done") == {*LADDER_STAGES, "report"}
+    assert weights(second) == weights(first)
+
+
+def test_rerun_runs_exactly_one_stage_and_leaves_the_old_run_whole(cli, first):
+    def stored():
+        return {p: p.read_bytes() for p in Path("resladder-store").rglob("*") if p.is_file()}
+
+    before = stored()
+    assert cli("rerun", "first", "upscale-ladder-16", "--dry-run").status == 0
+    assert stored() == before
+    assert cli("rerun", "first", "upscale-ladder-16", "--name", "again").status == 0
+    again = resladder.read_run("again")
+    assert with_status(again, "done") == {"upscale-ladder-16"}
+    assert with_status(again, "stale") == {"train-ladder-16", "evaluate-ladder", "report"}
+    assert (again.status, list(again.arms), again.report) == ("succeeded", ["scratch"], None)
+    assert folder_of(again, "upscale-ladder-16") != folder_of(first, "upscale-ladder-16")
+    assert before.items() <= stored().items()
+
+    rest = resladder.rerun(again, "train-ladder-16", "rest", downstream=True)
+    assert with_status(rest, "done") == {"train-ladder-16", "evaluate-ladder", "report"}
+    assert accuracies(rest) == accuracies(first)
+
+
+def test_rerun_with_a_setting_changes_only_that_stage_and_those_after_it(cli, first):
+    arguments = ["--downstream", "--set", "solver.rate=0.002", "--name", "again"]
+    assert cli("rerun", "first", "train-ladder-16", *arguments).status == 0
+    assert weights(resladder.read_run("again")) != weights(first)
+    assert weights(resladder.read_run("again"), "scratch") == weights(first, "scratch")
+    assert cli("compare", "first", "again", "--json").json["settings"] == {
+        "solver.rate": [0.001, 0.002]
+    }
+    assert "ladder: top-1" in cli("compare", "first", "again").out
+
+
+def test_rerun_uses_its_recorded_inputs_when_the_source_is_gone(source):
+    own = shutil.copytree(source, Path("own"))
+    first = resladder.run(experiment(own), "first")
+    shutil.rmtree(own)
+    assert weights(resladder.rerun(first, "train-ladder-8", downstream=True)) == weights(first)
+
+
+def test_mistaken_names_are_refused(cli, tiny, first):
+    for arguments, message in (
+        (["run", tiny, "--name", "first"], "exists"),
+        (["rerun", "first", "train"], "It has: dataset, train-ladder-8"),
+        (["show", "second"], "there is no run 'second'"),
+    ):
+        reply = cli(*arguments)
+        assert reply.status == 2
+        assert message in reply.err
+    assert resladder.read_run("first").arms == first.arms
+
+
+def test_an_s3_store_gives_the_same_weights_and_reuses(bucket, uploaded, finished):
+    first, second = (resladder.run(experiment(uploaded), name, store=bucket) for name in "ab")
+    assert weights(first) == weights(finished)
+    assert set(statuses(second).values()) == {"reused"}
+    assert second.report.startswith(f"{bucket}/artifacts/report/")

@@ -1,0 +1,99 @@
+"""Folders and S3 behave alike, and S3's refusals are told from its outages."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from support.experiments import until
+
+from resladder.storage import open_storage
+
+
+@pytest.fixture(params=["folder", "s3"])
+def storage(request):
+    return open_storage("root" if request.param == "folder" else request.getfixturevalue("bucket"))
+
+
+def test_reading_writing_listing_and_removing(storage):
+    keys = ["a/b/1", "a/c d+é%20/2", "ab/3"]
+    for key in keys:
+        storage.write(key, key.encode())
+    assert [storage.read(key).decode() for key in keys] == keys
+    assert [entry.key for entry in storage.walk("a")] == keys[:2]
+    assert storage.folders("a") == ["b", "c d+é%20"]
+    assert (storage.entry("ab/3").size, storage.entry("ab")) == (4, None)
+    with pytest.raises(FileExistsError):
+        storage.create("ab/3", b"other")
+    storage.remove("a")
+    assert [entry.key for entry in storage.walk()] == ["ab/3"]
+    with pytest.raises(FileNotFoundError):
+        storage.read(keys[0])
+    with pytest.raises(FileNotFoundError):
+        storage.download(keys[0], Path("copy"))
+
+
+def test_a_listing_goes_past_one_page(bucket):
+    storage, keys = open_storage(bucket), [f"many/{number:04}" for number in range(1010)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda key: storage.write(key, b""), keys))
+    assert [entry.key for entry in storage.walk("many")] == keys
+
+
+def test_wrong_keys_and_a_missing_bucket_are_bad_input(cli, tiny, bucket, monkeypatch):
+    reply = cli("run", tiny, "--store", "s3://no-such-bucket")
+    assert (reply.status, "'no-such-bucket' does not exist" in reply.err) == (2, True)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "not-the-secret")
+    reply = cli("run", tiny, "--store", bucket)
+    assert (reply.status, "refused the credentials" in reply.err) == (2, True)
+    assert "not-the-secret" not in reply.err
+
+
+@pytest.mark.parametrize("direction", ["upload", "download"])
+def test_a_transfer_outlives_a_restart_of_the_server(minio, bucket, direction):
+    storage, content = open_storage(bucket), bytes(range(256)) * 2**19
+    Path("sent").write_bytes(content)
+    if direction == "download":
+        storage.upload("large", Path("sent"))
+    answers = []
+    storage.client.meta.events.register("after-call.s3", lambda **_: answers.append(True))
+
+    with ThreadPoolExecutor(1) as pool:
+        path = Path("sent" if direction == "upload" else "got")
+        transfer = pool.submit(getattr(storage, direction), "large", path)
+        until(lambda: answers)
+        minio.kill()
+        assert not transfer.done()
+        minio.start()
+        transfer.result()
+    assert (storage.read("large") if direction == "upload" else path.read_bytes()) == content
+
+
+def test_no_request_carries_the_newer_checksums(monkeypatch):
+    """Many S3-compatible stores answer those with 501."""
+    received = []
+
+    class Strict(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_PUT(self):
+            is_modern = any("checksum" in name.lower() for name in self.headers)
+            received.append(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(501 if is_modern else 200)
+            self.send_header("Content-Length", "0")
+            self.send_header("Connection", "close")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Strict) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "id")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+        storage = open_storage("s3://bucket")
+        Path("file").write_bytes(b"three")
+        storage.write("1", b"one")
+        storage.create("2", b"two")
+        storage.upload("3", Path("file"))
+        server.shutdown()
+    assert received == [b"one", b"two", b"three"]
