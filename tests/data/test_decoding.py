@@ -72,7 +72,9 @@ def test_a_transparent_palette_entry_lies_on_white():
 def test_a_colour_profile_is_applied_and_a_broken_one_ignored():
     lab, srgb = ImageCms.createProfile("LAB"), ImageCms.createProfile("sRGB")
     in_lab = ImageCms.profileToProfile(PICTURE, srgb, lab, outputMode="LAB")
-    assert distance(encoded(in_lab, "TIFF"), QUARTERS) <= 16
+    # Eight bits of Lab cannot hold a pure primary: Pillow's own way back is the reference.
+    back = ImageCms.profileToProfile(in_lab, lab, srgb, outputMode="RGB")
+    assert distance(encoded(in_lab, "TIFF"), decode(encoded(back), 2, "squash")) <= 1
     assert distance(encoded(PICTURE, icc_profile=b"not a profile"), QUARTERS) == 0
 
 

@@ -101,7 +101,9 @@ def test_a_run_outlives_its_training_pod_and_its_driver(cli, written):
 
     def training():
         records = resladder.read_run("hardy").state.records
-        return all(records[f"train-{arm}-8"].message.startswith("step") for arm in ("ladder", "twin"))
+        return all(
+            records[f"train-{arm}-8"].message.startswith("step") for arm in ("ladder", "twin")
+        )
 
     until(training)  # Both at once, since independent stages run side by side.
     doomed = [pods("hardy", task)[0]["metadata"]["name"] for task in ("train-ladder-8", "drive")]

@@ -43,7 +43,7 @@ def test_submit_and_cancel(cli, kfp, server):
 
 def test_a_refused_token_leaves_no_run_behind(cli, kfp):
     reply = kfp("submit", "demo", "--token", "wrong")
-    assert reply.status == 2
+    assert reply.status == 1
     assert "Check --token" in reply.err
     assert cli("runs", "--json").json == []
 

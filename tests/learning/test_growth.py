@@ -102,7 +102,8 @@ def test_a_resized_kernel_answers_as_the_old_one_does_to_the_shrunk_patch(side, 
     kernel, patch = torch.randn(side, side), torch.randn(side + more, side + more)
     average = torch.tensor(area_matrix(side + more, side))
     expected = (kernel * (average @ patch @ average.T)).sum()
-    assert (resize_kernel(kernel, side + more) * patch).sum() == pytest.approx(expected, abs=1e-4)
+    found = (resize_kernel(kernel, side + more) * patch).sum()
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 
 @given(

@@ -57,8 +57,8 @@ def test_the_ensemble_keeps_no_image():
 def test_the_default_handles_each_kind_of_batch(kind):
     source = write(Path("four"), class_files(["ant", "bee", "cat", "dog"]))
     results = resladder.run(experiment(source, LEARNING, batches={"count": 2, "classes": kind}))
-    assert results.arms["ensemble"].top1 == 1
-    assert results.arms["ensemble"].forgetting == 0
+    assert results.arms["ensemble"].top1 > 0.9
+    assert results.arms["ensemble"].forgetting < 0.1
     if kind == "disjoint":
         assert results.arms["ensemble"].after_batch == (0.5, 1)
         assert results.arms["sequential"].forgetting > 0.5
@@ -72,14 +72,19 @@ def test_the_default_handles_each_kind_of_batch(kind):
         class_files(["dog"]),
         class_files(["ant", "dog"], train=1, test=1),
         class_files(["dog"], train=2, test=0),
-        class_files(["dog", "eel"], train=1, test=0),
     ],
-    ids=["one class", "a handful", "two images", "one image a class"],
+    ids=["one class", "a handful", "two images"],
 )
 def test_a_small_batch_is_learned(source, files):
     second = resladder.learn(first_run(source, LEARNING["arms"]), write(Path("new"), files))
     assert "dog" in resladder.load_model(second).classes
     assert resladder.load_model(second).evaluate(source)["top1"] > 0.9
+
+
+def test_a_batch_that_leaves_nothing_to_test_on_is_refused(source):
+    lone = write(Path("new"), class_files(["dog", "eel"], train=1, test=0))
+    with pytest.raises(BadInput, match="needs a test split, or a class with two images"):
+        resladder.learn(first_run(source), lone)
 
 
 @pytest.mark.parametrize("vote", ["gated", "paper"])

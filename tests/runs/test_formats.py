@@ -13,7 +13,9 @@ from resladder.stages.checkpoint import read_checkpoint, restore
 from resladder.stages.files import load_state
 
 
-@pytest.fixture(params=sorted(Path(__file__).parents[1].glob("formats/*.tar.xz")), ids=lambda p: p.name)
+@pytest.fixture(
+    params=sorted(Path(__file__).parents[1].glob("formats/*.tar.xz")), ids=lambda p: p.name
+)
 def stored(request):
     shutil.unpack_archive(request.param, filter="data")
     return json.loads(Path("expected.json").read_text())
@@ -63,5 +65,7 @@ def test_a_newer_format_is_refused(stored, cli, source, name):
 
 
 def test_every_stored_document_carries_a_version(finished, learned):
-    documents = [path for run in (finished, learned) for path in Path(run.store.uri).rglob("*.json")]
+    documents = [
+        path for run in (finished, learned) for path in Path(run.store.uri).rglob("*.json")
+    ]
     assert {json.loads(path.read_text())["format"] for path in documents} == {1}

@@ -10,7 +10,7 @@ from resladder import Experiment
 LADDER = {
     "name": "tiny",
     "net": {"convs": [{"filters": 4, "kernel": 2}], "hidden": 16},
-    "solver": {"batch": 16, "rate": 0.001},
+    "solver": {"batch": 16, "rate": 0.01, "schedule": "linear"},
     "arms": {
         "ladder": {"rungs": [{"size": 8, "steps": 20}, {"size": 16, "steps": 10, "filters": [6]}]},
         "scratch": {"rungs": [{"size": 16, "steps": 20, "filters": [6]}]},

@@ -6,6 +6,7 @@ import socket
 import subprocess
 
 import boto3
+
 from support.experiments import until
 
 

@@ -53,7 +53,9 @@ def test_names_stay_text_in_csv_and_tables(cli):
 
 def test_evaluate_gives_the_reported_accuracy_and_matches_classes_by_name(cli, finished, source):
     def scored(data):
-        return cli("evaluate", "first", "--data", data, "--store", finished.store.uri, "--json").json
+        return cli(
+            "evaluate", "first", "--data", data, "--store", finished.store.uri, "--json"
+        ).json
 
     assert scored(source)["top1"] == finished.arms["ladder"].top1
     other = scored(write(Path("other"), class_files(["cat", "aardvark"])))
@@ -66,7 +68,7 @@ NET_4 = {"net": "net-4"}
 
 @pytest.mark.parametrize(
     ("recipe", "settings", "length"),
-    [("demo", NET_4, 0.05), ("learnpp", PAPER, 0.2), ("learnpp-paper", PAPER, 0.5)],
+    [("demo", NET_4, 0.3), ("learnpp", PAPER, 0.2), ("learnpp-paper", PAPER, 0.5)],
 )
 def test_onnx_gives_the_reported_accuracy_at_any_batch_size(cli, recipe, settings, length):
     planned = resladder.load_experiment(

@@ -45,7 +45,9 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
 
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    console().print(table(heads, rows))
+    with (printer := console()).capture() as captured:
+        printer.print(table(heads, rows))
+    print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
 
 
 def seconds(value: float | None) -> str:

@@ -121,7 +121,8 @@ class Kubeflow:
     def _experiment(self) -> str:
         """KFP's folder for our runs. Only a multi-user installation takes a namespace."""
         with self._calling("open the experiment") as client:
-            namespace = self.target.namespace if client.get_kfp_healthz().multi_user else None
+            is_shared = client.get_kfp_healthz(sleep_duration=0).multi_user
+            namespace = self.target.namespace if is_shared else None
             return str(client.create_experiment(_EXPERIMENT, namespace=namespace).experiment_id)
 
     @cached_property
@@ -137,8 +138,10 @@ class Kubeflow:
         try:
             with redirect_stdout(sys.stderr):  # The client prints links.
                 yield self._client
-        except (HTTPError, TimeoutError) as error:
+        except HTTPError as error:
             raise ClusterError(f"{failed}: {error}") from error
+        except TimeoutError as error:  # The client's health check hides the status that it got.
+            raise ClusterError(f"{failed}: {error} Check --token and --host") from error
         except ApiException as error:
             advice = ". Check --token" if error.status in (401, 403) else ""
             fault = BadInput if 400 <= error.status < 500 else ClusterError

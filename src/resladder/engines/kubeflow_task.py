@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pydantic import ValidationError
 
+from resladder.engines.launch import literal
 from resladder.errors import BadInput
 from resladder.plan.specs import ReportSpec, Stage
 from resladder.results import Results
@@ -47,7 +49,8 @@ class KubeflowTask:
         """The report itself, or for other stages a pointer into the store, and the metrics."""
         assert record.artifact
         artifact = store.artifacts.open(record.artifact)
-        pointer = {"stage": record.stage.name, "uri": artifact.uri}
+        # It comes back inside later tasks' arguments, where KFP looks for templates.
+        pointer = {"stage": literal(record.stage.name), "uri": literal(artifact.uri)}
         metrics = {k: v for k, v in record.metrics.items() if isinstance(v, int | float)}
         result.parent.mkdir(parents=True, exist_ok=True)
         if record.stage.kind == "report":
@@ -69,7 +72,7 @@ class KubeflowTask:
     def _wired(self, name: str, spec: dict[str, Any]) -> Stage:
         given = self.executor_input.get("inputs", {}).get("artifacts", {})
         inputs = {
-            role: artifact.get("metadata", {}).get("stage")
+            role: unquote(artifact.get("metadata", {}).get("stage", ""))
             for role, listed in given.items()
             for artifact in listed.get("artifacts", ())
         }

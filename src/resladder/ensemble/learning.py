@@ -70,9 +70,10 @@ def learn(
     if blueprint.vote == "latest":
         previous = ensemble.members[-1] if ensemble.members else None
         assert previous is None or isinstance(previous, Classifier)
-        composite = Composite(
-            [_climb(batch.relabelled(classes), spec, device, seed, previous)], [1], [1]
-        )
+        # Batch norm needs two images, so a lone one is shown twice.
+        shown = batch if len(labels) > 1 else batch.subset(torch.tensor([0, 0]))
+        net = _climb(shown.relabelled(classes), spec, device, seed, previous)
+        composite = Composite([net], [1], [1])
     elif blueprint.vote == "gated" and len(batch.classes) == 1:
         composite = Composite()  # A member that knows one class has nothing to add to the gate.
     else:

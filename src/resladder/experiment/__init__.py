@@ -22,6 +22,8 @@ class Experiment(Model):
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = (0,)
     length: Positive = 1.0
     """Multiplies every training length."""
+    scale: Positive = 1.0
+    """Multiplies every size, and a residual stem's stride, to suit larger or smaller images."""
     net: Net = Field(default="net-3", validate_default=True)
     solver: Solver = Solver()
     loop: Loop = Loop()

@@ -81,14 +81,14 @@ class ThesisNet(Model):
 
 
 class ResNet(Model):
-    """A stem, then groups of residual blocks, each at half the resolution of the last."""
+    """Groups of residual blocks, each entered through a convolution, with pooling between."""
 
     family: Literal["resnet"] = "resnet"
     width: Count = 32
     """Channels in the first group. Each later group has twice as many."""
     depth: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1, max_length=7)] = (1, 1, 1)
     """Residual blocks in each group."""
-    stride: Annotated[int, Field(ge=1, le=8)] = 2
+    stride: Annotated[int, Field(ge=1, le=64)] = 2
     """How much the stem shrinks the image."""
 
 

@@ -35,8 +35,6 @@ class Solver(Model):
     """Mirror half of the images, and the other half in the next epoch."""
     shift: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     """Move each image by up to this share of its side, so more at larger sizes."""
-    window: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """Train on a random square of this share of the side. The net must take any size."""
 
 
 class Loop(Model):

@@ -22,6 +22,7 @@ def upscale_module(small: nn.Module, large: nn.Module, example: Tensor) -> nn.Mo
     for name, layer in large.named_modules():
         if isinstance(layer, Block) and f"{name}.norm.weight" not in small.state_dict():
             nn.init.zeros_(layer.norm.weight)
+            nn.init.zeros_(layer.norm.bias)
     return large
 
 

@@ -27,21 +27,21 @@ class Block(ConvNorm):
 
 
 class Group(nn.Module):
-    """An entry convolution, its blocks, and then pooling unless it is the last group."""
+    """An entry convolution and its blocks, with pooling unless it is the last group."""
 
-    def __init__(self, entry: ConvNorm, blocks: int, *, is_last: bool) -> None:
+    def __init__(self, entry: ConvNorm, blocks: int, *, is_stem: bool, is_last: bool) -> None:
         super().__init__()
-        self.entry = entry
+        self.entry, self.is_stem = entry, is_stem
         self.blocks = nn.Sequential(*(Block(entry.conv.out_channels) for _ in range(blocks)))
         self.pool = nn.Identity() if is_last else nn.MaxPool2d(2, ceil_mode=True)
 
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor
-        if self.blocks:
-            y = self.pool(self.blocks(self.entry(x).relu_()))
+        if self.is_stem:
+            # The norm and the ReLU cost more than this convolution, and a quarter as much pooled.
+            y = self.blocks(self.entry.norm(self.pool(self.entry.conv(x))).relu_())
         else:
-            # The norm and the ReLU cost more than the convolution, and a quarter as much here.
-            y = self.entry.norm(self.pool(self.entry.conv(x))).relu_()
+            y = self.pool(self.blocks(self.entry(x).relu_()))
         return y
 
 
@@ -52,7 +52,7 @@ class Residual(nn.Module):
         stem = ConvNorm(channels, net.width, kernel=net.stride + 2, stride=net.stride)
         entries = [stem, *(ConvNorm(width, 2 * width) for width in widths[:-1])]
         self.groups = nn.ModuleList(
-            Group(entry, blocks, is_last=entry is entries[-1])
+            Group(entry, blocks, is_stem=entry is stem, is_last=entry is entries[-1])
             for entry, blocks in zip(entries, net.depth, strict=True)
         )
         self.head = nn.Linear(widths[-1], classes)

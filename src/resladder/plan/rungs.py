@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 
+from resladder import limits
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.experiment.arms import Arm, Growth, Rung
@@ -14,13 +15,21 @@ def resolve_rungs(experiment: Experiment, name: str) -> list[RungSpec]:
     """The arm's rungs. An automatic ladder has only its top one, with no length yet."""
     arm = experiment.arms[name]
     net = arm.net or experiment.net
+    if isinstance(net, ResNet):
+        net = net.replace(stride=max(1, round(net.stride * experiment.scale)))
     resolved: list[RungSpec] = []
     for index, rung in enumerate(arm.rungs or [Rung(size=arm.size or 1, epochs=1)]):
         try:
             net = _reshaped(net, rung, is_first=index == 0)
+            size = round(rung.size * experiment.scale)
+            if not (resolved[-1].size if resolved else 0) < size <= limits.RUNG_PIXELS:
+                raise BadInput(
+                    f"scale makes it {size} px, which is not above the last rung and "
+                    f"at most {limits.RUNG_PIXELS}"
+                )
             spec = RungSpec(
                 net=net,
-                size=rung.size,
+                size=size,
                 epochs=rung.epochs and rung.epochs * experiment.length,
                 steps=rung.steps and max(1, round(rung.steps * experiment.length)),
                 solver=experiment.solver.overlaid(arm.solver, rung.solver),

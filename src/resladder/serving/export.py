@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from copy import deepcopy
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -54,7 +55,9 @@ def _program(model: Classifier | Ensemble) -> torch.export.ExportedProgram:
     size, channels = model.blueprint.size, model.blueprint.channels
     example = torch.zeros(2, channels, size, size, dtype=torch.uint8)
     shapes = {"images": {0: torch.export.Dim("N")}}
-    return torch.export.export(_Scores(model).eval(), (example,), dynamic_shapes=shapes)
+    scores = _Scores(deepcopy(model)).eval()
+    scores.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    return torch.export.export(scores, (example,), dynamic_shapes=shapes)
 
 
 def _write_onnx(model: Classifier | Ensemble, description: dict[str, Any], path: Path) -> None:

@@ -21,7 +21,8 @@ from resladder.storage import Entry
 
 CONNECTIONS = 32
 _CONFIG = Config(
-    retries={"mode": "standard", "total_max_attempts": 7},
+    # The standard mode gives up within seconds, sooner than a store restarts.
+    retries={"mode": "legacy", "total_max_attempts": 6},
     connect_timeout=10,
     max_pool_connections=CONNECTIONS,
     # Many S3-compatible stores reject the checksums that boto3 sends by default. Every artifact

@@ -82,28 +82,22 @@ def training_batches(
         if device.type == "cuda":
             torch.cuda.manual_seed(step_seed)
         reach = round(solver.shift * images.shape[1])
-        side = images.shape[1]
-        window = max(2, round(solver.window * side))
-        if solver.flip or reach or window < side:
+        if solver.flip or reach:
             flips = (mirrored[rows] ^ bool(step // per_epoch % 2)) & solver.flip
-            offsets = torch.randint(
-                -reach, side - window + reach + 1, (2, len(rows)), device=device
-            )
-            images = augment(images, flips.to(device), offsets, window)
+            offsets = torch.randint(-reach, reach + 1, (2, len(rows)), device=device)
+            images = augment(images, flips.to(device), offsets)
         yield images.permute(0, 3, 1, 2), examples.labels_N[rows.to(device)]
 
 
-def augment(images_NHWC: Tensor, flips_N: Tensor, offsets_2N: Tensor, window: int) -> Tensor:
-    """Mirror each image and cut a window, in one gather. Edge pixels fill what a shift uncovers."""
+def augment(images_NHWC: Tensor, flips_N: Tensor, offsets_2N: Tensor) -> Tensor:
+    """Mirror and shift each image, in one gather. Edge pixels fill what a shift uncovers."""
     images, side, _, channels = images_NHWC.shape
-    line = torch.arange(window, device=images_NHWC.device)
+    line = torch.arange(side, device=images_NHWC.device)
     rows, columns = (line + offsets_2N[:, :, None]).clamp_(0, side - 1)
     columns = torch.where(flips_N[:, None], side - 1 - columns, columns)
     rows = rows + torch.arange(images, device=line.device)[:, None] * side
     pixels = (rows[:, :, None] * side + columns[:, None, :]).flatten()
-    return (
-        images_NHWC.reshape(-1, channels).index_select(0, pixels).view(images, window, window, -1)
-    )
+    return images_NHWC.reshape(-1, channels).index_select(0, pixels).view(images_NHWC.shape)
 
 
 def _generator(*parts: object) -> torch.Generator:
