@@ -40,7 +40,7 @@ CASES = {
     "12(2) at 8 px": thesis(12, 8),
     "24(8) at 32 px": thesis(24, 32),
     "resnet at 64 px": RungSpec(
-        net=ResNet(width=64, depth=(0, 1, 1)), size=64, steps=10**6, solver=MUON
+        net=ResNet(depth=(0, 1, 2)), size=64, steps=10**6, solver=MUON
     ),
 }
 

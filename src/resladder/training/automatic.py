@@ -11,8 +11,8 @@ from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.loop import State, fit
 
-TOP_SHARE = 0.2
-"""The share of the steps that are taken at full size."""
+TAPER = 0.5
+"""Each rung takes this share of the steps of the one below."""
 WORTHWHILE = 0.7
 """A rung is used only if its step costs less than this share of a step on the rung above."""
 _TIMED_STEPS = 12
@@ -37,8 +37,7 @@ def choose_rungs(top: RungSpec, costs: Mapping[int, float], seconds: float) -> l
     for size in sorted(costs, reverse=True):
         if costs[size] < WORTHWHILE * costs[sizes[0]]:
             sizes.insert(0, size)
-    shares = {size: (1 - TOP_SHARE) / (len(sizes) - 1) for size in sizes[:-1]}
-    shares[top.size] = 1 - sum(shares.values())
+    shares = {size: TAPER**index for index, size in enumerate(sizes)}
     steps = seconds / sum(share * costs[size] for size, share in shares.items())
     solver = top.solver.replace(restart=False)
     return share_schedule(
