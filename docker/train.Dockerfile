@@ -2,9 +2,10 @@
 # The upscale and evaluate images have the same layers, so a node stores them once.
 ARG BASE_IMAGE=python:3.11-slim
 FROM ${BASE_IMAGE}
-ENV PATH=/opt/venv/bin:$PATH PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1 HOME=/tmp USER=resladder
-COPY docker/base.txt /opt/
-RUN python -m venv /opt/venv && pip install --no-deps -r /opt/base.txt
+ENV PATH=/opt/venv/bin:$PATH PIP_PYTHON=/opt/venv/bin/python PIP_NO_CACHE_DIR=1 \
+    PYTHONUNBUFFERED=1 HOME=/tmp USER=resladder
+COPY docker/base.sh docker/base.txt /opt/
+RUN sh /opt/base.sh
 
 ARG TORCH_INDEX=
 COPY docker/torch.txt /opt/

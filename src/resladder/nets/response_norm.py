@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from resladder.nets.dense import product
+
 WINDOW = 5
 ALPHA = 1e-4
 BETA = 0.75
@@ -44,7 +46,7 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, band: Tensor) -> Tensor:
         # A convolution's gradient does not need its own output, so that may be overwritten.
         active = x.data.relu_()
-        total = (active * active) @ band
+        total = product(active * active, band)
         total.add_(1)
         gain = total.sqrt()
         gain.mul_(total).rsqrt_()
@@ -55,6 +57,6 @@ class _Fused(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         active, total, gain, band = ctx.saved_tensors
         direct = grad * gain
-        through_total = (direct * active).div_(total) @ band
+        through_total = product((direct * active).div_(total), band)
         direct.addcmul_(active, through_total, value=-2 * BETA)
         return torch.ops.aten.threshold_backward(direct, active, 0), None

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from resladder.experiment.nets import ThesisNet
+from resladder.nets.dense import Dense
 from resladder.nets.response_norm import ReluResponseNorm
 
 CONV_SIGMA = 0.01
@@ -23,7 +24,7 @@ class Thesis(nn.Module):
             self.add_module(f"conv{number}", _gaussian(layer, CONV_SIGMA, bias=0))
             channels = conv.filters
         features = self.shapes[-1].side ** 2 * channels
-        self.fc6 = _gaussian(nn.Linear(features, net.hidden), 0.005, bias=1)
+        self.fc6 = _gaussian(Dense(features, net.hidden), 0.005, bias=1)
         self.fc8 = _gaussian(nn.Linear(net.hidden, classes), 0.01, bias=0)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -5,7 +5,7 @@
 #
 # To start from one real batch, whole, pass --set batches={}.
 name: learnpp
-net: {family: resnet, width: 32, depth: [0, 0, 1], stride: 1}
+net: {family: resnet, width: 32, depth: [0, 0, 1], stride: 2}
 
 batches:                   # how SOURCE is dealt out, to try the method on it
   count: 4
