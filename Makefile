@@ -2,7 +2,7 @@ PYTHON ?= python3
 BUILD ?= docker build
 REGISTRY ?=
 TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
-# Another build of torch, such as https://download.pytorch.org/whl/cpu
+# The address of an index with another build of torch, such as PyTorch's own for CPUs.
 TORCH_INDEX ?=
 
 BIN := .venv/bin

@@ -117,10 +117,8 @@ def rerun(
     stages, written = old.stages, old.experiment
     if settings:
         experiment = revise(old.experiment, settings, "--set")
-        stages, written = (
-            _revised_stages(old, experiment, [stage, *dependents]),
-            experiment.written(),
-        )
+        stages = _revised_stages(old, experiment, [stage, *dependents])
+        written = experiment.written()
 
     # A stage that never finished has no result to keep. It runs if the chosen ones need it.
     for planned in reversed(stages):
@@ -214,8 +212,7 @@ def _revised_stages(old: Run, experiment: Experiment, affected: list[str]) -> tu
         if stage.name not in revised or revised[stage.name].inputs != stage.inputs:
             raise BadInput(f"--set changes how {stage.name} is wired. Start a new run instead")
     stages = tuple(revised[s.name] if s.name in affected else s for s in old.stages)
-    if stages == old.stages and experiment.written().get("cluster") == old.experiment.get(
-        "cluster"
-    ):
+    has_same_pods = experiment.written().get("cluster") == old.experiment.get("cluster")
+    if stages == old.stages and has_same_pods:
         raise BadInput(f"--set changes nothing in {affected[0]} or the stages after it")
     return stages

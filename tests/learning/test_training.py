@@ -70,8 +70,9 @@ def test_tensorboard_reads_the_curve(finished):
 def test_both_thesis_ladders_keep_their_predictions_on_real_digits():
     arms = resladder.load_experiment("thesis").written()["arms"]
     ladders = {name: arms[name] for name in ("added", "scaled")}
+    settings = {"arms": ladders, "solver.flip": False, "solver.batch": 64, "solver.rate": 0.005}
     planned = resladder.load_experiment(
-        "thesis", data="sample:digits", length=0.3, settings={"arms": ladders}
+        "thesis", data="sample:digits", length=0.3, settings=settings
     )
     results = resladder.run(planned)
     upscales = [r for r in results.state.records.values() if r.stage.kind == "upscale"]

@@ -119,6 +119,19 @@ def test_length_multiplies_every_training_length():
     assert [s.spec.rung.steps for s in plan.stages if s.kind == "train"] == [10, 5, 10]
 
 
+def test_scale_multiplies_every_size_and_the_stems_stride():
+    plan = make_plan(load_experiment("resnet", data="x", settings={"scale": 3.5}))
+    rungs = [s.spec.rung for s in plan.stages if s.name.startswith("train-ladder")]
+    assert [(rung.size, rung.net.stride) for rung in rungs] == [(112, 7), (168, 7), (224, 7)]
+
+
+def test_an_arm_that_is_set_to_null_is_left_out():
+    settings = {"arms.net-1": None, "arms.net-4": None}
+    assert list(load_experiment("base-nets", settings=settings).arms) == ["net-2", "net-3"]
+    with pytest.raises(BadInput, match=r"arms\.net-9"):
+        load_experiment("base-nets", settings={"arms.net-9": None})
+
+
 def test_arms_that_begin_alike_share_those_stages():
     stages = make_plan(load_experiment("filter-inits", data="x")).stages
     assert [s.name for s in stages if s.name.endswith("-16")] == ["train-zero-16"]

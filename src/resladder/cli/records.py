@@ -89,14 +89,8 @@ def compare(
         if any(arm and arm.speed_up for arm in each):
             rows.append([f"{name}: speed-up", *(arm and arm.speed_up for arm in each)])
     output.print_table(["", *names], rows)
-    if (
-        len(
-            devices := {
-                device for run in runs for arm in run.arms.values() for device in arm.devices
-            }
-        )
-        > 1
-    ):
+    devices = {device for run in runs for arm in run.arms.values() for device in arm.devices}
+    if len(devices) > 1:
         output.warn([f"the times come from different devices: {'; '.join(sorted(devices))}"])
 
 

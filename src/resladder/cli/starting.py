@@ -66,21 +66,11 @@ def _failure(results: Results, target: Target) -> ResladderError:
         stage = record.stage.name
         lines += ["", f"{stage}: {record.message}"]
         with suppress(ResladderError):
-            logs = ClusterRun(results.store, results.state.run, target.token).logs(
-                stage, _LOG_LINES
-            )
-            lines += [
-                f"  | {line}" for line in [*logs.values(), ""][-2 if logs else -1].splitlines()
-            ]
-        again = [
-            "resladder",
-            "rerun",
-            results.name,
-            stage,
-            "--downstream",
-            "--engine",
-            target.engine,
-        ]
-        lines.append(f"Once that is mended: {shlex.join([*again, '--store', results.store.uri])}")
+            cluster_run = ClusterRun(results.store, results.state.run, target.token)
+            latest = next(reversed(cluster_run.logs(stage, _LOG_LINES).values()), "")
+            lines += [f"  | {line}" for line in latest.splitlines()]
+        again = ["resladder", "rerun", results.name, stage, "--downstream"]
+        again += ["--engine", target.engine, "--store", results.store.uri]
+        lines.append(f"Once that is mended: {shlex.join(again)}")
     fault = BadInput if failed and all(record.is_bad_input for record in failed) else ResladderError
     return fault("\n".join(lines))

@@ -143,6 +143,5 @@ def gated_vote(
 
 
 def _weighted(lesson: Lesson, opinions: list[Tensor]) -> Tensor:
-    return torch.stack([w * o for w, o in zip(lesson.member_weights, opinions, strict=False)]).sum(
-        0
-    )
+    pairs = zip(lesson.member_weights, opinions, strict=False)
+    return torch.stack([weight * opinion for weight, opinion in pairs]).sum(0)

@@ -95,7 +95,10 @@ def _assign(fields: dict[str, Any], path: str, value: Any) -> None:
             child = deepcopy(NAMED_NETS.get(child or "net-3", {}))
         node[key] = {} if child is None else child
         node = node[key]
-    node[_key(node, last, path)] = value
+    if parents == ["arms"] and value is None and last in node:
+        del node[last]
+    else:
+        node[_key(node, last, path)] = value
 
 
 def _key(node: Any, part: str, path: str) -> Any:

@@ -159,12 +159,9 @@ def _verdict(arms: Sequence[ArmResult]) -> str:
             return 2, "The ladder pays"
         if gain.factor + margin < 1 and gain.bound != "at least":
             return 0, "The ladder does not pay"
-        return (
-            1,
-            "The baselines do not settle whether the ladder pays"
-            if gain.bound
-            else "The ladder breaks even",
-        )
+        if gain.bound:
+            return 1, "The baselines do not settle whether the ladder pays"
+        return 1, "The ladder breaks even"
 
     gain, arm = max(measured, key=lambda pair: (answer(pair[0])[0], pair[0].factor))
     seeds = "one seed" if arm.seeds == 1 else f"{arm.seeds} seeds"
@@ -184,9 +181,8 @@ def _notes(arms: Sequence[ArmResult]) -> Iterator[str]:
             needed = "longer" if arm.speed_up.bound == "at least" else "shorter"
             yield f"The speed-up of {arm.name} is a bound. A {needed} baseline would give a figure."
         *lower, top = arm.rungs
-        if size := next(
-            (size for size in lower if arm.rungs[size] >= arm.rungs[top] - AS_GOOD), None
-        ):
+        as_good = (size for size in lower if arm.rungs[size] >= arm.rungs[top] - AS_GOOD)
+        if size := next(as_good, None):
             yield (
                 f"In {arm.name}, {size} px is as good as {top} px ({arm.rungs[size]:.2%} against "
                 f"{arm.rungs[top]:.2%}): this net needs smaller images, not a ladder."

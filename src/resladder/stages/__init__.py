@@ -31,10 +31,9 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
         with suppress(OSError, ResladderError):
             # A cluster starts a pre-empted stage again. If none comes, the record's silence tells.
             is_preempted = isinstance(failure, Interrupted) and run.engine != "local"
+            will_return = is_preempted and not store.runs.is_cancelled(run.name)
             recorder.finish(
-                status="running"
-                if is_preempted and not store.runs.is_cancelled(run.name)
-                else "failed",
+                status="running" if will_return else "failed",
                 artifact=None,
                 message=str(failure) or repr(failure),
                 is_bad_input=isinstance(failure, BadInput),

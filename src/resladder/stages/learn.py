@@ -52,8 +52,7 @@ def _batch(spec: LearnSpec, stored: StoredDataset, channels: int, device: Device
     by_size = {}
     for rung in spec.rungs:
         images_NHWC = files.load_examples(stored, "train", rung.size, device.torch).take(rows)
-        images_NHWC = files.with_channels(images_NHWC.permute(0, 3, 1, 2), channels).permute(
-            0, 2, 3, 1
-        )
-        by_size[rung.size] = Examples(images_NHWC.contiguous(), own_labels.to(device.torch))
+        images_NCHW = files.with_channels(images_NHWC.permute(0, 3, 1, 2), channels)
+        images_NHWC = images_NCHW.permute(0, 2, 3, 1).contiguous()
+        by_size[rung.size] = Examples(images_NHWC, own_labels.to(device.torch))
     return Batch(by_size, tuple(stored.description.classes[label] for label in present))
