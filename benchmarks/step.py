@@ -39,9 +39,7 @@ def thesis(filters: int, size: int) -> RungSpec:
 CASES = {
     "12(2) at 8 px": thesis(12, 8),
     "24(8) at 32 px": thesis(24, 32),
-    "resnet at 64 px": RungSpec(
-        net=ResNet(depth=(0, 1, 2)), size=64, steps=10**6, solver=MUON
-    ),
+    "resnet at 64 px": RungSpec(net=ResNet(depth=(0, 1, 2)), size=64, steps=10**6, solver=MUON),
 }
 
 

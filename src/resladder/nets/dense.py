@@ -1,6 +1,6 @@
 """Matrix products through oneDNN.
 
-PyTorch sends float32 products on a CPU to MKL, which runs at under half the speed on AMD's.
+PyTorch sends float32 products on a CPU to MKL, which has half the speed on AMD's newer ones.
 """
 
 from typing import Any

@@ -36,13 +36,12 @@ class Group(nn.Module):
         self.pool = nn.Identity() if is_last else nn.MaxPool2d(2, ceil_mode=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor
         if self.is_stem:
             # The norm and the ReLU cost more than this convolution, and a quarter as much pooled.
-            y = self.blocks(self.entry.norm(self.pool(self.entry.conv(x))).relu_())
+            x = self.blocks(self.entry.norm(self.pool(self.entry.conv(x))).relu_())
         else:
-            y = self.pool(self.blocks(self.entry(x).relu_()))
-        return y
+            x = self.pool(self.blocks(self.entry(x).relu_()))
+        return x
 
 
 class Residual(nn.Module):
