@@ -38,10 +38,10 @@ class Group(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.is_stem:
             # The norm and the ReLU cost more than this convolution, and a quarter as much pooled.
-            x = self.blocks(self.entry.norm(self.pool(self.entry.conv(x))).relu_())
+            y: Tensor = self.blocks(self.entry.norm(self.pool(self.entry.conv(x))).relu_())
         else:
-            x = self.pool(self.blocks(self.entry(x).relu_()))
-        return x
+            y = self.pool(self.blocks(self.entry(x).relu_()))
+        return y
 
 
 class Residual(nn.Module):
