@@ -24,7 +24,7 @@ demo: install
 	$(BIN)/resladder run demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: install
 	$(BIN)/ruff check

@@ -17,6 +17,8 @@ from resladder.cli import main
 from resladder.storage import open_storage
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# As in a small pod. Rounding depends on it, and tests run side by side. torch is not imported yet.
+os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile(
     "quick",
     max_examples=30,

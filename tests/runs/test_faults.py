@@ -3,6 +3,7 @@
 import os
 import signal
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -52,7 +53,8 @@ def test_a_killed_run_is_not_running_for_ever(tiny, monkeypatch):
 @pytest.mark.parametrize("stage", ["dataset", "train-ladder-8"])
 def test_ctrl_c_leaves_no_orphan_and_no_running_run(tiny, stage):
     arguments = ["run", tiny, *LONG, "--data", "sample:digits", "--name", "run"]
-    with start(*arguments, start_new_session=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
+    with start(*arguments, start_new_session=True, preexec_fn=heed) as process:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         until(children.read_text if stage == "dataset" else checkpoints)
         os.killpg(process.pid, signal.SIGINT)
@@ -123,8 +125,7 @@ def test_a_full_disk_is_named_and_the_next_run_finishes(tiny, finished, in_own_m
 
 
 def test_two_runs_racing_for_the_same_stages_both_succeed(tiny):
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    racers = [start("run", tiny, *LONG, "--name", name, env=environment) for name in "ab"]
+    racers = [start("run", tiny, *LONG, "--name", name) for name in "ab"]
     assert [racer.communicate() and racer.returncode for racer in racers] == [0, 0]
     assert weights(resladder.read_run("a")) == weights(resladder.read_run("b"))
 

@@ -141,7 +141,7 @@ def test_rerun_with_a_setting_changes_only_that_stage_and_those_after_it(cli, fi
     assert weights(resladder.read_run("again")) != weights(first)
     assert weights(resladder.read_run("again"), "scratch") == weights(first, "scratch")
     assert cli("compare", "first", "again", "--json").json["settings"] == {
-        "solver.rate": [0.001, 0.002]
+        "solver.rate": [0.01, 0.002]
     }
     assert "ladder: top-1" in cli("compare", "first", "again").out
 

@@ -18,9 +18,7 @@ from support.experiments import COMMAND
 def _start(container, arguments):
     assert container["command"] == ["resladder"]
     assert not any("$(" in argument for argument in arguments), "Kubernetes would expand it"
-    # Not the pod's thread count, which would change the rounding against a local run's.
-    environment = {v["name"]: v["value"] for v in container.get("env", ())} | dict(os.environ)
-    environment.pop("OMP_NUM_THREADS", None)
+    environment = os.environ | {v["name"]: v["value"] for v in container.get("env", ())}
     ended = subprocess.run([*COMMAND, *arguments], env=environment, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
 

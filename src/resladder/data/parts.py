@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from resladder.data.decode import DamagedImage, decode, to_square
 from resladder.data.shrink import Pixels, pyramid
 from resladder.experiment.data import SPLITS, Fit, Split
 from resladder.schema import Document
+from resladder.signals import deferred_signals
 from resladder.sources.tree import Example, Found
 
 PART = "part.json"
@@ -134,10 +135,17 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def _pool() -> ProcessPoolExecutor:
+@contextmanager
+def _pool() -> Iterator[ProcessPoolExecutor]:
     # Forking needs no `__main__` guard in a user's script. Only Linux does it safely.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    return ProcessPoolExecutor(_cores(), context, _start_worker)
+    with ProcessPoolExecutor(_cores(), context, _start_worker) as pool:
+        # Python drops an exception that is raised during a fork, and so would drop a Ctrl-C.
+        with deferred_signals() as signalled:
+            pool.submit(int).result()
+        if signalled():
+            raise KeyboardInterrupt
+        yield pool
 
 
 def _start_worker() -> None:
