@@ -21,6 +21,7 @@ app.add_typer(tasks.app, name="task", hidden=True)
 
 def main() -> None:
     treat_sigterm_as_interrupt()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="resladder")
     except (ResladderError, OSError) as error:
