@@ -95,6 +95,13 @@ def test_the_papers_vote_has_two_levels():
     assert paper_vote([(first, [a, a]), (second, [a, a, b])]).argmax() == 1
 
 
+def test_members_that_agree_are_confident_however_far_they_are_from_the_code():
+    faint = torch.tensor([[9e-6, 1e-6]])
+    assert paper_vote([(lesson({}, [1, 1]), [faint] * 2)])[0].tolist() == pytest.approx(
+        [0.95, 0.05]
+    )
+
+
 def test_the_gate_keeps_old_members_from_outvoting_a_new_class():
     old = lesson({"a": 9, "b": 9}, [1]), [torch.tensor([[1.0, 0, 0, 0]])]
     new = lesson({"c": 9, "d": 9}, [1]), [torch.tensor([[0, 0, 0.2, 0.8]])]

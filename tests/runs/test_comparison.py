@@ -71,6 +71,12 @@ def test_a_lower_rung_that_is_as_good_is_pointed_out():
     assert "needs smaller images, not a ladder" in compared(at_8=0.55).notes[0]
 
 
+def test_a_small_test_split_is_pointed_out(finished):
+    assert finished.comparison.notes[0].startswith(
+        "With 18 test image(s), a difference of under 24"
+    )
+
+
 def test_other_devices_and_other_nets_are_never_compared():
     elsewhere = compared(device="gpu")
     assert elsewhere.arms[0].speed_up is None

@@ -105,7 +105,8 @@ class Ensemble(nn.Module):
 def paper_vote(heard: Sequence[tuple[Lesson, list[Tensor]]]) -> Tensor:
     """Members vote within their batch, and the batches' composites vote again.
 
-    Half of each score says whether the class won, and half is the members' mean confidence in it.
+    Half of each score says whether the class won, and half is its mean share of a member's
+    confidence. The paper's exp(−y) alone is near zero even where a member is right.
     """
 
     def ballot(scores_NK: Tensor) -> Tensor:
@@ -116,7 +117,8 @@ def paper_vote(heard: Sequence[tuple[Lesson, list[Tensor]]]) -> Tensor:
         for lesson, opinions in heard
     ]
     everyone = torch.stack([opinion for _, opinions in heard for opinion in opinions])
-    return (ballot(torch.stack(composites).sum(0)) + everyone.mean(0)) / 2
+    shares = everyone / everyone.sum(2, keepdim=True).clamp(min=1e-30)
+    return (ballot(torch.stack(composites).sum(0)) + shares.mean(0)) / 2
 
 
 def gated_vote(

@@ -11,6 +11,8 @@ from resladder.store.runs import StageRecord
 
 AS_GOOD = 0.005
 """A lower rung within this much of the top one's accuracy counts as just as good."""
+FEW_IMAGES = 400
+"""On fewer test images, an accuracy's standard error can pass two and a half points."""
 
 
 class ArmResult(Model):
@@ -27,6 +29,7 @@ class ArmResult(Model):
     eval_seconds: float
     top1_spread: float | None
     seeds: int
+    test_images: int | None = None
     rungs: dict[int, float]
     """Top-1 at the end of each rung, by size."""
     after_batch: tuple[float, ...] = ()
@@ -119,6 +122,7 @@ def _result(name: str, kind: ArmKind, seeds: Sequence[Sequence[StageRecord]]) ->
         eval_seconds=_total(records, "eval_seconds") / len(seeds),
         top1_spread=_spread([e["top1"] for e in evaluations]),
         seeds=len(seeds),
+        test_images=evaluations[0].get("images"),
         rungs={size: fmean(scores) for size, scores in sorted(rungs.items())},
         after_batch=tuple(
             map(fmean, zip(*(e.get("after_batch", ()) for e in evaluations), strict=True))
@@ -144,8 +148,9 @@ def _verdict(arms: Sequence[ArmResult]) -> str:
         beside = "".join(
             f"; {rivals[a.kind]} reaches {accuracy(a)}" for a in arms if a.kind in rivals
         )
-        batches = len(ensemble.after_batch)
-        return f"After {batches} batch(es) the ensemble reaches {accuracy(ensemble)}{beside}."
+        count = len(ensemble.after_batch)
+        batches = "one batch" if count == 1 else f"{count} batches"
+        return f"After {batches} the ensemble reaches {accuracy(ensemble)}{beside}."
     measured = [(arm.speed_up, arm) for arm in arms if arm.speed_up]
     if not measured:
         best = max(arms, key=lambda arm: arm.top1)
@@ -172,6 +177,11 @@ def _verdict(arms: Sequence[ArmResult]) -> str:
 
 
 def _notes(arms: Sequence[ArmResult]) -> Iterator[str]:
+    if arms and (images := arms[0].test_images) and images < FEW_IMAGES:
+        yield (
+            f"With {images} test image(s), a difference of under {100 / images**0.5:.0f} points "
+            "may be chance."
+        )
     if len(devices := {device for arm in arms for device in arm.devices}) > 1:
         yield f"Times from different devices cannot be compared: {'; '.join(sorted(devices))}."
     for arm in (arm for arm in arms if arm.kind == "ladder"):

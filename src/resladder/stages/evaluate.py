@@ -20,7 +20,7 @@ from resladder.training.device import Device
 from resladder.training.loop import timed
 from resladder.training.scoring import apply, summarise
 
-_HEADLINES = ("top1", "top5", "calibration_error", "after_batch", "forgetting")
+_HEADLINES = ("images", "top1", "top5", "calibration_error", "after_batch", "forgetting")
 
 
 def run(_: EvaluateSpec, context: Context) -> Outcome:
