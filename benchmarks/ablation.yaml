@@ -24,7 +24,6 @@ arms:
       - {size: 64, epochs: 1, solver: {batch: 64}}
   auto: {ladder: auto, size: 64, seconds: 170, solver: *held}
   no-hold: {rungs: *rungs}
-  restarts: {solver: {hold: 0.3, restart: true}, rungs: *rungs}
   whole-batch: {solver: *held, rungs: [*low, *middle, {size: 64, epochs: 1}]}
   no-middle: {solver: *held, rungs: [*low, {size: 64, epochs: 2, solver: {batch: 64}}]}
 

@@ -19,7 +19,7 @@ from PIL import Image
 from resladder import build_dataset
 from resladder.data.decode import decode
 
-SIZES, COPIES, ROUNDS = (8, 16, 32), 30, 3
+SIZES, COPIES, ROUNDS = (8, 16, 32), 100, 3
 
 
 def with_pillow(path: Path) -> list[bytes]:
