@@ -1,5 +1,6 @@
 """The report, in a real Chromium."""
 
+from itertools import combinations
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from support.experiments import LADDER, experiment
 from support.images import class_files, write
 
 import resladder
+from resladder.report.charts import DIGIT, LINE, Series, line_chart
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +70,12 @@ def test_a_thousand_classes_whose_names_stay_text(browser):
     assert page.inner_text("h1") == odd
     assert page.locator("#confusions td").first.inner_text().startswith(odd)
     assert len(results.report_html()) < 200_000
+
+
+def test_rungs_that_end_close_together_keep_their_labels_apart():
+    marks = [(100 + n, 63 + n / 10, str(16 + n)) for n in range(6)]
+    chart = line_chart([Series("ladder", [(1, 10), (105, 64)], marks=marks)], "time", "top-1")
+    places = [(x, height) for (x, _, _), height in chart.label_places().items()]
+    assert len(places) == 6
+    for (x1, y1), (x2, y2) in combinations(places, 2):
+        assert abs(x1 - x2) >= 2 * DIGIT or abs(y1 - y2) >= LINE

@@ -4,14 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 from resladder.plan.specs import Stage
 
 WIDTH, HEIGHT = 560, 320
 LEFT, RIGHT, TOP, BOTTOM = 56, 544, 14, 272
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#b8860b", "#56b4e9", "#7f5fc4", "#6b6b6b")
+DIGIT, LINE = 7, 13  # The room that a label takes.
 
 XY = tuple[float, float]
+Mark = tuple[float, float, str]
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Series:
     name: str
     points: list[XY]
     dashed: bool = False
-    marks: list[tuple[float, float, str]] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
     """Points to draw as dots, each with a label."""
 
 
@@ -32,6 +35,20 @@ class Chart:
     series: list[Series]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
+
+    def label_places(self) -> dict[Mark, float]:
+        """The height of each mark's label: the nearest to its dot that covers no other label."""
+        places: dict[Mark, float] = {}
+        for mark in dict.fromkeys(mark for line in self.series for mark in line.marks if mark[2]):
+            x, y, label = mark
+            taken = [
+                height
+                for (other_x, _, other), height in places.items()
+                if abs(x - other_x) < DIGIT * (len(label + other) + 1) / 2
+            ]
+            heights = (h for n in count() for h in (y - 7 - n * LINE, y + 16 + n * LINE) if h > 10)
+            places[mark] = next(h for h in heights if all(abs(h - t) >= LINE for t in taken))
+        return places
 
 
 def line_chart(
