@@ -22,11 +22,9 @@ arms:
       - &low {size: 32, epochs: 4}
       - &middle {size: 48, epochs: 2}
       - {size: 64, epochs: 1, solver: {batch: 64}}
-  auto: {ladder: auto, size: 64, seconds: 170, solver: *held}
+  auto: {ladder: auto, size: 64, seconds: 270, solver: *held}
   no-hold: {rungs: *rungs}
   whole-batch: {solver: *held, rungs: [*low, *middle, {size: 64, epochs: 1}]}
-  no-middle: {solver: *held, rungs: [*low, {size: 64, epochs: 2, solver: {batch: 64}}]}
 
   scratch-short: {rungs: [{size: 64, epochs: 3}]}
   scratch-medium: {rungs: [{size: 64, epochs: 4.5}]}
-  scratch-long: {rungs: [{size: 64, epochs: 7}]}
