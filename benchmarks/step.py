@@ -57,9 +57,9 @@ class Pairs(Dataset[tuple[Tensor, Tensor]]):
 
 
 def stock_net(rung: RungSpec) -> nn.Module:
-    if isinstance(rung.net, ResNet):  # It is made of stock layers already.
-        body = our_net(rung).body
-        return body.to(memory_format=torch.contiguous_format)
+    if isinstance(rung.net, ResNet):  # Its groups are made of stock layers already.
+        body = our_net(rung).body.to(memory_format=torch.contiguous_format)
+        return nn.Sequential(*body.groups, nn.AdaptiveAvgPool2d(1), nn.Flatten(), body.head)
     (conv,), (shape,) = rung.net.convs, rung.net.shapes(rung.size)
     return nn.Sequential(
         nn.Conv2d(3, conv.filters, shape.kernel),
@@ -131,7 +131,11 @@ def step_seconds(rung: RungSpec, loops: dict[str, Loop | None]) -> dict[str, flo
 
 
 def main() -> None:
-    loops: dict[str, Loop | None] = {"plain": None, "float32": Loop(precision="float32")}
+    loops: dict[str, Loop | None] = {
+        "plain": None,
+        "float32": Loop(precision="float32"),
+        "float32, no Winograd": Loop(precision="float32", winograd=False),
+    }
     if torch.cuda.is_available() or cpu_has_bfloat16():
         loops["bfloat16"] = Loop(precision="bfloat16")
     if torch.cuda.is_available():
@@ -140,7 +144,7 @@ def main() -> None:
     for case, rung in CASES.items():
         seconds = step_seconds(rung, loops)
         plain = seconds.pop("plain")
-        ratios = ", ".join(f"{name} {plain / ours:.2f}×" for name, ours in seconds.items())
+        ratios = "; ".join(f"{name} {plain / ours:.2f}×" for name, ours in seconds.items())
         print(f"{case}: plain {1000 * plain:.1f} ms; {ratios}")
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from resladder.experiment.solver import Loop, Solver
-from resladder.nets import Blueprint, Classifier
+from resladder.nets import Blueprint, Classifier, winograd
 from resladder.plan.specs import RungSpec
 from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples, training_batches
@@ -47,6 +47,36 @@ def test_loss_and_gradients_match_stock_layers(precision, tolerance):
     assert step.gradients(images, data.labels_N) == pytest.approx(plain.item(), rel=tolerance)
     for weight, expected in zip(net.parameters(), gradients, strict=True):
         assert (weight.grad - expected).norm() <= tolerance * expected.norm()
+
+
+@given(st.integers(1, 26), st.integers(1, 5), st.integers(1, 5))
+def test_winograds_convolution_is_the_direct_one(side, inputs, outputs):
+    torch.manual_seed(0)
+    x, weight = torch.randn(2, inputs, side, side), torch.randn(outputs, inputs, 3, 3)
+    direct = F.conv2d(x.double(), weight.double(), padding=1).permute(2, 3, 0, 1)
+    for dtype, tolerance in ((torch.float64, 1e-11), (torch.float32, 2e-4)):
+        tiled = winograd.convolve(x.permute(2, 3, 0, 1).to(dtype), weight.to(dtype))
+        assert (tiled - direct).norm() <= tolerance * direct.norm()
+
+
+@pytest.mark.parametrize(("width", "size"), [(32, 4), (32, 36), (32, 64), (16, 32)])
+def test_a_residual_step_is_the_same_by_winograds_method(width, size):
+    data = examples(6, size)
+    net = {"family": "resnet", "width": width, "depth": [1, 1, 2]}
+
+    def stepped(*, winograd):
+        torch.manual_seed(0)
+        # In float32, rounding would flip a few ReLUs and maxima, and hide a small fault.
+        ours = Classifier(Blueprint(net=net, size=size, channels=3, classes=tuple("abc"))).double()
+        device = Device.choose(Loop(device="cpu", precision="float32", winograd=winograd))
+        with torch.profiler.profile() as calls:
+            Step(ours, Solver(), device, {}).gradients(
+                data.images.permute(0, 3, 1, 2), data.labels_N
+            )
+        assert any(call.name == "aten::bmm" for call in calls.events()) == winograd
+        return [weight.grad for weight in ours.parameters()], ours.state_dict()
+
+    torch.testing.assert_close(stepped(winograd=True), stepped(winograd=False))
 
 
 def test_the_update_is_caffes_across_a_drop():

@@ -43,6 +43,8 @@ class Loop(Model):
     """auto is bfloat16 on a CPU that has instructions for it, and float32 elsewhere."""
     compile: bool = False
     """Use torch.compile, if a C++ compiler is installed. It pays in long stages."""
+    winograd: bool = True
+    """Train a residual net's wide layers by Winograd's method, in float32 on a CPU."""
     cuda_graph: bool = False
     """Capture the whole step in a CUDA graph."""
     processes: Count = 1

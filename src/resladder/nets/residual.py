@@ -1,8 +1,12 @@
 """A residual family that takes images of any size."""
 
+from typing import cast
+
+import torch
 from torch import Tensor, nn
 
 from resladder.experiment.nets import ResNet
+from resladder.nets import winograd
 
 
 class ConvNorm(nn.Module):
@@ -15,6 +19,12 @@ class ConvNorm(nn.Module):
         y: Tensor = self.norm(self.conv(x))
         return y
 
+    def tiled(self, x_HCWN: Tensor) -> Tensor:
+        """The same by Winograd's method. A norm does not care which other axis is the batch."""
+        y_HWNC = winograd.convolve(x_HCWN.permute(0, 2, 3, 1), self.conv.weight)
+        y: Tensor = self.norm(y_HWNC.permute(0, 3, 1, 2))
+        return y
+
 
 class Block(ConvNorm):
     """With the norm's scale at zero it passes its non-negative input on, yet gets a gradient."""
@@ -24,6 +34,9 @@ class Block(ConvNorm):
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x).add_(x).relu_()
+
+    def tiled(self, x_HCWN: Tensor) -> Tensor:
+        return super().tiled(x_HCWN).add_(x_HCWN).relu_()
 
 
 class Group(nn.Module):
@@ -43,8 +56,21 @@ class Group(nn.Module):
             y = self.pool(self.blocks(self.entry(x).relu_()))
         return y
 
+    def tiled(self, x_HCWN: Tensor) -> Tensor:
+        x = self.entry.tiled(x_HCWN).relu_()
+        for block in self.blocks:
+            x = cast(Block, block).tiled(x)
+        # Pooling takes the maps of the whole batch as the channels of one image.
+        side, channels, _, images = x.shape
+        x_1HWM = x.permute(0, 2, 3, 1).reshape(1, side, side, -1)
+        y_HWM: Tensor = self.pool(x_1HWM.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(0)
+        return torch.unflatten(y_HWM, 2, (images, channels)).permute(0, 3, 1, 2)
+
 
 class Residual(nn.Module):
+    winograd = False
+    """Train by Winograd's method, from the first group where that pays."""
+
     def __init__(self, net: ResNet, channels: int, classes: int) -> None:
         super().__init__()
         widths = [net.width * 2**index for index in range(len(net.depth))]
@@ -57,7 +83,20 @@ class Residual(nn.Module):
         self.head = nn.Linear(widths[-1], classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        for group in self.groups:
-            x = group(x)
-        logits: Tensor = self.head(x.mean((2, 3)))
+        groups = cast(list[Group], list(self.groups))
+        while groups and not self._tiles(groups[0], x):
+            x = groups.pop(0)(x)
+        # Each mean is taken in the order of memory, so that its gradient has that layout too.
+        if groups:
+            x = x.permute(2, 1, 3, 0)
+            for group in groups:
+                x = group.tiled(x)
+            features = x.permute(0, 2, 3, 1).mean((0, 1))
+        else:
+            features = x.permute(0, 2, 3, 1).mean((1, 2))
+        logits: Tensor = self.head(features)
         return logits
+
+    def _tiles(self, group: Group, x: Tensor) -> bool:
+        is_allowed = self.winograd and self.training and not group.is_stem
+        return is_allowed and winograd.pays(x.shape[2], group.entry.conv.out_channels)

@@ -22,6 +22,7 @@ class Device:
     bfloat16: bool = False
     compile: bool = False
     cuda_graph: bool = False
+    winograd: bool = False
 
     @classmethod
     def choose(cls, loop: Loop) -> "Device":
@@ -43,11 +44,14 @@ class Device:
             # Tiny gradients become denormal numbers, on which a CPU is many times slower.
             torch.set_flush_denormal(True)
         native = device.type == "cpu" and cpu_has_bfloat16()
+        bfloat16 = loop.precision == "bfloat16" or (loop.precision == "auto" and native)
+        compiled = loop.compile and shutil.which(os.environ.get("CXX", "g++")) is not None
         return cls(
             device,
-            bfloat16=loop.precision == "bfloat16" or (loop.precision == "auto" and native),
-            compile=loop.compile and shutil.which(os.environ.get("CXX", "g++")) is not None,
+            bfloat16=bfloat16,
+            compile=compiled,
             cuda_graph=loop.cuda_graph and device.type == "cuda" and loop.processes == 1,
+            winograd=loop.winograd and device.type == "cpu" and not (bfloat16 or compiled),
         )
 
     def autocast(self) -> AbstractContextManager[object]:

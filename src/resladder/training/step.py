@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from resladder.experiment.solver import Solver
 from resladder.nets import Classifier
+from resladder.nets.residual import Residual
 from resladder.training.device import Device
 from resladder.training.update import Update
 
@@ -19,6 +20,8 @@ class Step:
     ) -> None:
         self.net, self.solver, self.device = net, solver, device
         self.update = Update(net.body, solver, momentum, device.bfloat16)
+        if isinstance(net.body, Residual):
+            net.body.winograd = device.winograd
         self.forward: Callable[[Tensor], Tensor] = net
         if dist.is_initialized():
             self.forward = nn.parallel.DistributedDataParallel(net)
