@@ -17,14 +17,15 @@ solver:
 
 arms:
   recipe:
-    solver: &held {hold: 0.3}
+    solver: &climbing {muon_rate: 0.05, hold: 0.5}
     rungs: &rungs
-      - &low {size: 32, epochs: 4}
-      - &middle {size: 48, epochs: 2}
-      - {size: 64, epochs: 1, solver: {batch: 64}}
-  auto: {ladder: auto, size: 64, seconds: 270, solver: *held}
-  no-hold: {rungs: *rungs}
-  whole-batch: {solver: *held, rungs: [*low, *middle, {size: 64, epochs: 1}]}
+      - {size: 32, epochs: 6}
+      - {size: 40, epochs: 4}
+      - {size: 48, epochs: 3, solver: {shift: 0.03}}
+      - &top {size: 64, epochs: 1.5, solver: {shift: 0.02}}
+  auto: {ladder: auto, size: 64, seconds: 180, solver: *climbing}
+  no-hold: {solver: {muon_rate: 0.05}, rungs: *rungs}
+  two-rungs: {solver: *climbing, rungs: [{size: 32, epochs: 16}, *top]}
 
-  scratch-short: {rungs: [{size: 64, epochs: 3}]}
-  scratch-medium: {rungs: [{size: 64, epochs: 4.5}]}
+  scratch-medium: {solver: {muon_rate: 0.08, shift: 0.03}, rungs: [{size: 64, epochs: 7}]}
+  scratch-long: {solver: {muon_rate: 0.06, shift: 0.06}, rungs: [{size: 64, epochs: 13}]}

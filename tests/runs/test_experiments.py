@@ -122,7 +122,8 @@ def test_length_multiplies_every_training_length():
 def test_scale_multiplies_every_size_and_the_stems_stride():
     plan = make_plan(load_experiment("resnet", data="x", settings={"scale": 3.5}))
     rungs = [s.spec.rung for s in plan.stages if s.name.startswith("train-ladder")]
-    assert [(rung.size, rung.net.stride) for rung in rungs] == [(112, 7), (168, 7), (224, 7)]
+    assert [rung.size for rung in rungs] == [112, 140, 168, 224]
+    assert {rung.net.stride for rung in rungs} == {7}
 
 
 def test_an_arm_that_is_set_to_null_is_left_out():

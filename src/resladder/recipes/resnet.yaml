@@ -20,15 +20,17 @@ solver:
 
 arms:
   ladder:
-    solver: {hold: 0.3}    # the top rung needs enough rate left to adapt to its size
+    # The higher rungs need enough rate left to adapt to their sizes.
+    solver: &climbing {muon_rate: 0.05, hold: 0.5}
     rungs:
-      - {size: 32, epochs: 4}
-      - {size: 48, epochs: 2}
-      - {size: 64, epochs: 1, solver: {batch: 64}}
+      - {size: 32, epochs: 6}
+      - {size: 40, epochs: 4}
+      - {size: 48, epochs: 3, solver: {shift: 0.03}}
+      - {size: 64, epochs: 1.5, solver: {shift: 0.02}}
 
   # Or let it choose the rungs for a time budget:
-  # auto: {ladder: auto, size: 64, seconds: 60, solver: {hold: 0.3}}
+  # auto: {ladder: auto, size: 64, seconds: 180, solver: *climbing}
 
-  scratch-short: {rungs: [{size: 64, epochs: 3}]}
-  scratch-medium: {rungs: [{size: 64, epochs: 4.5}]}
-  scratch-long: {rungs: [{size: 64, epochs: 7}]}
+  scratch-short: {rungs: [{size: 64, epochs: 4}]}
+  scratch-medium: {solver: {muon_rate: 0.08, shift: 0.03}, rungs: [{size: 64, epochs: 7}]}
+  scratch-long: {solver: {muon_rate: 0.06, shift: 0.06}, rungs: [{size: 64, epochs: 13}]}
