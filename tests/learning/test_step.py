@@ -7,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from resladder.experiment.arms import Arm
+from resladder.experiment.loading import load_experiment
 from resladder.experiment.solver import Loop, Solver
 from resladder.nets import Blueprint, Classifier, winograd
+from resladder.plan.rungs import budget
 from resladder.plan.specs import RungSpec
 from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples, training_batches
@@ -159,6 +162,15 @@ def test_an_automatic_ladder_spends_its_budget_and_skips_sizes_that_save_nothing
     assert [rung.size for rung in rungs] == [32, 48, 64]
     assert sum(rung.steps * costs[rung.size] for rung in rungs) == pytest.approx(100, rel=0.01)
     assert [rung.size for rung in choose_rungs(top, dict.fromkeys(costs, 0.01), 100)] == [64]
+
+
+def test_an_automatic_ladder_climbs_the_recipes_sizes_when_each_saves_a_little():
+    recipe = load_experiment("resnet")
+    arm = Arm(ladder="auto", size=64, seconds=100)
+    top = RungSpec(net=recipe.net, size=64)
+    costs = {size: size / 1000 for size in budget(arm, top, length=1).sizes}
+    chosen = [rung.size for rung in choose_rungs(top, costs, seconds=100)]
+    assert chosen == [rung.size for rung in recipe.arms["ladder"].rungs]
 
 
 def test_scores_on_a_worked_example():

@@ -64,7 +64,7 @@ def budget(arm: Arm, top: RungSpec, length: float) -> Budget | None:
     if isinstance(top.net, ThesisNet):
         sizes = [top.size // factor for factor in (4, 2) if top.size % (factor * top.net.base) == 0]
     else:
-        sizes = [size for quarters in (2, 3) if (size := top.size * quarters // 16 * 4) >= 16]
+        sizes = [size for eighths in (4, 5, 6) if (size := top.size * eighths // 32 * 4) >= 16]
     return Budget(seconds=arm.seconds * length, sizes=tuple(sorted({*sizes, top.size})))
 
 

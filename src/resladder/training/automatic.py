@@ -11,10 +11,13 @@ from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.loop import State, fit
 
-TAPER = 0.5
-"""Each rung takes this share of the steps of the one below."""
-WORTHWHILE = 0.7
-"""A rung is used only if its step costs less than this share of a step on the rung above."""
+TAPER = 0.63
+"""Each rung takes this share of the steps of the one below, as in the resnet recipe."""
+WORTHWHILE = 0.9
+"""A rung is used only if its step costs less than this share of a step on the rung above.
+
+A modest saving is enough, because a net that skips sizes loses accuracy at the jump.
+"""
 _TIMED_STEPS = 12
 
 
