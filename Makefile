@@ -15,7 +15,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(PIP) $(if $(TORCH_INDEX),--extra-index-url $(TORCH_INDEX)) torch==2.13.0
+	$(PIP) $(if $(TORCH_INDEX),--extra-index-url $(TORCH_INDEX)) torch==2.14.1 torchvision==0.29.1
 	$(PIP) --editable '.[dev]'
 	$(PIP) --no-deps mlxtend==0.25.0
 	touch $@

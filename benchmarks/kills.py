@@ -21,8 +21,8 @@ import torch
 from generated import write_source
 
 import resladder
-from resladder.plan import KINDS
-from resladder.store.runs import StageRecord
+from resladder.experiment.plan import KINDS
+from resladder.store.records import StageRecord
 
 INTERVAL = 10
 RUNGS = [{"size": 8, "steps": 60}, {"size": 16, "steps": 30}]

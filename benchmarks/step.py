@@ -20,8 +20,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from resladder.experiment.nets import Conv, ResNet, ThesisNet
 from resladder.experiment.solver import Loop, Solver
-from resladder.nets import Blueprint, Classifier
-from resladder.plan.specs import RungSpec
+from resladder.experiment.specs import RungSpec
+from resladder.models.classifier import Blueprint, Classifier
 from resladder.training.batches import Examples
 from resladder.training.device import Device, cpu_has_bfloat16
 from resladder.training.loop import State, fit

@@ -14,7 +14,7 @@ from support.minio import Minio, new_bucket
 
 import resladder
 from resladder.cli import main
-from resladder.storage import open_storage
+from resladder.store.backends import open_storage
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # As in a small pod. Rounding depends on it, and tests run side by side. torch is not imported yet.

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from resladder.api import (
-        build_dataset,
         cancel,
         learn,
         load_model,
@@ -15,13 +14,14 @@ if TYPE_CHECKING:
         submit,
         wait,
     )
+    from resladder.data.build import build_dataset
     from resladder.data.torch_dataset import open_dataset
     from resladder.engines.launch import Target
     from resladder.errors import BadInput, ResladderError
     from resladder.experiment import Experiment
     from resladder.experiment.loading import load_experiment
-    from resladder.growth.modules import upscale_module
-    from resladder.results import Results
+    from resladder.models.growth import upscale_module
+    from resladder.runs.results import Results
     from resladder.serving import Predictor
 
 __all__ = [
@@ -50,11 +50,12 @@ _HOMES = {
     "Experiment": "experiment",
     "Predictor": "serving",
     "ResladderError": "errors",
-    "Results": "results",
+    "Results": "runs.results",
+    "build_dataset": "data.build",
     "Target": "engines.launch",
     "load_experiment": "experiment.loading",
     "open_dataset": "data.torch_dataset",
-    "upscale_module": "growth.modules",
+    "upscale_module": "models.growth",
 }
 
 

@@ -1,21 +1,17 @@
 """What a notebook calls. The commands are thin layers over this."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from os import PathLike
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from resladder import runs
 from resladder.engines import cluster, local
 from resladder.engines.launch import Target
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
-from resladder.experiment.data import Data
-from resladder.experiment.loading import resolve_source
-from resladder.plan.specs import DatasetSpec
-from resladder.results import Results
-from resladder.runs import Draft
+from resladder.runs.drafts import Draft, new_run
+from resladder.runs.learning import next_batch
+from resladder.runs.rerun import draft_rerun
+from resladder.runs.results import Results
 from resladder.stages.recorder import Observer
 from resladder.store import Store
 
@@ -38,7 +34,7 @@ def run(
     observe: Observer = _quiet,
 ) -> Results:
     """Run an experiment here. `observe` is called whenever a stage's record changes."""
-    return start(runs.new_run(experiment, name, fresh=fresh), Store(store), None, observe)
+    return start(new_run(experiment, name, fresh=fresh), Store(store), None, observe)
 
 
 def submit(
@@ -50,7 +46,7 @@ def submit(
     fresh: bool = False,
 ) -> Results:
     """Start an experiment on a cluster, and return at once."""
-    return start(runs.new_run(experiment, name, fresh=fresh), Store(store), target)
+    return start(new_run(experiment, name, fresh=fresh), Store(store), target)
 
 
 def rerun(
@@ -63,7 +59,7 @@ def rerun(
     target: Target | None = None,
 ) -> Results:
     """A new run in which one stage runs again, here or on `target`."""
-    draft = runs.rerun(parent.state, stage, name, with_downstream=downstream, settings=settings)
+    draft = draft_rerun(parent.state, stage, name, with_downstream=downstream, settings=settings)
     return start(draft, parent.store, target)
 
 
@@ -71,7 +67,7 @@ def learn(
     parent: Results, data: Location, name: str | None = None, *, target: Target | None = None
 ) -> Results:
     """A new run in which the parent's ensemble learns one more batch, here or on `target`."""
-    return start(runs.next_batch(parent.state, str(data), name), parent.store, target)
+    return start(next_batch(parent.state, str(data), name), parent.store, target)
 
 
 def start(draft: Draft, store: Store, target: Target | None, observe: Observer = _quiet) -> Results:
@@ -113,37 +109,3 @@ def load_model(results: Results, arm: str | None = None) -> "Predictor":
     from resladder.serving import Predictor
 
     return Predictor.load(artifact)
-
-
-def build_dataset(
-    data: Data | Location,
-    sizes: Sequence[int],
-    out: Location,
-    progress: Callable[[str], None] = _quiet,
-) -> dict[str, Any]:
-    """Write a dataset that `open_dataset` reads, and give its counts and warnings."""
-    from resladder.data.database import DESCRIPTION, is_dataset_file
-    from resladder.stages.dataset import build
-
-    data = data if isinstance(data, Data) else Data(source=str(data))
-    source, folder = resolve_source(data.source), Path(out).resolve()
-    spec = DatasetSpec(data=data.replace(source=source), sizes=tuple(sorted(set(sizes))))
-    if folder.is_file() or (any(folder.glob("*")) and not (folder / DESCRIPTION).exists()):
-        raise BadInput(f"{out} holds something other than a dataset. Choose another folder")
-    if folder.is_relative_to(source):
-        raise BadInput(f"{out} is inside the source, where it would be taken for a class")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    # Built aside, so that a failure leaves an earlier dataset whole.
-    with (
-        TemporaryDirectory(prefix="resladder-") as scratch,
-        TemporaryDirectory(
-            prefix=".resladder-", dir=folder if folder.exists() else folder.parent
-        ) as aside,
-    ):
-        summary = build(spec, Path(aside), Path(scratch), progress)
-        folder.mkdir(exist_ok=True)
-        for old in filter(is_dataset_file, folder.iterdir()):
-            old.unlink()
-        for file in Path(aside).iterdir():
-            file.replace(folder / file.name)
-    return summary

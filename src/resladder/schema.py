@@ -38,8 +38,8 @@ class Model(BaseModel):
 class Document(Model):
     """A stored format. It carries a version, and one from a later release is refused."""
 
-    NEWEST_FORMAT: ClassVar[int] = 1
-    format: int = 1
+    NEWEST_FORMAT: ClassVar[int] = 2
+    format: int = 2
 
     @classmethod
     def parse(cls, text: str | bytes, origin: object) -> Self:

@@ -17,7 +17,7 @@ from support.images import CLASSES, class_files, encoded, example, noise, write
 import resladder
 from resladder import BadInput, limits
 from resladder.experiment.data import Data
-from resladder.storage import open_storage
+from resladder.store.backends import open_storage
 
 FILES = class_files(train=4, test=2)
 ROWS = [(name, *name.split("/")[1::-1]) for name in FILES]

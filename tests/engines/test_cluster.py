@@ -17,7 +17,7 @@ from support.minio import new_bucket
 
 import resladder
 from resladder.engines.pods import S3_KEYS
-from resladder.storage import open_storage
+from resladder.store.backends import open_storage
 
 pytestmark = pytest.mark.cluster
 MANIFESTS = Path(__file__).parents[2] / "manifests"

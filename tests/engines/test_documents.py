@@ -12,11 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kfp.pipeline_spec.pipeline_spec_pb2 import PipelineSpec, PlatformSpec
 
-from resladder import BadInput, recipes
+from resladder import BadInput
 from resladder.engines.components import write_components
 from resladder.engines.launch import object_name
 from resladder.engines.timetable import Timetable
 from resladder.engines.troubles import Troubles
+from resladder.experiment import recipes
 
 ROOT = Path(__file__).parents[2]
 ENGINES = ["kubernetes", "argo", "kfp"]

@@ -7,12 +7,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from resladder.ensemble import Lesson, gated_vote, paper_vote
 from resladder.ensemble.boosting import boost, draw
-from resladder.ensemble.dealing import deal
 from resladder.ensemble.gate import Statistics
+from resladder.ensemble.model import Lesson, gated_vote, paper_vote
+from resladder.ensemble.partition import deal
 from resladder.experiment.arms import Batches, Learner
-from resladder.nets.lenet import Distances
+from resladder.models.lenet.network import Distances
 from resladder.training.levenberg import second_derivatives
 
 

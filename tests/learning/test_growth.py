@@ -10,10 +10,10 @@ from torch import nn
 from resladder import BadInput, upscale_module
 from resladder.data.shrink import area_matrix
 from resladder.experiment.arms import FilterInit, Growth
-from resladder.growth import upscale
-from resladder.growth.kernels import resize_kernel
-from resladder.growth.thesis import new_filters
-from resladder.nets import Blueprint, Classifier
+from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.resizing import resize_kernel
+from resladder.models.thesis.growth import new_filters
+from resladder.models.upscale import upscale
 
 
 def classifier(net, size, channels=3):

@@ -9,10 +9,10 @@ from torch import nn
 
 from resladder.experiment.arms import Arm
 from resladder.experiment.loading import load_experiment
+from resladder.experiment.rungs import budget
 from resladder.experiment.solver import Loop, Solver
-from resladder.nets import Blueprint, Classifier, winograd
-from resladder.plan.rungs import budget
-from resladder.plan.specs import RungSpec
+from resladder.experiment.specs import RungSpec
+from resladder.models.classifier import Blueprint, Classifier, winograd
 from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples, training_batches
 from resladder.training.device import Device

@@ -19,8 +19,9 @@ from support.images import class_files, write
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import resladder
-from resladder import BadInput, recipes
+from resladder import BadInput
 from resladder.errors import Interrupted
+from resladder.experiment import recipes
 from resladder.stages import train
 
 

@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 from support.experiments import LADDER, experiment
 
-from resladder.plan import make_plan
-from resladder.report.comparison import compare, trials_of
-from resladder.report.speedup import Point, speed_up
-from resladder.runs import new_run
+from resladder.analysis.comparison import compare, trials_of
+from resladder.analysis.speedup import Point, speed_up
+from resladder.experiment.plan import make_plan
+from resladder.runs.drafts import new_run
 from resladder.store import Store
-from resladder.store.runs import StageRecord
+from resladder.store.records import StageRecord
 
 BASELINES = [Point(10, 0.5), Point(40, 0.6), Point(160, 0.7)]
 ARMS = LADDER["arms"] | {"long": {"rungs": [{"size": 16, "steps": 80, "filters": [6]}]}}

@@ -8,8 +8,9 @@ import pytest
 import yaml
 from support.experiments import COMMAND, LADDER, experiment
 
-from resladder import BadInput, load_experiment, recipes
-from resladder.plan import make_plan
+from resladder import BadInput, load_experiment
+from resladder.experiment import recipes
+from resladder.experiment.plan import make_plan
 
 SMALLEST = "data: sample:digits\narms: {a: {rungs: [{size: 8, steps: 1}]}}\n"
 

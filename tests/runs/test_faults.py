@@ -11,9 +11,9 @@ from support.experiments import COMMAND, experiment, folder_of, start, until, we
 
 import resladder
 from resladder.errors import DamagedArtifact
-from resladder.storage import Entry
 from resladder.store import Store, collect, runs
-from resladder.store.collect import collect as collect_garbage
+from resladder.store.backends import Entry
+from resladder.store.gc import collect as collect_garbage
 
 LONG = ["--set", "arms.ladder.rungs.0.steps=2500", "--set", "loop.checkpoint_every=100"]
 
@@ -90,7 +90,7 @@ def test_a_flipped_byte_is_caught_and_rebuilt(source, stage, name):
 
 
 def test_a_byte_that_rots_without_a_trace_is_caught_when_read(source, monkeypatch):
-    monkeypatch.setattr("resladder.storage.folder._entry", unstamped)
+    monkeypatch.setattr("resladder.store.backends.folder._entry", unstamped)
     first = resladder.run(experiment(source), "first")
     flip_a_byte(folder_of(first, "dataset") / "train-8.lmdb")
     second = resladder.run(experiment(source), "second", fresh=True)

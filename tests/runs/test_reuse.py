@@ -19,7 +19,7 @@ from support.experiments import (
 from support.images import encoded, noise
 
 import resladder
-from resladder.plan import KINDS
+from resladder.experiment.plan import KINDS
 from resladder.stages.keys import PACKAGE, code_files
 
 LADDER_STAGES = ["train-ladder-8", "upscale-ladder-16", "train-ladder-16", "evaluate-ladder"]
@@ -98,7 +98,7 @@ def test_changed_code_is_never_a_hit(tiny, first):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_key_covers_all_the_code_that_its_stage_imports(kind):
     graph = grimp.build_graph("resladder", cache_dir=None, exclude_type_checking_imports=True)
-    only_move_bytes = ("resladder.store", "resladder.storage", "resladder.signals")
+    only_move_bytes = ("resladder.store", "resladder.signals")
     hashed = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
         for path in code_files(kind)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.experiments import until
 
-from resladder.storage import open_storage
+from resladder.store.backends import open_storage
 
 
 @pytest.fixture(params=["folder", "s3"])

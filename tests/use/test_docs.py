@@ -10,7 +10,7 @@ import typer
 
 from resladder import Experiment, load_experiment
 from resladder.cli import app
-from resladder.plan import make_plan
+from resladder.experiment.plan import make_plan
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -66,7 +66,7 @@ def submit(
     """Start an experiment on a cluster."""
     from resladder.cli.starting import start
     from resladder.engines.launch import choose_target
-    from resladder.runs import new_run
+    from resladder.runs.drafts import new_run
     from resladder.store import Store
 
     draft = new_run(opt.load(experiment, data, seed, length, settings), name, fresh=fresh)

@@ -13,7 +13,7 @@ app = Typer()
 @app.command()
 def init(recipe: Annotated[str, Argument(help="A packaged recipe's name.")] = "demo") -> None:
     """Print a commented experiment to edit."""
-    from resladder import recipes
+    from resladder.experiment import recipes
 
     print(recipes.text(recipe), end="")
 
@@ -26,7 +26,7 @@ def graph(
     form: Annotated[Literal["tree", "mermaid"], Option("--format")] = "tree",
 ) -> None:
     """Draw an experiment's stages."""
-    from resladder.plan import make_plan
+    from resladder.experiment.plan import make_plan
     from resladder.report.graph import as_mermaid, as_tree
 
     loaded = opt.load(experiment, data, None, None, settings)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
 
-    from resladder.results import Results
+    from resladder.runs.results import Results
 
 _UNWRAPPED = 10_000
 
@@ -55,7 +55,7 @@ def seconds(value: float | None) -> str:
 
 
 def print_comparison(results: "Results") -> None:
-    from resladder.report.comparison import accuracy
+    from resladder.analysis.comparison import accuracy
 
     comparison = results.comparison
     rows = [

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from resladder.cli import output
-from resladder.store.runs import StageRecord
+from resladder.store.records import StageRecord
 
 _LINE_SECONDS = 10
 

@@ -1,4 +1,4 @@
-"""Commands that read the store: runs, show, compare, history and gc."""
+"""Commands that read the store: runs, show, compare and history."""
 
 from pathlib import Path
 from typing import Annotated
@@ -45,7 +45,7 @@ def show(
 ) -> None:
     """Show a run's stages and results."""
     from resladder.cli.progress import detail
-    from resladder.results import Results
+    from resladder.runs.results import Results
     from resladder.store import Store
 
     results = Results.read(Store(store), run)
@@ -69,8 +69,8 @@ def compare(
     as_json: opt.AsJson = False,
 ) -> None:
     """Set runs side by side, with the settings that differ."""
-    from resladder.report.comparison import accuracy
-    from resladder.results import Results, differing_settings
+    from resladder.analysis.comparison import accuracy
+    from resladder.runs.results import Results, differing_settings
     from resladder.store import Store
 
     runs = [Results.read(Store(store), name) for name in names]
@@ -105,7 +105,7 @@ def history(
     as_json: opt.AsJson = False,
 ) -> None:
     """Show an experiment's results over time."""
-    from resladder.report.history import history_html, nights, regressions, sparklines
+    from resladder.analysis.history import history_html, nights, regressions, sparklines
     from resladder.store import Store
 
     found = nights(Store(store).runs.all(), name)
@@ -134,34 +134,3 @@ def history(
     if worse and check:
         raise ResladderError("regression: " + "; ".join(worse))
     output.warn(worse)
-
-
-@app.command()
-def gc(
-    keep_last: Annotated[
-        int | None, Option(min=0, metavar="N", help="Keep the newest N runs.")
-    ] = None,
-    keep_days: Annotated[
-        float | None, Option(min=0, metavar="D", help="Keep runs under D days old.")
-    ] = None,
-    dry_run: opt.DryRun = False,
-    store: opt.StoreUri = None,
-    as_json: opt.AsJson = False,
-) -> None:
-    """Remove old runs, and what no remaining run uses.
-
-    Without --keep-last or --keep-days, every run is kept.
-    """
-    from resladder.store import Store
-    from resladder.store.collect import collect
-
-    garbage = collect(Store(store), keep_last=keep_last, keep_days=keep_days, dry_run=dry_run)
-    if as_json:
-        output.print_json({"runs": garbage.runs, "folders": garbage.folders, "dry_run": dry_run})
-        return
-    for folder in [*(f"runs/{name}" for name in garbage.runs), *garbage.folders]:
-        print(folder)
-    print(
-        f"{'Would remove' if dry_run else 'Removed'} {len(garbage.runs)} run(s) and "
-        f"{sum(garbage.folders.values()) / 1e6:,.1f} MB of artifacts and checkpoints."
-    )

@@ -10,8 +10,8 @@ from resladder.engines import local
 from resladder.engines.cluster import ClusterRun
 from resladder.engines.launch import Target
 from resladder.errors import BadInput, ResladderError
-from resladder.results import Results
-from resladder.runs import Draft
+from resladder.runs.drafts import Draft
+from resladder.runs.results import Results
 from resladder.store import Store
 
 _LOG_LINES = 15

@@ -29,7 +29,7 @@ def stage(
     """Run one stage of a recorded run. The last five options are for KFP's components."""
     from resladder.cli.progress import show_stages
     from resladder.engines.kubeflow_task import KubeflowTask
-    from resladder.stages import run_stage
+    from resladder.stages.runner import run_stage
     from resladder.store import Store
 
     opened = Store(store)
@@ -54,7 +54,7 @@ def open_(
 ) -> None:
     """Record a run, and write its name for the tasks that follow."""
     from resladder.engines.launch import literal
-    from resladder.runs import Opening
+    from resladder.engines.request import Opening
     from resladder.store import Store
 
     run = Opening.model_validate_json(opening).record(Store(store), handle, uid)
@@ -67,7 +67,7 @@ def open_(
 def drive(store: Text, handle: Plain, uid: Plain, run: Text = "", opening: str = "") -> None:
     """Start a run's stages as Jobs, each when its inputs are there."""
     from resladder.engines.driver import Driver
-    from resladder.runs import Opening
+    from resladder.engines.request import Opening
     from resladder.store import Store
 
     opened = Store(store)
@@ -84,7 +84,7 @@ def drive(store: Text, handle: Plain, uid: Plain, run: Text = "", opening: str =
 @app.command()
 def check(store: Text, series: Text) -> None:
     """Fail if the latest night is a regression."""
-    from resladder.report.history import nights, regressions
+    from resladder.analysis.history import nights, regressions
     from resladder.store import Store
 
     if worse := regressions(nights(Store(store).runs.all(), series)):

@@ -33,9 +33,16 @@ class Description(Document):
     held_out: bool = False
     """The test split is a slice of the source's training set."""
 
+    @property
+    def curve_split(self) -> Split:
+        """The split that training is scored on as it goes."""
+        return "val" if "val" in self.counts else "test"
+
 
 def is_dataset_file(path: Path) -> bool:
-    return bool(re.fullmatch(r"(train|test|mean|samples)-(\d+|labels)\.(lmdb|npy|png)", path.name))
+    return bool(
+        re.fullmatch(r"(train|val|test|mean|samples)-(\d+|labels)\.(lmdb|npy|png)", path.name)
+    )
 
 
 def images_per_block(size: int, channels: int) -> int:

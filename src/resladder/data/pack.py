@@ -24,6 +24,8 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
     labels = {split: [n for part in parts for n in part.labels[split]] for split in SPLITS}
     damaged = [fault for part in parts for fault in part.damaged]
     counts = {split: len(labels[split]) for split in SPLITS}
+    if not counts["val"]:
+        del counts["val"]
     total = len(damaged) + sum(counts.values())
     if (
         len(damaged) > max(1 if data.max_damaged else 0, data.max_damaged * total)
@@ -36,7 +38,7 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
         )
 
     channels = 1 if all(part.is_grey for part in parts) else 3
-    for split in SPLITS:
+    for split in counts:
         np.save(out / f"{split}-labels.npy", np.array(labels[split], np.int64))
         for size in sizes:
             summed = np.zeros((size, size, channels), np.int64)
@@ -69,6 +71,7 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
     summary = {"classes": len(description.classes), "channels": channels, "damaged": len(damaged)}
     return {
         "train": counts["train"],
+        "val": counts.get("val", 0),
         "test": counts["test"],
         **summary,
         "warnings": list(_warnings(**notes)),

@@ -19,10 +19,10 @@ from threadpoolctl import threadpool_limits
 
 from resladder.data.decode import DamagedImage, decode, to_square
 from resladder.data.shrink import Pixels, pyramid
+from resladder.data.sources.tree import Example, Found
 from resladder.experiment.data import SPLITS, Fit, Split
 from resladder.schema import Document
 from resladder.signals import deferred_signals
-from resladder.sources.tree import Example, Found
 
 PART = "part.json"
 _CHUNK_PIXELS = 2**18
@@ -80,7 +80,7 @@ def write_part(
                 digests[split] += chunk.digests
                 is_grey &= chunk.is_grey
                 done += len(members)
-                progress(done, len(found.train) + len(found.test))
+                progress(done, sum(len(found[each]) for each in SPLITS))
 
     part = Part(
         classes=classes,

@@ -10,12 +10,13 @@ from resladder.engines.client import Namespace
 from resladder.engines.interface import open_engine
 from resladder.engines.launch import Document, Launch, Target, object_name, task_name
 from resladder.engines.pods import TASK_LABEL
+from resladder.engines.request import Opening
 from resladder.engines.troubles import Trouble, Troubles
 from resladder.errors import BadInput, ClusterError, ResladderError, StoreError
 from resladder.experiment import Experiment
-from resladder.runs import Draft, Opening
+from resladder.runs.drafts import Draft
 from resladder.store import DEFAULT_STORE, Store
-from resladder.store.runs import Run, RunState, StageRecord
+from resladder.store.records import Run, RunState, StageRecord
 
 _POLL_SECONDS = 0.5
 _OUTAGE_SECONDS = 120

@@ -8,7 +8,7 @@ from kfp import compiler, dsl
 from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output
 
 from resladder.engines.launch import COMMAND, Target
-from resladder.plan import KINDS
+from resladder.experiment.plan import KINDS
 
 
 def stage_component(kind: str, image: str) -> Any:

@@ -10,9 +10,9 @@ from resladder.engines.launch import Launch, Target, literal, task_name
 from resladder.engines.pods import TASK_LABEL
 from resladder.engines.troubles import Troubles
 from resladder.errors import BadInput, RunFailed
-from resladder.plan.specs import Stage
+from resladder.experiment.specs import Stage
 from resladder.store import Store
-from resladder.store.runs import Run, StageRecord
+from resladder.store.records import Run, StageRecord
 
 _POLL_SECONDS = 0.3
 _JOB_FAILURES = {

@@ -19,7 +19,7 @@ from resladder.engines.launch import OPEN, Document, Launch, Target, Task, liter
 from resladder.engines.pods import S3_KEYS, TASK_LABEL, USER
 from resladder.engines.timetable import Timetable
 from resladder.errors import BadInput, ClusterError
-from resladder.store.runs import now
+from resladder.store.records import now
 
 _EXPERIMENT = "resladder"
 _PHASES: dict[str, Phase] = {"SUCCEEDED": "succeeded", "FAILED": "failed", "CANCELED": "failed"}

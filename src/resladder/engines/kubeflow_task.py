@@ -12,10 +12,10 @@ from pydantic import ValidationError
 
 from resladder.engines.launch import literal
 from resladder.errors import BadInput
-from resladder.plan.specs import ReportSpec, Stage
-from resladder.results import Results
+from resladder.experiment.specs import ReportSpec, Stage
+from resladder.runs.results import Results
 from resladder.store import Store
-from resladder.store.runs import Run, StageRecord, now
+from resladder.store.records import Run, StageRecord, now
 
 _RETRY_WINDOW = timedelta(minutes=10)
 

@@ -12,12 +12,12 @@ from urllib.parse import quote
 from pydantic import Field
 
 from resladder import limits
+from resladder.engines.request import Opening
 from resladder.errors import BadInput
 from resladder.experiment.cluster import Cluster, Pod
-from resladder.plan.specs import DatasetSpec, Stage
-from resladder.runs import Opening
+from resladder.experiment.specs import DatasetSpec, Stage
 from resladder.schema import Model
-from resladder.store.runs import Run
+from resladder.store.records import Run
 
 ClusterEngine = Literal["kubernetes", "argo", "kfp"]
 Document = dict[str, Any]

@@ -4,14 +4,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from resladder.errors import DamagedArtifact, ResladderError
-from resladder.plan.specs import DatasetSpec
-from resladder.runs import Draft
-from resladder.stages import run_stage
+from resladder.experiment.specs import DatasetSpec
+from resladder.runs.drafts import Draft
 from resladder.stages.keys import stage_key
 from resladder.stages.recorder import Observer
+from resladder.stages.runner import run_stage
 from resladder.store import Store
 from resladder.store.artifacts import Artifact
-from resladder.store.runs import Run
+from resladder.store.records import Run
 
 
 def execute(store: Store, draft: Draft, observe: Observer) -> None:
@@ -28,7 +28,7 @@ def check_inputs(run: Run) -> None:
     """Refuse a missing source before any work, and before the run is recorded."""
     for stage in run.to_run:
         if isinstance(stage.spec, DatasetSpec) and not stage.inputs:
-            from resladder.sources import check_source
+            from resladder.data.sources.reading import check_source
 
             check_source(stage.spec.data.source)
         elif stage.kind in ("train", "learn"):

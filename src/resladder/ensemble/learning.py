@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from resladder.ensemble import Ensemble, Lesson
 from resladder.ensemble.boosting import Composite, boost, draw
+from resladder.ensemble.model import Ensemble, Lesson
 from resladder.errors import BadInput
-from resladder.growth.kernels import widen
-from resladder.nets import Blueprint, Classifier
-from resladder.plan.specs import LearnSpec
+from resladder.experiment.specs import LearnSpec
+from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.resizing import widen
 from resladder.training.batches import Examples, derive_seed
 from resladder.training.climbing import begin, step_up
 from resladder.training.device import Device

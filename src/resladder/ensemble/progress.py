@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from resladder.ensemble import Ensemble
+from resladder.ensemble.model import Ensemble
 from resladder.training.batches import Examples
 from resladder.training.scoring import apply
 

@@ -9,10 +9,11 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from resladder import limits, recipes
+from resladder import limits
 from resladder.errors import BadInput
-from resladder.experiment import Experiment
+from resladder.experiment import recipes
 from resladder.experiment.nets import NAMED_NETS
+from resladder.experiment.settings import Experiment
 from resladder.experiment.text import parse_yaml
 
 _FAMILIES = ("thesis", "resnet", "custom", "lenet")

@@ -1,1 +1,1 @@
-"""The answer of a run: the comparison of its arms, and the page that shows it."""
+"""Pages, charts and diagrams of what `analysis` has worked out."""

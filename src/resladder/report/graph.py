@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 from rich.tree import Tree
 
-from resladder.plan.specs import Stage
+from resladder.experiment.specs import Stage
 
 
 def as_tree(stages: Sequence[Stage]) -> Tree:

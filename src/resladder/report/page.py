@@ -8,12 +8,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from resladder.plan.specs import Trial, UpscaleSpec
+from resladder.analysis.comparison import Comparison, accuracy
+from resladder.experiment.specs import Trial, UpscaleSpec
 from resladder.report import charts
 from resladder.report.charts import Chart, Series, line_chart
-from resladder.report.comparison import Comparison, accuracy
 from resladder.store.artifacts import Artifact
-from resladder.store.runs import StageRecord
+from resladder.store.records import StageRecord
 
 _MOST_LISTED = 10
 
@@ -57,7 +57,7 @@ class ReportPage:
         return json.loads(self.artifacts[stage].read(name))
 
     def evaluation(self, arm: str) -> Any:
-        return self.document(self.shown[arm].stages[-1], "evaluation.json")
+        return self.document(self.shown[arm].evaluation, "evaluation.json")
 
     def picture(self, stage: str, name: str) -> str | None:
         if name not in self.artifacts[stage].manifest.files:

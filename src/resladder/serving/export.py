@@ -13,11 +13,11 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from resladder.ensemble import Ensemble
+from resladder.ensemble.model import Ensemble
 from resladder.errors import BadInput
 from resladder.experiment.data import Fit
-from resladder.nets import PIXEL_SPREAD, Classifier
-from resladder.stages.files import storable
+from resladder.models.classifier import PIXEL_SPREAD, Classifier
+from resladder.stages.model_files import storable
 
 
 class _Scores(nn.Module):

@@ -8,10 +8,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, frombuffer, uint8
 
-from resladder.plan.specs import RungSpec
+from resladder.experiment.specs import RungSpec
 from resladder.schema import Document
-from resladder.stages.files import storable
-from resladder.storage import Storage
+from resladder.stages.model_files import storable
+from resladder.store.backends import Storage
 from resladder.training.loop import State
 
 _FILE = "checkpoint.safetensors"

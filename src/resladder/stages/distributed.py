@@ -12,7 +12,7 @@ from pathlib import Path
 import torch.distributed as dist
 
 from resladder import errors
-from resladder.plan.specs import TrainSpec
+from resladder.experiment.specs import TrainSpec
 from resladder.signals import deferred_signals
 from resladder.stages.context import Context, Outcome
 from resladder.store import Store

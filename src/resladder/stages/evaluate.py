@@ -8,12 +8,12 @@ from typing import Any
 import torch.nn.functional as F
 
 from resladder.data.database import StoredDataset
-from resladder.ensemble import Ensemble
+from resladder.ensemble.model import Ensemble
 from resladder.ensemble.progress import learning_curves
 from resladder.experiment.solver import Loop
-from resladder.nets import Classifier
-from resladder.plan.specs import EvaluateSpec
-from resladder.stages import files
+from resladder.experiment.specs import EvaluateSpec
+from resladder.models.classifier import Classifier
+from resladder.stages import files, model_files
 from resladder.stages.context import Context, Outcome
 from resladder.training.batches import Examples
 from resladder.training.device import Device
@@ -25,7 +25,7 @@ _HEADLINES = ("images", "top1", "top5", "calibration_error", "after_batch", "for
 
 def run(_: EvaluateSpec, context: Context) -> Outcome:
     device = Device.choose(Loop(precision="float32"))
-    model, _card = files.load_model(context.locate("model"))
+    model, _card = model_files.load_model(context.locate("model"))
     with timed(device) as elapsed:
         stored = StoredDataset(context.locate("dataset"))
         test = files.load_examples(stored, "test", model.blueprint.size, device.torch)
@@ -43,7 +43,7 @@ def evaluate(model: Classifier | Ensemble, test: Examples, named: Sequence[str])
         test, labels_N=test.labels_N.new_tensor([index[n] for n in named])[test.labels_N]
     )
     if test.images.shape[3] != blueprint.channels:
-        images = apply(lambda batch: files.with_channels(batch, blueprint.channels), test)
+        images = apply(lambda batch: model_files.with_channels(batch, blueprint.channels), test)
         test = replace(test, images=images.permute(0, 2, 3, 1).contiguous())
 
     confidences = apply(model.confidences, test)

@@ -1,33 +1,24 @@
 """Datasets and models, between an artifact's files and torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import nn
 
-from resladder.data.database import StoredDataset
+from resladder.data.database import Description, StoredDataset
 from resladder.data.montage import save_montage
-from resladder.ensemble import Ensemble, EnsembleBlueprint
-from resladder.experiment.data import Fit, Split
+from resladder.experiment.data import Split
 from resladder.experiment.nets import Net
-from resladder.nets import Blueprint, Classifier
-from resladder.schema import Document
+from resladder.models.classifier import Blueprint, Classifier
+from resladder.stages.model_files import load_model, save_model, storable
 from resladder.training.batches import Examples
 from resladder.training.climbing import begin
 from resladder.training.loop import State
 
-CARD, WEIGHTS, MOMENTUM = "model.json", "model.safetensors", "momentum.safetensors"
+MOMENTUM = "momentum.safetensors"
 _SHOWN_FILTERS = 48
-_LUMA = (0.299, 0.587, 0.114)
-
-
-class Card(Document):
-    """Says what a model's weights are the weights of."""
-
-    blueprint: Blueprint | EnsembleBlueprint
-    fit: Fit
 
 
 def load_examples(
@@ -41,14 +32,6 @@ def load_examples(
     return Examples(torch.from_numpy(file.read()).to(device), labels)
 
 
-def with_channels(images_NCHW: Tensor, channels: int) -> Tensor:
-    """Colour images for a greyscale model, or the reverse."""
-    if images_NCHW.shape[1] == 3 and channels == 1:
-        luma = torch.tensor(_LUMA, device=images_NCHW.device)[:, None, None]
-        return (images_NCHW * luma).sum(1, keepdim=True).round().byte()
-    return images_NCHW.expand(-1, channels, -1, -1)
-
-
 def new_state(stored: StoredDataset, net: Net, size: int, seed: int) -> State:
     described = stored.description
     blueprint = Blueprint(
@@ -57,29 +40,8 @@ def new_state(stored: StoredDataset, net: Net, size: int, seed: int) -> State:
     return begin(blueprint, torch.from_numpy(stored.mean(size)), seed)
 
 
-def storable(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Separate, contiguous copies: safetensors refuses channels-last and shared tensors."""
-    layout = torch.contiguous_format
-    return {
-        name: t.detach().to("cpu", memory_format=layout, copy=True) for name, t in tensors.items()
-    }
-
-
-def save_model(model: Classifier | Ensemble, fit: Fit, folder: Path) -> None:
-    (folder / CARD).write_bytes(Card(blueprint=model.blueprint, fit=fit).encode())
-    save_file(storable(model.state_dict()), folder / WEIGHTS)
-
-
-def load_model(locate: Callable[[str], Path]) -> tuple[Classifier | Ensemble, Card]:
-    card = Card.parse(locate(CARD).read_bytes(), CARD)
-    blueprint = card.blueprint
-    model = Classifier(blueprint) if isinstance(blueprint, Blueprint) else Ensemble(blueprint)
-    model.load_state_dict(load_file(locate(WEIGHTS)))
-    return model.eval(), card
-
-
-def save_state(state: State, fit: Fit, folder: Path, *, with_momentum: bool) -> None:
-    save_model(state.net, fit, folder)
+def save_state(state: State, dataset: Description, folder: Path, *, with_momentum: bool) -> None:
+    save_model(state.net, dataset, folder)
     save_file(storable(state.momentum if with_momentum else {}), folder / MOMENTUM)
     save_filters(state.net, folder / "filters.png")
 

@@ -10,19 +10,26 @@ from pathlib import Path
 
 from resladder.errors import BadInput
 from resladder.experiment.nets import CustomNet
-from resladder.plan.specs import DatasetSpec, LearnSpec, Spec, TrainSpec, UpscaleSpec
+from resladder.experiment.specs import DatasetSpec, LearnSpec, Spec, TrainSpec, UpscaleSpec
 from resladder.store.artifacts import Artifact
 
 PACKAGE = Path(__file__).parent.parent
-_EVERY_STAGE = ("errors.py", "limits.py", "schema.py", "experiment", "plan", "stages/context.py")
-_TORCH_STAGE = ("data", "nets", "growth", "training", "ensemble", "stages/files.py")
+_EVERY_STAGE = ("errors.py", "limits.py", "schema.py", "experiment", "stages/context.py")
+_TORCH_STAGE = (
+    "data",
+    "models",
+    "training",
+    "ensemble",
+    "stages/files.py",
+    "stages/model_files.py",
+)
 CODE = {
-    "dataset": ("data", "sources"),
+    "dataset": ("data",),
     "train": (*_TORCH_STAGE, "stages/checkpoint.py", "stages/distributed.py"),
     "upscale": _TORCH_STAGE,
     "learn": _TORCH_STAGE,
     "evaluate": _TORCH_STAGE,
-    "report": ("report",),
+    "report": ("report", "analysis"),
 }
 """What each kind runs besides its own module. A test holds this against the import graph."""
 _LIBRARIES = {"dataset": ("numpy", "pillow", "lmdb"), "report": ("jinja2",)}
@@ -37,7 +44,7 @@ def stage_key(spec: Spec, inputs: Mapping[str, Artifact]) -> str:
         "libraries": libraries(spec.kind),
     }
     if isinstance(spec, DatasetSpec) and not inputs:
-        from resladder.sources import listing_digest
+        from resladder.data.sources.reading import listing_digest
 
         parts["listing"] = listing_digest(spec.data.source)
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]

@@ -3,11 +3,11 @@
 import torch
 
 from resladder.data.database import StoredDataset
-from resladder.ensemble import Ensemble, EnsembleBlueprint
-from resladder.ensemble.dealing import deal
 from resladder.ensemble.learning import Batch, learn
-from resladder.plan.specs import LearnSpec
-from resladder.stages import files
+from resladder.ensemble.model import Ensemble, EnsembleBlueprint
+from resladder.ensemble.partition import deal
+from resladder.experiment.specs import LearnSpec
+from resladder.stages import files, model_files
 from resladder.stages.context import Context, Outcome
 from resladder.training.batches import Examples
 from resladder.training.device import Device
@@ -17,7 +17,7 @@ def run(spec: LearnSpec, context: Context) -> Outcome:
     device = Device.choose(spec.loop)
     stored = StoredDataset(context.locate("dataset"))
     if "model" in context.inputs:
-        ensemble, _ = files.load_model(context.locate("model"))
+        ensemble, _ = model_files.load_model(context.locate("model"))
         assert isinstance(ensemble, Ensemble)
     else:
         blueprint = EnsembleBlueprint(
@@ -29,7 +29,7 @@ def run(spec: LearnSpec, context: Context) -> Outcome:
 
     batch = _batch(spec, stored, ensemble.blueprint.channels, device)
     discarded = learn(ensemble, batch, spec, device, context.progress)
-    files.save_model(ensemble, stored.description.fit, context.out)
+    model_files.save_model(ensemble, stored.description, context.out)
     lesson = ensemble.blueprint.lessons[-1]
     metrics = {
         "images": len(batch.largest),
@@ -52,7 +52,7 @@ def _batch(spec: LearnSpec, stored: StoredDataset, channels: int, device: Device
     by_size = {}
     for rung in spec.rungs:
         images_NHWC = files.load_examples(stored, "train", rung.size, device.torch).take(rows)
-        images_NCHW = files.with_channels(images_NHWC.permute(0, 3, 1, 2), channels)
+        images_NCHW = model_files.with_channels(images_NHWC.permute(0, 3, 1, 2), channels)
         images_NHWC = images_NCHW.permute(0, 2, 3, 1).contiguous()
         by_size[rung.size] = Examples(images_NHWC, own_labels.to(device.torch))
     return Batch(by_size, tuple(stored.description.classes[label] for label in present))

@@ -9,7 +9,7 @@ from typing import Any
 
 from resladder.errors import ResladderError
 from resladder.store import Store
-from resladder.store.runs import HEARTBEAT_SECONDS, StageRecord
+from resladder.store.records import HEARTBEAT_SECONDS, StageRecord
 
 Observer = Callable[[StageRecord], None]
 

@@ -4,8 +4,8 @@ import json
 
 import yaml
 
-from resladder.plan.specs import ReportSpec
-from resladder.report.comparison import compare
+from resladder.analysis.comparison import compare
+from resladder.experiment.specs import ReportSpec
 from resladder.report.page import ReportPage
 from resladder.stages.context import Context, Outcome
 

@@ -13,7 +13,7 @@ from resladder.data.database import StoredDataset
 from resladder.errors import Interrupted
 from resladder.experiment.arms import Growth
 from resladder.experiment.data import Split
-from resladder.plan.specs import RungSpec, TrainSpec
+from resladder.experiment.specs import RungSpec, TrainSpec
 from resladder.signals import deferred_signals
 from resladder.stages import distributed, files
 from resladder.stages.checkpoint import Position, read_checkpoint, restore, write_checkpoint
@@ -155,9 +155,7 @@ class _Training:
 
     def _write(self) -> None:
         out, rung = self.context.out, self.position.rungs[-1]
-        files.save_state(
-            self.state, self.stored.description.fit, out, with_momentum=rung.span[1] < 1
-        )
+        files.save_state(self.state, self.stored.description, out, with_momentum=rung.span[1] < 1)
         (out / "curve.json").write_text(json.dumps({"format": 1, "points": self.position.curve}))
         with SummaryWriter(str(out)) as events:
             for point in self.position.curve:

@@ -4,7 +4,7 @@ import torch
 
 from resladder.data.database import StoredDataset
 from resladder.experiment.solver import Loop
-from resladder.plan.specs import UpscaleSpec
+from resladder.experiment.specs import UpscaleSpec
 from resladder.stages import files
 from resladder.stages.context import Context, Outcome
 from resladder.training.climbing import step_up
@@ -22,7 +22,7 @@ def run(spec: UpscaleSpec, context: Context) -> Outcome:
         large = step_up(
             small, files.new_state(stored, spec.net, spec.size, spec.seed), spec.growth, train
         )
-    files.save_state(large, stored.description.fit, context.out, with_momentum=True)
+    files.save_state(large, stored.description, context.out, with_momentum=True)
 
     def tested(state: State) -> tuple[torch.Tensor, float]:
         test = files.load_examples(stored, "test", state.net.blueprint.size, device.torch)

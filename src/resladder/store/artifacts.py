@@ -11,7 +11,7 @@ from typing import Any
 
 from resladder.errors import DamagedArtifact
 from resladder.schema import Document, Model, UnreadableDocument
-from resladder.storage import Storage
+from resladder.store.backends import Storage
 
 MANIFEST = "manifest.json"
 _SEAL = "manifest.sha256"

@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Mapping
 from itertools import islice
 
-from resladder.nets import Classifier
-from resladder.plan.rungs import share_schedule
-from resladder.plan.specs import RungSpec
+from resladder.experiment.rungs import share_schedule
+from resladder.experiment.specs import RungSpec
+from resladder.models.classifier import Classifier
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.loop import State, fit

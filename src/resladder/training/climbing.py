@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from resladder.experiment.arms import Growth
-from resladder.growth import upscale
-from resladder.nets import Blueprint, Classifier
+from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.upscale import upscale
 from resladder.training.batches import Examples, derive_seed
 from resladder.training.loop import State
 from resladder.training.scoring import reestimate_norms

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
-from resladder.nets.lenet import AMPLITUDE, SLOPE, Distances
+from resladder.models.lenet.network import AMPLITUDE, SLOPE, Distances
 from resladder.training.step import Step
 
 DAMPING = 0.02

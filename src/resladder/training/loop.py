@@ -11,8 +11,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from resladder.errors import BadInput
-from resladder.nets import Classifier
-from resladder.plan.specs import RungSpec
+from resladder.experiment.specs import RungSpec
+from resladder.models.classifier import Classifier
 from resladder.training.batches import Examples, derive_seed, training_batches
 from resladder.training.device import Device
 from resladder.training.levenberg import LevenbergStep

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from resladder.experiment.solver import Solver
-from resladder.nets import Classifier
-from resladder.nets.residual import Residual
+from resladder.models.classifier import Classifier
+from resladder.models.resnet.network import Residual
 from resladder.training.device import Device
 from resladder.training.update import Update
 

@@ -1,0 +1,1 @@
+"""Metrics, speed-ups, verdicts and history. Figures only: `report` renders them."""

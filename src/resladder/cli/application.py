@@ -1,0 +1,39 @@
+"""The `resladder` command. Each command imports what it needs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from resladder.cli import (
+    cluster,
+    datasets,
+    experiments,
+    gc,
+    learning,
+    models,
+    records,
+    running,
+    tasks,
+)
+from resladder.errors import ResladderError
+from resladder.signals import treat_sigterm_as_interrupt
+
+app = typer.Typer(
+    help="Train image classifiers up a ladder of resolutions, and measure what that saves.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (running, learning, datasets, experiments, records, gc, models, cluster):
+    app.add_typer(group.app)
+app.add_typer(tasks.app, name="task", hidden=True)
+
+
+def main() -> None:
+    treat_sigterm_as_interrupt()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="resladder")
+    except (ResladderError, OSError) as error:
+        print(f"resladder: {error}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, ResladderError) else 1)

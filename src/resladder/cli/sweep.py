@@ -1,0 +1,5 @@
+"""The command that searches an experiment's settings."""
+
+from typer import Typer
+
+app = Typer()

@@ -1,0 +1,5 @@
+"""The command that makes one model in a given time."""
+
+from typer import Typer
+
+app = Typer()

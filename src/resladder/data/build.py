@@ -1,0 +1,88 @@
+"""From a source to a dataset in a folder."""
+
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from resladder.data.database import DESCRIPTION, StoredDataset, is_dataset_file
+from resladder.data.montage import save_montage
+from resladder.data.pack import pack
+from resladder.data.parts import write_part
+from resladder.data.sources.reading import find_examples
+from resladder.data.sources.tree import Example, Found
+from resladder.errors import BadInput
+from resladder.experiment.data import Data
+from resladder.experiment.loading import resolve_source
+from resladder.experiment.specs import DatasetSpec
+
+_SAMPLES = 8
+
+
+def build(
+    spec: DatasetSpec, out: Path, scratch: Path, progress: Callable[[str], None]
+) -> dict[str, Any]:
+    part = scratch / "part"
+    part.mkdir()
+    decode_part(spec, part, scratch, progress)
+    return join_parts(spec, [part.joinpath], out)
+
+
+def decode_part(
+    spec: DatasetSpec, out: Path, scratch: Path, progress: Callable[[str], None]
+) -> None:
+    def own(examples: list[Example]) -> list[Example]:
+        if spec.shard is None:
+            return examples
+        start, end = (len(examples) * at // spec.data.shards for at in (spec.shard, spec.shard + 1))
+        return examples[start:end]
+
+    def report(done: int, total: int) -> None:
+        progress(f"{done:,} of {total:,} images")
+
+    found, classes = find_examples(spec.data, scratch)
+    found = Found(own(found.train), own(found.test), found.unused, own(found.val))
+    write_part(found, classes, spec.sizes, spec.data.fit, out, report)
+
+
+def join_parts(spec: DatasetSpec, parts: list[Callable[[str], Path]], out: Path) -> dict[str, Any]:
+    metrics = pack(parts, spec.data, spec.sizes, out)
+    stored = StoredDataset(out.joinpath)
+    chosen = np.unique(np.linspace(0, metrics["test"] - 1, _SAMPLES, dtype=int)).tolist()
+    for size in spec.sizes:
+        save_montage(stored.images("test", size).take(chosen), out / f"samples-{size}.png")
+    return metrics
+
+
+def build_dataset(
+    data: Data | str | PathLike[str],
+    sizes: Sequence[int],
+    out: str | PathLike[str],
+    progress: Callable[[str], None] = lambda _: None,
+) -> dict[str, Any]:
+    """Write a dataset that `open_dataset` reads, and give its counts and warnings."""
+    data = data if isinstance(data, Data) else Data(source=str(data))
+    source, folder = resolve_source(data.source), Path(out).resolve()
+    spec = DatasetSpec(data=data.replace(source=source), sizes=tuple(sorted(set(sizes))))
+    if folder.is_file() or (any(folder.glob("*")) and not (folder / DESCRIPTION).exists()):
+        raise BadInput(f"{out} holds something other than a dataset. Choose another folder")
+    if folder.is_relative_to(source):
+        raise BadInput(f"{out} is inside the source, where it would be taken for a class")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Built aside, so that a failure leaves an earlier dataset whole.
+    with (
+        TemporaryDirectory(prefix="resladder-") as scratch,
+        TemporaryDirectory(
+            prefix=".resladder-", dir=folder if folder.exists() else folder.parent
+        ) as aside,
+    ):
+        summary = build(spec, Path(aside), Path(scratch), progress)
+        folder.mkdir(exist_ok=True)
+        for old in filter(is_dataset_file, folder.iterdir()):
+            old.unlink()
+        for file in Path(aside).iterdir():
+            file.replace(folder / file.name)
+    return summary

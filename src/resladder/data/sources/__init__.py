@@ -1,0 +1,1 @@
+"""Finding the labelled images in a source, with one module for each layout."""

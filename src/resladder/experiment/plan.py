@@ -1,0 +1,151 @@
+"""Expand an experiment into a DAG of stages. Pure: no I/O and no torch."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from resladder import limits
+from resladder.errors import BadInput
+from resladder.experiment import rungs
+from resladder.experiment.data import Data
+from resladder.experiment.settings import Experiment
+from resladder.experiment.specs import (
+    ArmKind,
+    DatasetSpec,
+    EvaluateSpec,
+    LearnSpec,
+    ReportSpec,
+    RungSpec,
+    Spec,
+    Stage,
+    TrainSpec,
+    Trial,
+    UpscaleSpec,
+)
+
+KINDS = ("dataset", "train", "upscale", "evaluate", "learn", "report")
+_LEARNER_KINDS: dict[str, ArmKind] = {
+    "learn++": "ensemble",
+    "sequential": "sequential",
+    "joint": "scratch",
+}
+
+
+@dataclass
+class Plan:
+    """Stages in dependency order, with anything that the user should know beforehand."""
+
+    stages: list[Stage] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+    def add(self, name: str, spec: Spec, inputs: dict[str, str]) -> str:
+        """Add a stage and give its name, or give the name of an identical earlier one."""
+        for stage in self.stages:
+            if stage.inputs == inputs and stage.spec == spec:
+                return stage.name
+        if any(stage.name == name for stage in self.stages):
+            raise BadInput(f"arms: two stages would be named {name!r}. Rename one of their arms")
+        if len(self.stages) >= limits.STAGES:
+            raise BadInput(f"the plan has over {limits.STAGES:,} stages. Use fewer arms or seeds")
+        self.stages.append(Stage(name=name, spec=spec, inputs=inputs))
+        return name
+
+    def add_dataset(self, data: Data, sizes: Iterable[int]) -> None:
+        spec = DatasetSpec(data=data, sizes=tuple(sorted(set(sizes))))
+        shards = range(data.shards if data.shards > 1 else 0)
+        parts = [self.add(f"dataset-shard-{i}", spec.replace(shard=i), {}) for i in shards]
+        self.add("dataset", spec, {name: name for name in parts})
+
+    def add_report(self, title: str, trials: Sequence[Trial]) -> None:
+        spec = ReportSpec(title=title, trials=tuple(trials))
+        self.add("report", spec, spec.inputs)
+
+
+def make_plan(experiment: Experiment) -> Plan:
+    if not experiment.data.source:
+        raise BadInput("data.source: no images are given. Pass --data SOURCE")
+    ladders = {name: rungs.resolve_rungs(experiment, name) for name in experiment.arms}
+    plan = Plan()
+    sizes: list[int] = []
+    for name, arm in experiment.arms.items():
+        budget = rungs.budget(arm, ladders[name][-1], experiment.length)
+        sizes += budget.sizes if budget else [rung.size for rung in ladders[name]]
+        plan.cautions += rungs.cautions(name, arm, ladders[name])
+    plan.add_dataset(experiment.data, sizes)
+
+    trials = []
+    for seed in experiment.seeds:
+        for name, arm in experiment.arms.items():
+            label = name if len(experiment.seeds) == 1 else f"{name}-seed{seed}"
+            add = _add_learning if arm.learner else _add_climb
+            stages = add(plan, experiment, name, label, ladders[name], seed)
+            evaluation = plan.add(f"evaluate-{label}", EvaluateSpec(), _after(stages))
+            kind: ArmKind = "scratch" if len(arm.rungs) == 1 else "ladder"
+            if arm.learner:
+                kind = _LEARNER_KINDS[arm.learner.method]
+            trials.append(
+                Trial(
+                    arm=name,
+                    kind=kind,
+                    seed=seed,
+                    stages=(*stages, evaluation),
+                    model=stages[-1],
+                    evaluation=evaluation,
+                )
+            )
+    plan.add_report(experiment.name, trials)
+
+    for key in experiment.cluster.pods.keys() - {"all", *KINDS, *(s.name for s in plan.stages)}:
+        raise BadInput(f"cluster.pods.{key}: this is not `all`, a kind of stage or a stage's name")
+    return plan
+
+
+def downstream(stages: Sequence[Stage], name: str) -> list[str]:
+    """The stages that depend on the named one, directly or not, in dependency order."""
+    reached = [name]
+    for stage in stages:
+        if not set(stage.upstream).isdisjoint(reached):
+            reached.append(stage.name)
+    return reached[1:]
+
+
+def _after(stages: Sequence[str]) -> dict[str, str]:
+    return {"model": stages[-1], "dataset": "dataset"} if stages else {"dataset": "dataset"}
+
+
+def _add_climb(
+    plan: Plan, experiment: Experiment, name: str, label: str, ladder: list[RungSpec], seed: int
+) -> list[str]:
+    arm = experiment.arms[name]
+    budget = rungs.budget(arm, ladder[-1], experiment.length)
+    stages: list[str] = []
+    for rung, growth in zip(ladder, [None, *rungs.growths(arm)], strict=True):
+        if growth:
+            upscale = UpscaleSpec(net=rung.net, size=rung.size, growth=growth, seed=seed)
+            stages.append(plan.add(f"upscale-{label}-{rung.size}", upscale, _after(stages)))
+        train = TrainSpec(rung=rung, budget=budget, loop=experiment.loop, seed=seed)
+        stages.append(plan.add(f"train-{label}-{rung.size}", train, _after(stages)))
+    return stages
+
+
+def _add_learning(
+    plan: Plan, experiment: Experiment, name: str, label: str, ladder: list[RungSpec], seed: int
+) -> list[str]:
+    arm = experiment.arms[name]
+    assert arm.learner
+    if experiment.loop.processes > 1:
+        raise BadInput(f"arms.{name}: a learner trains in one process, so unset loop.processes")
+    if arm.learner.method == "sequential" and len(ladder) > 1:
+        raise BadInput(f"arms.{name}: a sequential net goes on at one size, so give one rung")
+    stages: list[str] = []
+    for batch in range(1 if arm.learner.method == "joint" else experiment.batches.count):
+        spec = LearnSpec(
+            learner=arm.learner,
+            rungs=tuple(ladder),
+            growths=tuple(rungs.growths(arm)),
+            batches=experiment.batches,
+            batch=batch,
+            loop=experiment.loop,
+            seed=seed,
+        )
+        stages.append(plan.add(f"learn-{label}-{batch + 1}", spec, _after(stages)))
+    return stages

@@ -1,0 +1,5 @@
+"""The packaged experiments, as YAML files."""
+
+from resladder.experiment.recipes.packaged import names, text
+
+__all__ = ["names", "text"]

@@ -1,0 +1,1 @@
+"""Networks. Each family is a package, listed in `families`."""

@@ -1,0 +1,1 @@
+"""Faster CPU implementations of stock layers."""

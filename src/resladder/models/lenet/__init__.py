@@ -1,0 +1,1 @@
+"""The Learn++ paper's member network."""

@@ -1,0 +1,1 @@
+"""Residual nets that take images of any size."""

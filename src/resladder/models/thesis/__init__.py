@@ -1,0 +1,1 @@
+"""The thesis's shallow nets."""

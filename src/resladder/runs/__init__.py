@@ -1,0 +1,1 @@
+"""Creating runs, rerunning their stages, and reading their results."""

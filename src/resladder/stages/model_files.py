@@ -1,0 +1,58 @@
+"""A trained model as the files of an artifact."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from resladder.data.database import Description
+from resladder.ensemble.model import Ensemble, EnsembleBlueprint
+from resladder.experiment.data import Fit
+from resladder.models.classifier import Blueprint, Classifier
+from resladder.schema import Document
+
+CARD = "model.json"
+
+
+WEIGHTS = "model.safetensors"
+
+
+_LUMA = (0.299, 0.587, 0.114)
+
+
+class Card(Document):
+    """Says what a model's weights are the weights of."""
+
+    blueprint: Blueprint | EnsembleBlueprint
+    fit: Fit
+
+
+def with_channels(images_NCHW: Tensor, channels: int) -> Tensor:
+    """Colour images for a greyscale model, or the reverse."""
+    if images_NCHW.shape[1] == 3 and channels == 1:
+        luma = torch.tensor(_LUMA, device=images_NCHW.device)[:, None, None]
+        return (images_NCHW * luma).sum(1, keepdim=True).round().byte()
+    return images_NCHW.expand(-1, channels, -1, -1)
+
+
+def storable(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Separate, contiguous copies: safetensors refuses channels-last and shared tensors."""
+    layout = torch.contiguous_format
+    return {
+        name: t.detach().to("cpu", memory_format=layout, copy=True) for name, t in tensors.items()
+    }
+
+
+def save_model(model: Classifier | Ensemble, dataset: Description, folder: Path) -> None:
+    (folder / CARD).write_bytes(Card(blueprint=model.blueprint, fit=dataset.fit).encode())
+    save_file(storable(model.state_dict()), folder / WEIGHTS)
+
+
+def load_model(locate: Callable[[str], Path]) -> tuple[Classifier | Ensemble, Card]:
+    card = Card.parse(locate(CARD).read_bytes(), CARD)
+    blueprint = card.blueprint
+    model = Classifier(blueprint) if isinstance(blueprint, Blueprint) else Ensemble(blueprint)
+    model.load_state_dict(load_file(locate(WEIGHTS)))
+    return model.eval(), card

@@ -1,0 +1,57 @@
+"""Files in a folder or under an S3 prefix, behind one interface."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from resladder.errors import BadInput
+
+
+class Entry(NamedTuple):
+    key: str
+    size: int
+    stamp: str
+    """Changes whenever the file is written."""
+
+
+class Storage(Protocol):
+    """Keys are relative and use slashes. A write is seen whole or not at all.
+
+    Reading a key that does not exist raises `FileNotFoundError`.
+    """
+
+    uri: str
+
+    def read(self, key: str) -> bytes: ...
+
+    def write(self, key: str, content: bytes) -> None: ...
+
+    def create(self, key: str, content: bytes) -> None:
+        """Write, unless the key exists: then raise `FileExistsError`."""
+
+    def download(self, key: str, path: Path) -> None: ...
+
+    def upload(self, key: str, path: Path) -> None: ...
+
+    def entry(self, key: str) -> Entry | None: ...
+
+    def walk(self, prefix: str = "") -> Iterator[Entry]:
+        """Every file below a folder, in a fixed order."""
+
+    def folders(self, prefix: str) -> list[str]:
+        """The names of the folders directly below one, sorted."""
+
+    def remove(self, key: str) -> None:
+        """Remove a file, or a folder with all in it. It need not exist."""
+
+
+def open_storage(uri: str) -> Storage:
+    if uri.startswith("s3://"):
+        from resladder.store.backends.s3 import S3  # boto3 takes a while to import.
+
+        return S3(uri)
+    if "://" in uri:
+        raise BadInput(f"{uri.partition('://')[0]}:// is not supported: give a folder or s3://")
+    from resladder.store.backends.folder import Folder
+
+    return Folder(Path(uri))

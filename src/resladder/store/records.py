@@ -1,0 +1,176 @@
+"""The records of runs: what was asked for, and one small file a stage."""
+
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from graphlib import TopologicalSorter
+from typing import Any, Literal
+
+from pydantic import Field
+
+from resladder.errors import BadInput
+from resladder.experiment.specs import Stage
+from resladder.schema import Document, Name, UnreadableDocument, check_name
+from resladder.store.backends import Storage
+
+EngineName = Literal["local", "kubernetes", "argo", "kfp"]
+StageStatus = Literal["pending", "running", "done", "reused", "stale", "failed"]
+RunStatus = Literal["pending", "running", "succeeded", "failed", "cancelled"]
+
+HEARTBEAT_SECONDS = 5
+SILENCE = timedelta(seconds=90)
+"""A running stage that has not written its record for this long has lost its process."""
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Run(Document):
+    name: Name
+    id: str = Field(default_factory=lambda: secrets.token_hex(6))
+    created: datetime = Field(default_factory=now)
+    engine: EngineName = "local"
+    experiment: dict[str, Any] = {}
+    stages: tuple[Stage, ...] = ()
+    forced: tuple[str, ...] = ()
+    """Stages that run though a result exists."""
+    kept: tuple[str, ...] = ()
+    """Stages that do not run, because their records come from the parent."""
+    parent: str | None = None
+    series: str | None = None
+    """The schedule that started it."""
+    placement: dict[str, str] = {}
+    """Where on a cluster it went: its target, and the engine's own name for it."""
+
+    @property
+    def to_run(self) -> list[Stage]:
+        return [stage for stage in self.stages if stage.name not in self.kept]
+
+
+class StageRecord(Document):
+    stage: Stage
+    status: StageStatus = "pending"
+    updated: datetime = Field(default_factory=now)
+    artifact: str | None = None
+    """The address of the result, or of the one being written or checked."""
+    checkpoint: str | None = None
+    device: str | None = None
+    seconds: float | None = None
+    metrics: dict[str, Any] = {}
+    message: str = ""
+    """Progress while it runs, and the cause if it failed."""
+    is_bad_input: bool = False
+    """It failed in a way that trying again cannot mend."""
+
+    @property
+    def is_current(self) -> bool:
+        return self.status in ("done", "reused")
+
+
+@dataclass(frozen=True)
+class RunState:
+    run: Run
+    records: dict[str, StageRecord]
+    """Every stage by name, in dependency order."""
+    cancelled: bool
+
+    @property
+    def status(self) -> RunStatus:
+        statuses = {record.status for record in self.records.values()}
+        if statuses and statuses <= {"done", "reused", "stale"}:
+            return "succeeded"
+        if self.cancelled:
+            return "cancelled"
+        if "running" in statuses:
+            return "running"
+        written = (r.updated for r in self.records.values() if r.status != "pending")
+        # On a cluster the next pod may wait long for a node, but here a gap means a dead process.
+        abandoned = (
+            self.run.engine == "local" and now() - max([self.run.created, *written]) > SILENCE
+        )
+        if "failed" in statuses or abandoned:
+            return "failed"
+        return "pending" if statuses <= {"pending"} else "running"
+
+
+class Runs:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+
+    def create(self, run: Run) -> None:
+        """Raises `FileExistsError` if the name is taken."""
+        self.storage.create(f"runs/{run.name}/run.json", run.encode())
+
+    def update(self, run: Run) -> None:
+        self.storage.write(f"runs/{run.name}/run.json", run.encode())
+
+    def restart(self, run: Run) -> None:
+        """Forget how far a run got. Its stages will find their artifacts and checkpoints again."""
+        self.update(run)
+        self.storage.remove(f"runs/{run.name}/cancelled")
+        self.storage.remove(f"runs/{run.name}/stages")
+
+    def cancel(self, name: str) -> None:
+        self.storage.write(f"runs/{name}/cancelled", b"")
+
+    def is_cancelled(self, name: str) -> bool:
+        return self.storage.entry(f"runs/{name}/cancelled") is not None
+
+    def names(self) -> list[str]:
+        return self.storage.folders("runs")
+
+    def find(self, name: str) -> Run | None:
+        key = f"runs/{check_name(name)}/run.json"
+        try:
+            content = self.storage.read(key)
+        except FileNotFoundError:
+            return None
+        return Run.parse(content, f"{self.storage.uri}/{key}") if content else None
+
+    def read_stage(self, run: str, stage: str) -> StageRecord | None:
+        key = f"runs/{run}/stages/{stage}.json"
+        try:
+            record = StageRecord.parse(self.storage.read(key), f"{self.storage.uri}/{key}")
+        except FileNotFoundError:
+            return None
+        if record.status == "running" and now() - record.updated > SILENCE:
+            return record.replace(status="failed", message="its process was lost")
+        return record
+
+    def write_stage(self, run: str, record: StageRecord) -> None:
+        key = f"runs/{run}/stages/{record.stage.name}.json"
+        self.storage.write(key, record.replace(updated=now()).encode())
+
+    def state(self, name: str) -> RunState:
+        run = self.find(name)
+        if run is None:
+            raise BadInput(f"there is no run {name!r} in {self.storage.uri}. See `resladder runs`")
+        records = {stage.name: StageRecord(stage=stage) for stage in run.stages}
+        keys = [
+            entry.key.removeprefix(f"runs/{name}/") for entry in self.storage.walk(f"runs/{name}")
+        ]
+        for key in keys:
+            if key.startswith("stages/") and key.endswith(".json"):
+                stage = key.removeprefix("stages/").removesuffix(".json")
+                if record := self.read_stage(name, stage):
+                    records[stage] = record
+        if not run.stages:  # A pipeline that was wired by hand has no plan but its records.
+            graph = TopologicalSorter({n: record.stage.upstream for n, record in records.items()})
+            records = {n: records[n] for n in graph.static_order() if n in records}
+            run = run.replace(stages=tuple(record.stage for record in records.values()))
+        return RunState(run, records, cancelled="cancelled" in keys)
+
+    def all(self, *, skip_damaged: bool = True) -> list[RunState]:
+        """Every run, oldest first."""
+
+        def read(name: str) -> RunState | None:
+            with suppress(*[UnreadableDocument] if skip_damaged else []):
+                return self.state(name) if self.find(name) else None
+            return None
+
+        with ThreadPoolExecutor(16 if self.storage.uri.startswith("s3://") else 1) as pool:
+            states = [state for state in pool.map(read, self.names()) if state]
+        return sorted(states, key=lambda state: state.run.created)
