@@ -2,8 +2,9 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from resladder.cli import output
 from resladder.store.records import StageRecord
@@ -25,6 +26,8 @@ def show_stages() -> Iterator[Callable[[StageRecord], None]]:
             printed[name] = time.monotonic()
             if record.status != "running" or not is_live:
                 output.say(_line(record))
+            if reading := record.metrics.get("reading"):
+                say_reading(reading)
             output.warn(record.metrics.get("warnings", ()))
         elif (
             record.status == "running"
@@ -52,9 +55,17 @@ def show_stages() -> Iterator[Callable[[StageRecord], None]]:
         yield observe
 
 
+def say_reading(fields: Mapping[str, Any]) -> None:
+    """Print how a source was read, from the `reading` in a dataset's metrics."""
+    from resladder.data.sources.summary import Reading
+
+    for line in Reading.model_validate(fields).lines():
+        output.say(f"  {line}")
+
+
 def detail(record: StageRecord) -> str:
     shown = {
-        "top1": "top-1 {:.2%}",
+        "top1": record.metrics.get("split", "test") + " top-1 {:.2%}",
         "agreement": "agreement {:.2%}",
         "train": "{:,} training images",
         "members": "{} member(s)",

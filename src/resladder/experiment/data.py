@@ -22,6 +22,10 @@ class Data(Model):
     holdout: Share = 0.0
     """Score on this share of the training set instead of the test set. Use it to tune."""
     split_seed: Seed = 0
+    limit: Count | None = None
+    """Train on at most this many images, taken evenly from the classes."""
+    min_classes: Count = 2
+    """Refuse a source with fewer classes. With 1, a source also needs no test split."""
     max_damaged: Share = 0.01
     """The share of unreadable images that may be skipped before the stage fails."""
     pixel_range: tuple[float, float] | None = None

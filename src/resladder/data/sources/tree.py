@@ -11,6 +11,7 @@ from tempfile import mkstemp
 from typing import NamedTuple
 
 from resladder.data.sources.archives import spool_archive
+from resladder.data.sources.summary import Reading
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
 from resladder.store.backends import Entry, Storage, open_storage
@@ -40,6 +41,8 @@ class Location(NamedTuple):
     span: tuple[int, int] | None = None
     shape: tuple[int, int, int] | None = None
     """Set if the bytes are raw H×W×C pixels and not an image file."""
+    dtype: str = "uint8"
+    """The NumPy type of raw pixels, in this machine's byte order."""
 
     def read(self) -> bytes:
         if self.span is None:
@@ -61,7 +64,9 @@ class Found:
     train: list[Example]
     test: list[Example]
     unused: list[str] = field(default_factory=list)
+    """Files that may be images, are in no split, and that no notice accounts for."""
     val: list[Example] = field(default_factory=list)
+    reading: Reading = field(default_factory=Reading)
 
     def __getitem__(self, split: Split) -> list[Example]:
         return {"train": self.train, "val": self.val, "test": self.test}[split]
