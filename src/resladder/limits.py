@@ -7,6 +7,7 @@ EXPERIMENT_DEPTH = 20
 ARGUMENT_BYTES = 100_000
 """An experiment as JSON on a cluster. Linux passes at most 128 KiB in one argument."""
 STAGES = 1_000
+KEEP_DAYS = 36_500
 RUNG_PIXELS = 1_024
 IMAGE_PIXELS = 128_000_000
 ARCHIVE_EXPANSION = 200

@@ -72,6 +72,14 @@ def check_name(name: str) -> str:
     return name
 
 
+def is_name(name: str) -> bool:
+    try:
+        check_name(name)
+    except BadInput:
+        return False
+    return True
+
+
 def _read_exponent(value: Any) -> Any:
     if isinstance(value, str) and "e" in value.lower() and value[0].isdigit():
         return float(value)

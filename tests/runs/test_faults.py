@@ -11,9 +11,8 @@ from support.experiments import COMMAND, experiment, folder_of, start, until, we
 
 import resladder
 from resladder.errors import DamagedArtifact
-from resladder.store import Store, collect, runs
+from resladder.store import records
 from resladder.store.backends import Entry
-from resladder.store.gc import collect as collect_garbage
 
 LONG = ["--set", "arms.ladder.rungs.0.steps=2500", "--set", "loop.checkpoint_every=100"]
 
@@ -46,7 +45,7 @@ def test_a_killed_run_is_not_running_for_ever(tiny, monkeypatch):
         until(checkpoints)
         process.kill()
     assert resladder.read_run("run").status == "running"
-    monkeypatch.setattr(runs, "SILENCE", timedelta(0))
+    monkeypatch.setattr(records, "SILENCE", timedelta(0))
     assert resladder.read_run("run").status == "failed"
 
 
@@ -128,42 +127,3 @@ def test_two_runs_racing_for_the_same_stages_both_succeed(tiny):
     racers = [start("run", tiny, *LONG, "--name", name) for name in "ab"]
     assert [racer.communicate() and racer.returncode for racer in racers] == [0, 0]
     assert weights(resladder.read_run("a")) == weights(resladder.read_run("b"))
-
-
-def test_gc_during_a_run_takes_nothing_from_it(source, finished):
-    resladder.run(experiment(source, seeds=[1]), "old")
-
-    def collect_all(record):
-        if record.stage.kind != "report":
-            collect_garbage(Store(), keep_last=0, keep_days=None)
-
-    results = resladder.run(experiment(source), "new", observe=collect_all)
-    assert weights(results) == weights(finished)
-    assert Store().runs.names() == ["new"]
-
-
-def test_gc_puts_back_what_a_run_claims_while_it_looks(source, monkeypatch):
-    old = resladder.run(experiment(source), "old")
-    remove_unless_claimed = collect._remove_unless_claimed
-
-    def after_a_run(*arguments):
-        resladder.run(experiment(source), "new")
-        return remove_unless_claimed(*arguments)
-
-    monkeypatch.setattr(collect, "_remove_unless_claimed", after_a_run)
-    before = weights(old)
-    assert collect_garbage(Store(), keep_last=0, keep_days=None).folders == {}
-    assert weights(resladder.read_run("new")) == before
-
-
-def test_gc_keeps_what_kept_runs_use(cli, source):
-    old = resladder.run(experiment(source), "old")
-    new = resladder.rerun(old, "train-ladder-16", "new", downstream=True)
-    assert cli("gc", "--json").json["folders"] == {}
-    forecast = cli("gc", "--keep-last", "1", "--dry-run", "--json").json
-    assert folder_of(old, "report").exists()
-    removed = cli("gc", "--keep-last", "1", "--json").json
-    assert (removed["runs"], removed["folders"]) == (["old"], forecast["folders"])
-    assert sorted(f.split("/")[1] for f in removed["folders"]) == ["evaluate", "report", "train"]
-    assert not folder_of(old, "report").exists()
-    assert all(folder_of(new, stage).exists() for stage in new.state.records)

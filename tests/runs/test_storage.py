@@ -2,12 +2,14 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 from support.experiments import until
 
+from resladder.errors import StoreError
 from resladder.store.backends import open_storage
 
 
@@ -32,6 +34,27 @@ def test_reading_writing_listing_and_removing(storage):
         storage.read(keys[0])
     with pytest.raises(FileNotFoundError):
         storage.download(keys[0], Path("copy"))
+
+
+def test_unlink_takes_one_file_and_never_a_folder(storage):
+    for key in ("a/b/1", "a/c/2"):
+        storage.write(key, b"")
+    for key in ("a/b", "a/c/2", "a/absent"):
+        storage.unlink(key)
+    assert [entry.key for entry in storage.walk()] == ["a/b/1"]
+    assert storage.folders("a") == ["b"]
+
+
+@pytest.mark.parametrize("target", ["link", ".", "..", "../..", "image/below", "absent"])
+def test_a_link_that_loops_or_leads_nowhere_is_listed_as_missing(target):
+    storage = open_storage("root")
+    storage.write("class/image", b"")
+    Path("outside").touch()
+    Path("root/class/link").symlink_to(target)
+    entries = list(storage.walk())
+    assert [entry.key for entry in entries] == ["class/image", "class/link"]
+    assert entries[1].stamp == "missing"
+    assert "image" not in storage.folders("class")
 
 
 def test_a_listing_goes_past_one_page(bucket):
@@ -70,6 +93,44 @@ def test_a_transfer_outlives_a_restart_of_the_server(minio, bucket, direction):
     assert (storage.read("large") if direction == "upload" else path.read_bytes()) == content
 
 
+@contextmanager
+def served(handler, monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "id")
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+        try:
+            yield open_storage("s3://bucket")
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("statuses", "error"),
+    [([409, 409, 200], None), ([409, 412], FileExistsError), ([409] * 6, StoreError)],
+)
+def test_a_conflict_on_a_conditional_write_is_tried_again(monkeypatch, statuses, error):
+    left, codes = list(statuses), {409: "ConditionalRequestConflict", 412: "PreconditionFailed"}
+
+    class Contended(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_PUT(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            status = left.pop(0)
+            body = f"<Error><Code>{codes[status]}</Code></Error>" if status in codes else ""
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Connection", "close")
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+    with served(Contended, monkeypatch) as s3, pytest.raises(error) if error else nullcontext():
+        s3.create("key", b"content")
+    assert left == []
+
+
 def test_no_request_carries_the_newer_checksums(monkeypatch):
     """Many S3-compatible stores answer those with 501."""
     received = []
@@ -85,15 +146,9 @@ def test_no_request_carries_the_newer_checksums(monkeypatch):
             self.send_header("Connection", "close")
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Strict) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("AWS_ACCESS_KEY_ID", "id")
-        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
-        storage = open_storage("s3://bucket")
+    with served(Strict, monkeypatch) as storage:
         Path("file").write_bytes(b"three")
         storage.write("1", b"one")
         storage.create("2", b"two")
         storage.upload("3", Path("file"))
-        server.shutdown()
     assert received == [b"one", b"two", b"three"]

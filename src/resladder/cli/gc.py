@@ -1,5 +1,6 @@
 """The command that removes old runs from a store."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 from typer import Option, Typer
@@ -24,15 +25,18 @@ def gc(
 ) -> None:
     """Remove old runs, and what no remaining run uses.
 
-    Without --keep-last or --keep-days, every run is kept.
+    Without --keep-last or --keep-days, every run is kept. The newest successful run always stays,
+    and so does any file that resladder did not write.
     """
     from resladder.store import Store
     from resladder.store.gc import collect
 
     garbage = collect(Store(store), keep_last=keep_last, keep_days=keep_days, dry_run=dry_run)
     if as_json:
-        output.print_json({"runs": garbage.runs, "folders": garbage.folders, "dry_run": dry_run})
+        output.print_json(asdict(garbage) | {"dry_run": dry_run})
         return
+    for name, reason in garbage.spared.items():
+        output.say(f"Keeping {name}: {reason}.")
     for folder in [*(f"runs/{name}" for name in garbage.runs), *garbage.folders]:
         print(folder)
     print(

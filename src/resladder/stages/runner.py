@@ -14,6 +14,7 @@ from resladder.stages.keys import libraries, stage_key
 from resladder.stages.recorder import Observer, Recorder
 from resladder.store import Store
 from resladder.store.artifacts import Artifact, Manifest, new_address
+from resladder.store.ownership import CHECKPOINT
 from resladder.store.records import Run, StageRecord
 
 
@@ -80,7 +81,7 @@ def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recor
         metrics=outcome.metrics,
     )
     artifact = store.artifacts.write(address, context.out, manifest)
-    store.storage.remove(checkpoint)
+    store.storage.unlink(f"{checkpoint}/{CHECKPOINT}")
     return artifact
 
 

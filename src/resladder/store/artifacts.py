@@ -14,7 +14,9 @@ from resladder.schema import Document, Model, UnreadableDocument
 from resladder.store.backends import Storage
 
 MANIFEST = "manifest.json"
-_SEAL = "manifest.sha256"
+SEAL = "manifest.sha256"
+DAMAGED = "damaged"
+PENDING = "pending.json"
 
 
 class File(Model):
@@ -35,6 +37,12 @@ class Manifest(Document):
     seconds: float
     metrics: dict[str, Any]
     files: dict[str, File] = {}
+
+
+class Pending(Document):
+    """The files of an artifact that has no manifest, because it is being written or removed."""
+
+    files: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ class Artifact:
                     self.fetch(name, scratch).unlink()
         except DamagedArtifact:
             return False
-        return MANIFEST in present and "damaged" not in present
+        return MANIFEST in present and DAMAGED not in present
 
     def _check(self, name: str, sha256: str | None) -> None:
         if sha256 == self.manifest.files[name].sha256:
@@ -85,7 +93,7 @@ class Artifact:
         cause = f"{name} is missing" if sha256 is None else f"{name} does not match its digest"
         # A disk can flip a bit without changing the stamp, so leave a mark that reuse will see.
         with suppress(OSError):
-            self.storage.write(f"{self.address}/damaged", cause.encode())
+            self.storage.write(f"{self.address}/{DAMAGED}", cause.encode())
         raise DamagedArtifact(f"{self.uri}: {cause}. Run the experiment again to rebuild it")
 
 
@@ -98,7 +106,7 @@ class Artifacts:
         try:
             content = self.storage.read(f"{address}/{MANIFEST}")
             manifest = Manifest.parse(content, origin)
-            if self.storage.read(f"{address}/{_SEAL}") == _seal(content):
+            if self.storage.read(f"{address}/{SEAL}") == _seal(content):
                 return Artifact(self.storage, address, manifest)
         except (FileNotFoundError, UnreadableDocument):
             pass
@@ -114,16 +122,19 @@ class Artifacts:
                 yield self.open(f"{folder}/{name}")
 
     def write(self, address: str, folder: Path, manifest: Manifest) -> Artifact:
-        files = {}
-        for path in sorted(folder.iterdir()):
+        files, paths = {}, sorted(folder.iterdir())
+        pending = Pending(files=tuple(path.name for path in paths))
+        self.storage.write(f"{address}/{PENDING}", pending.encode())
+        for path in paths:
             key = f"{address}/{path.name}"
             self.storage.upload(key, path)
             entry = self.storage.entry(key)
             stamp = entry.stamp if entry else ""
             files[path.name] = File(size=path.stat().st_size, sha256=_sha256(path), stamp=stamp)
         manifest = manifest.replace(files=files)
-        self.storage.write(f"{address}/{_SEAL}", _seal(manifest.encode()))
+        self.storage.write(f"{address}/{SEAL}", _seal(manifest.encode()))
         self.storage.write(f"{address}/{MANIFEST}", manifest.encode())
+        self.storage.unlink(f"{address}/{PENDING}")
         return Artifact(self.storage, address, manifest)
 
 

@@ -1,13 +1,19 @@
-"""Removing old runs, and whatever no remaining run uses."""
+"""Removing old runs, and whatever no remaining run uses.
 
-from collections import Counter
-from collections.abc import Iterable
+A store may share its folder with a user's own files, so nothing is removed by the folder: each
+file that goes is one that `ownership` shows resladder to have written.
+"""
+
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from resladder.store import Store
-from resladder.store.artifacts import MANIFEST
+from resladder import limits
+from resladder.errors import BadInput
+from resladder.store import Store, ownership
+from resladder.store.artifacts import MANIFEST, PENDING, Pending
+from resladder.store.backends import Entry
 from resladder.store.records import RunState, now
 
 
@@ -16,18 +22,22 @@ class Garbage:
     runs: list[str]
     folders: dict[str, int]
     """The bytes in each artifact and checkpoint."""
+    spared: dict[str, str]
+    """The runs that stay though neither rule keeps them, each with the reason."""
 
 
 def collect(
     store: Store, *, keep_last: int | None, keep_days: float | None, dry_run: bool = False
 ) -> Garbage:
     """A run stays if it is active or either rule keeps it. With no rule, every run stays."""
+    if keep_days is not None and not 0 <= keep_days <= limits.KEEP_DAYS:
+        raise BadInput(
+            f"--keep-days must be from 0 to {limits.KEEP_DAYS:,}, not {keep_days}. "
+            "To keep every run, leave it out"
+        )
     # List before reading the records: a stage records an address before it writes there.
-    sizes: Counter[str] = Counter()
-    for top, depth in (("artifacts", 4), ("checkpoints", 2)):
-        for entry in store.storage.walk(top):
-            sizes["/".join(entry.key.split("/")[:depth])] += entry.size
-    states = store.runs.all(skip_damaged=False)
+    listed = ownership.candidates(store.storage)
+    states = store.runs.by_folder(skip_damaged=False)
 
     def is_kept(age_rank: int, state: RunState) -> bool:
         return (
@@ -37,35 +47,73 @@ def collect(
             or (keep_days is not None and now() - state.run.created < timedelta(days=keep_days))
         )
 
-    old = [state.run.name for rank, state in enumerate(states[::-1]) if not is_kept(rank, state)]
-    unused = sizes.keys() - _in_use(state for state in states if state.run.name not in old)
+    # A run's folder that the user copied, or linked from elsewhere, is the user's.
+    own = {
+        name: state
+        for name, state in reversed(states.items())
+        if name == state.run.name and not store.storage.is_linked(f"runs/{name}")
+    }
+    expired = [name for rank, (name, state) in enumerate(own.items()) if not is_kept(rank, state)]
+    spared = _needed(own, set(expired))
+    old = [name for name in expired if name not in spared]
+    in_use = _in_use(state for name, state in states.items() if name not in old)
+    unused = {
+        folder: files
+        for folder in sorted(listed.keys() - in_use)
+        if (files := ownership.written_by_us(store.storage, folder, listed[folder]))
+    }
     if not dry_run:
         for name in old:
-            store.storage.remove(f"runs/{name}")
+            store.runs.remove(name)
         unused = _remove_unless_claimed(store, unused)
-    return Garbage(old, {folder: sizes[folder] for folder in sorted(unused)})
+    sizes = {folder: sum(file.size for file in files) for folder, files in unused.items()}
+    return Garbage(old, sizes, spared)
 
 
-def _remove_unless_claimed(store: Store, folders: set[str]) -> set[str]:
+def _needed(newest_first: Mapping[str, RunState], expired: set[str]) -> dict[str, str]:
+    """The expired runs whose removal could leave the user without a good model."""
+    reasons = {}
+    succeeded = [name for name, state in newest_first.items() if state.status == "succeeded"]
+    complete = [name for name in succeeded if newest_first[name].is_complete]
+    for name in expired & {*succeeded[:1], *complete[:1]}:
+        reasons[name] = "it is the newest successful run"
+    for name, state in newest_first.items():
+        stays = name not in expired or name in reasons
+        if stays and not state.is_complete and (parent := state.run.parent) in expired:
+            assert parent
+            reasons.setdefault(parent, f"{name} began from it, and is not complete")
+    return reasons
+
+
+def _remove_unless_claimed(store: Store, unused: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
     """Hide, look again, then remove.
 
     A stage records an artifact and then checks that its manifest is there. So either it sees the
     artifact hidden and rebuilds it, or its record is seen here and the artifact is put back.
     """
-    hidden = {}
-    claimed = folders
+    storage, hidden = store.storage, {}
+    claimed = set(unused)
     try:
-        for folder in folders:
-            with suppress(FileNotFoundError):
-                hidden[folder] = store.storage.read(f"{folder}/{MANIFEST}")
-                store.storage.remove(f"{folder}/{MANIFEST}")
+        for folder, files in unused.items():
+            if any(file.key == f"{folder}/{MANIFEST}" for file in files):
+                with suppress(FileNotFoundError):
+                    hidden[folder] = storage.read(f"{folder}/{MANIFEST}")
+                    # If this process is killed, the next one can still tell which files are ours.
+                    names = tuple(file.key.rpartition("/")[2] for file in files)
+                    storage.write(f"{folder}/{PENDING}", Pending(files=names).encode())
+                    storage.unlink(f"{folder}/{MANIFEST}")
         claimed = _in_use(store.runs.all(skip_damaged=False))
     finally:
         for folder in claimed & hidden.keys():
-            store.storage.write(f"{folder}/{MANIFEST}", hidden[folder])
-    for folder in folders - claimed:
-        store.storage.remove(folder)
-    return folders - claimed
+            storage.write(f"{folder}/{MANIFEST}", hidden[folder])
+            storage.unlink(f"{folder}/{PENDING}")
+    removed = {folder: files for folder, files in unused.items() if folder not in claimed}
+    for folder, files in removed.items():
+        for file in sorted(files, key=lambda file: file.key.endswith(f"/{PENDING}")):
+            storage.unlink(file.key)
+        if folder in hidden:
+            storage.unlink(f"{folder}/{PENDING}")
+    return removed
 
 
 def _in_use(states: Iterable[RunState]) -> set[str]:

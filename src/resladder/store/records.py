@@ -1,5 +1,6 @@
 """The records of runs: what was asked for, and one small file a stage."""
 
+import re
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,8 +13,8 @@ from pydantic import Field
 
 from resladder.errors import BadInput
 from resladder.experiment.specs import Stage
-from resladder.schema import Document, Name, UnreadableDocument, check_name
-from resladder.store.backends import Storage
+from resladder.schema import Document, Name, UnreadableDocument, check_name, is_name
+from resladder.store.backends import Storage, is_draft
 
 EngineName = Literal["local", "kubernetes", "argo", "kfp"]
 StageStatus = Literal["pending", "running", "done", "reused", "stale", "failed"]
@@ -78,6 +79,11 @@ class RunState:
     cancelled: bool
 
     @property
+    def is_complete(self) -> bool:
+        """Every stage has an up-to-date result: it succeeded, and left nothing stale."""
+        return bool(self.records) and all(record.is_current for record in self.records.values())
+
+    @property
     def status(self) -> RunStatus:
         statuses = {record.status for record in self.records.values()}
         if statuses and statuses <= {"done", "reused", "stale"}:
@@ -110,8 +116,12 @@ class Runs:
     def restart(self, run: Run) -> None:
         """Forget how far a run got. Its stages will find their artifacts and checkpoints again."""
         self.update(run)
-        self.storage.remove(f"runs/{run.name}/cancelled")
-        self.storage.remove(f"runs/{run.name}/stages")
+        self._remove_progress(run.name)
+
+    def remove(self, name: str) -> None:
+        """Remove a run's records. Any other file in its folder stays."""
+        self._remove_progress(name)
+        self.storage.unlink(f"runs/{name}/run.json")
 
     def cancel(self, name: str) -> None:
         self.storage.write(f"runs/{name}/cancelled", b"")
@@ -152,11 +162,10 @@ class Runs:
         keys = [
             entry.key.removeprefix(f"runs/{name}/") for entry in self.storage.walk(f"runs/{name}")
         ]
-        for key in keys:
-            if key.startswith("stages/") and key.endswith(".json"):
-                stage = key.removeprefix("stages/").removesuffix(".json")
-                if record := self.read_stage(name, stage):
-                    records[stage] = record
+        for stage in filter(None, map(_stage_named_by, keys)):
+            is_planned = stage in records or not run.stages
+            if is_planned and (record := self.read_stage(name, stage)):
+                records[stage] = record
         if not run.stages:  # A pipeline that was wired by hand has no plan but its records.
             graph = TopologicalSorter({n: record.stage.upstream for n, record in records.items()})
             records = {n: records[n] for n in graph.static_order() if n in records}
@@ -165,12 +174,42 @@ class Runs:
 
     def all(self, *, skip_damaged: bool = True) -> list[RunState]:
         """Every run, oldest first."""
+        return list(self.by_folder(skip_damaged=skip_damaged).values())
+
+    def by_folder(self, *, skip_damaged: bool = True) -> dict[str, RunState]:
+        """Every run, oldest first. Folders that other programs keep under runs/ are passed over."""
 
         def read(name: str) -> RunState | None:
-            with suppress(*[UnreadableDocument] if skip_damaged else []):
+            try:
                 return self.state(name) if self.find(name) else None
-            return None
+            except UnreadableDocument:
+                if skip_damaged or not self._own_records(name):
+                    return None
+                raise
 
+        names = [name for name in self.names() if is_name(name)]
         with ThreadPoolExecutor(16 if self.storage.uri.startswith("s3://") else 1) as pool:
-            states = [state for state in pool.map(read, self.names()) if state]
-        return sorted(states, key=lambda state: state.run.created)
+            found = [(n, s) for n, s in zip(names, pool.map(read, names), strict=True) if s]
+        return dict(sorted(found, key=lambda pair: pair[1].run.created))
+
+    def _own_records(self, name: str) -> list[str]:
+        """The keys of the stage records in a run's folder, known by what they hold."""
+        keys = []
+        for entry in self.storage.walk(f"runs/{name}"):
+            if stage := _stage_named_by(entry.key.removeprefix(f"runs/{name}/")):
+                with suppress(UnreadableDocument):
+                    if (record := self.read_stage(name, stage)) and record.stage.name == stage:
+                        keys.append(entry.key)
+        return keys
+
+    def _remove_progress(self, name: str) -> None:
+        keys = [entry.key for entry in self.storage.walk(f"runs/{name}")]
+        drafts = [key for key in keys if is_draft(key.rpartition("/")[2])]
+        for key in (*self._own_records(name), *drafts):
+            self.storage.unlink(key)
+        self.storage.unlink(f"runs/{name}/cancelled")
+
+
+def _stage_named_by(key: str) -> str | None:
+    """The stage whose record a file would be, by its path within a run's folder."""
+    return match[1] if (match := re.fullmatch(r"stages/([^/]+)\.json", key)) else None

@@ -1,14 +1,17 @@
 """Storage in a local folder."""
 
+import errno
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from resladder.errors import BadInput
 from resladder.store.backends.storage import Entry
+
+_LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class Folder:
@@ -41,10 +44,10 @@ class Folder:
         return _entry(key, path.stat()) if path.is_file() else None
 
     def walk(self, prefix: str = "") -> Iterator[Entry]:
-        return self._walk(prefix, frozenset())
+        return self._walk(prefix, ())
 
     def folders(self, prefix: str) -> list[str]:
-        return [child.name for child in self._children(prefix) if child.is_dir()]
+        return [child.name for child in self._children(prefix) if os.path.isdir(child)]
 
     def remove(self, key: str) -> None:
         path = self.root / key
@@ -53,19 +56,35 @@ class Folder:
         else:
             path.unlink(missing_ok=True)
 
-    def _walk(self, prefix: str, above: frozenset[str]) -> Iterator[Entry]:
-        real = os.path.realpath(self.root / prefix)
-        if real in above:  # A link leads back to a folder that holds it.
+    def unlink(self, key: str) -> None:
+        if os.path.isdir(self.root / key):
             return
+        (self.root / key).unlink(missing_ok=True)
+        # As on S3, a folder goes with its last file. Those at the top may be the user's own.
+        with suppress(OSError):
+            for folder in Path(key).parents[:-2]:
+                (self.root / folder).rmdir()
+
+    def is_linked(self, key: str) -> bool:
+        return Path(os.path.realpath(self.root / key)) != self.root / key
+
+    def _walk(self, prefix: str, above: tuple[Path, ...]) -> Iterator[Entry]:
+        above = (*above, Path(os.path.realpath(self.root / prefix)))
         for child in self._children(prefix):
             key = f"{prefix}/{child.name}" if prefix else child.name
-            if child.is_dir():
-                yield from self._walk(key, above | {real})
-                continue
             try:
-                yield _entry(key, child.stat())
-            except FileNotFoundError:  # A broken link, or a file that was just removed.
+                status = child.stat()
+            except OSError as error:
+                if error.errno not in _LEADS_NOWHERE:
+                    raise
+                yield Entry(key, 0, "missing")  # A broken link, or a file that was just removed.
+                continue
+            if not child.is_dir():
+                yield _entry(key, status)
+            elif child.is_symlink() and _holds_any(os.path.realpath(child), above):
                 yield Entry(key, 0, "missing")
+            else:
+                yield from self._walk(key, above)
 
     def _children(self, prefix: str) -> list[os.DirEntry[str]]:
         try:
@@ -78,13 +97,22 @@ class Folder:
     @contextmanager
     def _replacing(self, key: str) -> Iterator[Path]:
         path = self.root / key
-        path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".draft-{secrets.token_hex(6)}")
+        for tries_left in reversed(range(5)):
+            # Another process may remove the folder while it is still empty.
+            with suppress(*[FileNotFoundError] if tries_left else []):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft.touch()
+                break
         try:
             yield draft
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _holds_any(target: str, folders: tuple[Path, ...]) -> bool:
+    return any(folder.is_relative_to(target) for folder in folders)
 
 
 def _entry(key: str, status: os.stat_result) -> Entry:

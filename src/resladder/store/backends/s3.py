@@ -1,5 +1,6 @@
 """Storage under an S3 prefix. The endpoint and credentials are boto3's usual AWS_* settings."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +32,11 @@ _CONFIG = Config(
     response_checksum_validation="when_required",
 )
 _REFUSED = ("403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch")
+_CONFLICT_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)
+
+
+class _Conflict(StoreError):
+    """S3's 409: another request for the key was under way, and the key may still be free."""
 
 
 class S3:
@@ -51,10 +57,12 @@ class S3:
             self.client.put_object(Bucket=self.bucket, Key=self._key(key), Body=content)
 
     def create(self, key: str, content: bytes) -> None:
-        with self._errors(key):
-            self.client.put_object(
-                Bucket=self.bucket, Key=self._key(key), Body=content, IfNoneMatch="*"
-            )
+        for pause in _CONFLICT_PAUSES:
+            try:
+                return self._create(key, content)
+            except _Conflict:
+                time.sleep(pause)
+        return self._create(key, content)
 
     def download(self, key: str, path: Path) -> None:
         with self._errors(key):
@@ -94,8 +102,20 @@ class S3:
     def remove(self, key: str) -> None:
         # One request a file, since the bulk request needs one of the newer checksums.
         for doomed in [*(entry.key for entry in self.walk(key)), key]:
-            with self._errors(doomed):
-                self.client.delete_object(Bucket=self.bucket, Key=self._key(doomed))
+            self.unlink(doomed)
+
+    def unlink(self, key: str) -> None:
+        with self._errors(key):
+            self.client.delete_object(Bucket=self.bucket, Key=self._key(key))
+
+    def is_linked(self, key: str) -> bool:
+        return False
+
+    def _create(self, key: str, content: bytes) -> None:
+        with self._errors(key):
+            self.client.put_object(
+                Bucket=self.bucket, Key=self._key(key), Body=content, IfNoneMatch="*"
+            )
 
     def _key(self, key: str) -> str:
         return "/".join(part for part in (self.prefix, key) if part)
@@ -115,8 +135,10 @@ class S3:
             code = error.response["Error"]["Code"] if isinstance(error, ClientError) else None
             if code in ("404", "NoSuchKey"):
                 raise FileNotFoundError(address) from None
-            if code in ("PreconditionFailed", "ConditionalRequestConflict"):
+            if code == "PreconditionFailed":
                 raise FileExistsError(address) from None
+            if code in ("409", "ConditionalRequestConflict", "OperationAborted"):
+                raise _Conflict(f"{address}: {error}. Try again") from error
             if code == "NoSuchBucket":
                 raise BadInput(f"the bucket {self.bucket!r} does not exist: create it") from None
             if code in _REFUSED:

@@ -1,5 +1,6 @@
 """Files in a folder or under an S3 prefix, behind one interface."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -11,7 +12,7 @@ class Entry(NamedTuple):
     key: str
     size: int
     stamp: str
-    """Changes whenever the file is written."""
+    """Changes whenever the file is written. It is "missing" for a broken or looping link."""
 
 
 class Storage(Protocol):
@@ -43,6 +44,17 @@ class Storage(Protocol):
 
     def remove(self, key: str) -> None:
         """Remove a file, or a folder with all in it. It need not exist."""
+
+    def unlink(self, key: str) -> None:
+        """Remove one file, and never anything below a folder of that name. It need not exist."""
+
+    def is_linked(self, key: str) -> bool:
+        """Whether the way to a key goes through a symbolic link."""
+
+
+def is_draft(name: str) -> bool:
+    """Whether a file's name is of the kind that a killed write leaves behind."""
+    return bool(re.fullmatch(r"\.draft-[0-9a-f]{12}", name))
 
 
 def open_storage(uri: str) -> Storage:
