@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from resladder.data.database import DESCRIPTION, StoredDataset, is_dataset_file
+from resladder.data.database import StoredDataset
+from resladder.data.destination import earlier_files, move_into
 from resladder.data.montage import save_montage
 from resladder.data.pack import pack
 from resladder.data.parts import write_part
@@ -67,8 +68,7 @@ def build_dataset(
     data = data if isinstance(data, Data) else Data(source=str(data))
     source, folder = resolve_source(data.source), Path(out).resolve()
     spec = DatasetSpec(data=data.replace(source=source), sizes=tuple(sorted(set(sizes))))
-    if folder.is_file() or (any(folder.glob("*")) and not (folder / DESCRIPTION).exists()):
-        raise BadInput(f"{out} holds something other than a dataset. Choose another folder")
+    earlier = earlier_files(folder)
     if folder.is_relative_to(source):
         raise BadInput(f"{out} is inside the source, where it would be taken for a class")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -80,9 +80,5 @@ def build_dataset(
         ) as aside,
     ):
         summary = build(spec, Path(aside), Path(scratch), progress)
-        folder.mkdir(exist_ok=True)
-        for old in filter(is_dataset_file, folder.iterdir()):
-            old.unlink()
-        for file in Path(aside).iterdir():
-            file.replace(folder / file.name)
+        move_into(folder, Path(aside), earlier)
     return summary

@@ -5,7 +5,6 @@ whole pages, so one 3 KiB image a record would waste a quarter of the file.
 """
 
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from resladder.schema import Document
 
 BLOCK_BYTES = 2**20
 DESCRIPTION = "dataset.json"
+NOTES = "notes.json"
 
 
 class Description(Document):
@@ -38,11 +38,16 @@ class Description(Document):
         """The split that training is scored on as it goes."""
         return "val" if "val" in self.counts else "test"
 
-
-def is_dataset_file(path: Path) -> bool:
-    return bool(
-        re.fullmatch(r"(train|val|test|mean|samples)-(\d+|labels)\.(lmdb|npy|png)", path.name)
-    )
+    def files(self) -> set[str]:
+        """The name of every file that is written with this description."""
+        return {
+            DESCRIPTION,
+            NOTES,
+            *(f"{split}-labels.npy" for split in self.counts),
+            *(f"{split}-{size}.lmdb" for split in self.counts for size in self.sizes),
+            *(f"mean-{size}.npy" for size in self.sizes),
+            *(f"samples-{size}.png" for size in self.sizes),
+        }
 
 
 def images_per_block(size: int, channels: int) -> int:

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from resladder.data.database import DESCRIPTION, Description, images_per_block, write_images
+from resladder.data.database import DESCRIPTION, NOTES, Description, images_per_block, write_images
 from resladder.data.parts import PART, Part
 from resladder.data.shrink import Pixels
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data
 
 Locate = Callable[[str], Path]
-NOTES = "notes.json"
 
 
 def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from resladder.ensemble.model import Ensemble
 from resladder.errors import BadInput
 from resladder.experiment.data import Fit
 from resladder.models.classifier import PIXEL_SPREAD, Classifier
+from resladder.serving.destination import check_replaceable
 from resladder.stages.model_files import storable
 
 
@@ -33,6 +34,9 @@ def export(model: Classifier | Ensemble, fit: Fit, path: Path) -> list[Path]:
     writers = {".onnx": _write_onnx, ".pt2": _write_program, ".safetensors": _write_weights}
     if path.suffix.lower() not in writers:
         raise BadInput(f"--out must end in {', '.join(writers)}, not {path.name!r}")
+    check_replaceable(path)
+    if path.suffix.lower() == ".safetensors":
+        check_replaceable(path.with_suffix(".json"))
     path.parent.mkdir(parents=True, exist_ok=True)
     # Written aside, so that a failed export leaves an earlier file whole.
     with TemporaryDirectory(dir=path.parent, prefix=".resladder-") as aside:
@@ -70,7 +74,7 @@ def _write_onnx(model: Classifier | Ensemble, description: dict[str, Any], path:
     program.model.graph.inputs[0].shape[0] = "N"  # type: ignore[index]
     program.model.graph.outputs[0].shape[0] = "N"  # type: ignore[index]
     program.model.metadata_props.update({key: json.dumps(v) for key, v in description.items()})
-    program.save(path)
+    program.save(path, external_data=False)
 
 
 def _write_program(model: Classifier | Ensemble, description: dict[str, Any], path: Path) -> None:

@@ -67,8 +67,11 @@ class Predictor:
     def size(self) -> int:
         return self.module.blueprint.size
 
-    def predict(self, paths: Iterable[str | PathLike[str]], top: int = 1) -> Iterator[Prediction]:
+    def predict(
+        self, paths: str | PathLike[str] | Iterable[str | PathLike[str]], top: int = 1
+    ) -> Iterator[Prediction]:
         """One prediction for each file, and for each image anywhere below each folder."""
+        paths = [paths] if isinstance(paths, str | PathLike) else paths
         files = iter([file for path in paths for file in _image_files(Path(path))])
         while batch := list(islice(files, _BATCH)):
             images = np.zeros((len(batch), self.size, self.size, 3), np.uint8)
