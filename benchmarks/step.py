@@ -21,7 +21,7 @@ from torch.utils.data import DataLoader, Dataset
 from resladder.experiment.nets import Conv, ResNet, ThesisNet
 from resladder.experiment.solver import Loop, Solver
 from resladder.experiment.specs import RungSpec
-from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.classifier import Blueprint, Classifier, build_classifier
 from resladder.training.batches import Examples
 from resladder.training.device import Device, cpu_has_bfloat16
 from resladder.training.loop import State, fit
@@ -76,7 +76,7 @@ def stock_net(rung: RungSpec) -> nn.Module:
 def our_net(rung: RungSpec) -> Classifier:
     classes = tuple(map(str, range(CLASSES)))
     blueprint = Blueprint(net=rung.net, size=rung.size, channels=3, classes=classes)
-    return Classifier(blueprint, torch.full((3, rung.size, rung.size), 127.5))
+    return build_classifier(blueprint, torch.full((3, rung.size, rung.size), 127.5))
 
 
 def plain_steps(rung: RungSpec, examples: Examples) -> Iterator[int]:

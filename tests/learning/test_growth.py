@@ -9,16 +9,17 @@ from torch import nn
 
 from resladder import BadInput, upscale_module
 from resladder.data.shrink import area_matrix
-from resladder.experiment.arms import FilterInit, Growth
-from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.classifier import Blueprint, build_classifier
+from resladder.models.family import FilterInit, Growth
 from resladder.models.resizing import resize_kernel
 from resladder.models.thesis.growth import new_filters
-from resladder.models.upscale import upscale
 
 
 def classifier(net, size, channels=3):
     """With weights far from their start, as after training."""
-    built = Classifier(Blueprint(net=net, size=size, channels=channels, classes=tuple("abcd")))
+    built = build_classifier(
+        Blueprint(net=net, size=size, channels=channels, classes=tuple("abcd"))
+    )
     for weight in built.parameters():
         nn.init.normal_(weight, std=0.3 * weight[0].numel() ** -0.5)
     return built.eval()
@@ -48,7 +49,7 @@ CONVS = st.fixed_dictionaries(
 def test_scaled_filters_keep_the_logits_on_replicated_images(convs, base, factor, channels):
     net, images = {"base": base, "convs": convs, "hidden": 9}, pixels(base, channels)
     small, large = classifier(net, base, channels), classifier(net, base * factor, channels)
-    upscale(small, {}, large, Growth())
+    large.grow_from(small, Growth())
     assert large.blueprint.net.upscales_exactly(base, base * factor)
     torch.testing.assert_close(large(replicated(images, factor)), small(images), atol=1e-4, rtol=0)
 
@@ -57,14 +58,14 @@ def test_scaled_filters_keep_the_logits_on_replicated_images(convs, base, factor
 def test_the_named_nets_climb_both_rungs_exactly(net):
     images = pixels(8)
     nets = [classifier(net, size) for size in (8, 16, 32)]
-    upscale(nets[0], {}, nets[1], Growth())
-    upscale(nets[1], {}, nets[2], Growth())
+    nets[1].grow_from(nets[0], Growth())
+    nets[2].grow_from(nets[1], Growth())
     torch.testing.assert_close(nets[2](replicated(images, 4)), nets[0](images), atol=1e-4, rtol=0)
 
 
 def test_upscaling_by_two_is_the_thesiss_rule():
     small, large = classifier("net-3", 8), classifier("net-3", 16)
-    upscale(small, {}, large, Growth())
+    large.grow_from(small, Growth())
     assert torch.equal(large.body.conv1.weight, replicated(small.body.conv1.weight, 2) / 4)
     dense = large.body.fc6.weight.detach().view(512, 13, 13, 12)
     assert torch.equal(dense[:, ::2, ::2].flatten(1), small.body.fc6.weight)
@@ -75,7 +76,8 @@ def test_upscaling_by_two_is_the_thesiss_rule():
 def test_added_filters_nearly_keep_the_logits_and_start_at_rest(init):
     images, small = pixels(8), classifier("net-3", 8)
     large = classifier({"convs": [{"filters": 16, "kernel": 2}], "hidden": 512}, 16)
-    momentum = upscale(small, dict(small.body.state_dict()), large, Growth(init=init))
+    large.grow_from(small, Growth(init=init))
+    momentum = large.grow_like_weights(small, small.body.state_dict(), Growth(init=init))
     assert (large(replicated(images, 2)) - small(images)).norm() < 0.05 * small(images).norm()
     assert torch.equal(momentum["conv1.weight"][:12], large.body.conv1.weight[:12])
     assert not momentum["conv1.weight"][12:].any()
@@ -120,7 +122,7 @@ def test_wider_and_deeper_residual_nets_keep_the_function_and_then_learn(width, 
         for norm in (layer for layer in net.modules() if isinstance(layer, nn.BatchNorm2d)):
             nn.init.uniform_(norm.weight, 0.5, 1.5)
             nn.init.uniform_(norm.bias, 0.2, 0.5)
-    upscale(small, {}, large, Growth())
+    large.grow_from(small, Growth())
     torch.testing.assert_close(large(images), small(images), atol=1e-4, rtol=0)
 
     optimizer = torch.optim.SGD(large.parameters(), lr=0.05)
@@ -135,7 +137,7 @@ def test_wider_and_deeper_residual_nets_keep_the_function_and_then_learn(width, 
 def test_a_groups_first_block_keeps_the_function_too():
     images, before = pixels(16), {"family": "resnet", "width": 4, "depth": [0, 0, 1]}
     small, large = classifier(before, 16), classifier(before | {"depth": [1, 1, 1]}, 16)
-    upscale(small, {}, large, Growth())
+    large.grow_from(small, Growth())
     torch.testing.assert_close(large(images), small(images), atol=1e-4, rtol=0)
 
 

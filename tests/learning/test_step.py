@@ -12,7 +12,7 @@ from resladder.experiment.loading import load_experiment
 from resladder.experiment.rungs import budget
 from resladder.experiment.solver import Loop, Solver
 from resladder.experiment.specs import RungSpec
-from resladder.models.classifier import Blueprint, Classifier, winograd
+from resladder.models.classifier import Blueprint, build_classifier, winograd
 from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples, training_batches
 from resladder.training.device import Device
@@ -33,7 +33,7 @@ def examples(count=32, size=16):
 def classifier():
     torch.manual_seed(0)
     blueprint = Blueprint(net=NET, size=16, channels=3, classes=tuple("abc"))
-    return Classifier(blueprint, torch.full((3, 16, 16), 120.0))
+    return build_classifier(blueprint, torch.full((3, 16, 16), 120.0))
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.12)])
@@ -70,7 +70,9 @@ def test_a_residual_step_is_the_same_by_winograds_method(width, size):
     def stepped(*, winograd):
         torch.manual_seed(0)
         # In float32, rounding would flip a few ReLUs and maxima, and hide a small fault.
-        ours = Classifier(Blueprint(net=net, size=size, channels=3, classes=tuple("abc"))).double()
+        ours = build_classifier(
+            Blueprint(net=net, size=size, channels=3, classes=tuple("abc"))
+        ).double()
         device = Device.choose(Loop(device="cpu", precision="float32", winograd=winograd))
         with torch.profiler.profile() as calls:
             Step(ours, Solver(), device, {}).gradients(

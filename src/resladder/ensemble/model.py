@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from resladder.ensemble.gate import FEATURES, Features, Statistics
-from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.classifier import Blueprint, Classifier, build_classifier
 from resladder.schema import Model
 
 Vote = Literal["paper", "gated", "latest"]
@@ -51,7 +51,7 @@ class Ensemble(nn.Module):
         super().__init__()
         self.blueprint = blueprint
         self.members = nn.ModuleList(
-            Classifier(member) for lesson in blueprint.lessons for member in lesson.members
+            build_classifier(member) for lesson in blueprint.lessons for member in lesson.members
         )
         if blueprint.vote == "gated":
             self.features = Features(blueprint.size, blueprint.channels)

@@ -1,34 +1,15 @@
 """The things that an experiment compares: ladders, baselines and incremental learners."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
 from resladder.errors import BadInput
-from resladder.experiment.nets import Net
+from resladder.experiment.search import Search
 from resladder.experiment.solver import Solver
+from resladder.models.families import Net
+from resladder.models.family import Growth
 from resladder.schema import Count, Model, Positive, Size
-
-FilterInit = Literal[
-    "zero",
-    "gaussian",
-    "gaussian/10",
-    "gaussian/100",
-    "gaussian/1000",
-    "flip-horizontal",
-    "flip-vertical",
-    "flip-diagonal",
-    "flip-centre",
-]
-
-
-class Growth(Model):
-    """How parameters are carried up to a rung."""
-
-    init: FilterInit = "gaussian/100"
-    """How added filters start."""
-    dense: Literal["zero", "spread"] = "zero"
-    """Give new map positions zero weight, or share each old weight among its neighbours."""
 
 
 class Rung(Growth):
@@ -41,8 +22,15 @@ class Rung(Growth):
     """A residual net's width from this rung on."""
     depth: tuple[NonNegativeInt, ...] | None = None
     """A residual net's blocks in each group from this rung on."""
+    patch: Count | None = None
+    """A transformer's patch size from this rung on."""
     solver: Solver | None = None
     """Settings that differ from the arm's."""
+
+    @property
+    def net_changes(self) -> dict[str, Any]:
+        """The settings that reshape the net at this rung."""
+        return self.model_dump(include={"filters", "width", "depth", "patch"}, exclude_none=True)
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:
@@ -81,10 +69,15 @@ class Arm(Model):
     solver: Solver | None = None
     """Settings that differ from the experiment's."""
     learner: Learner | None = None
+    search: Search | None = None
+    """Choose the net and the size too, as `resladder train` does."""
 
     @model_validator(mode="after")
     def _has_rungs_or_a_budget(self) -> Self:
-        if self.ladder:
+        if self.search:
+            if self.model_fields_set - {"search"}:
+                raise BadInput("an arm with a search takes no other setting")
+        elif self.ladder:
             if self.rungs or self.learner or not (self.size and self.seconds):
                 raise BadInput("ladder: auto takes size and seconds, and no rungs or learner")
         elif not self.rungs or self.size or self.seconds:

@@ -15,14 +15,17 @@ from resladder.experiment.specs import (
     LearnSpec,
     ReportSpec,
     RungSpec,
+    SearchSpec,
     Spec,
     Stage,
     TrainSpec,
     Trial,
     UpscaleSpec,
+    WeightsSpec,
 )
+from resladder.models.families import AnyNet
 
-KINDS = ("dataset", "train", "upscale", "evaluate", "learn", "report")
+KINDS = ("dataset", "weights", "train", "upscale", "evaluate", "learn", "report")
 _LEARNER_KINDS: dict[str, ArmKind] = {
     "learn++": "ensemble",
     "sequential": "sequential",
@@ -55,6 +58,14 @@ class Plan:
         parts = [self.add(f"dataset-shard-{i}", spec.replace(shard=i), {}) for i in shards]
         self.add("dataset", spec, {name: name for name in parts})
 
+    def add_weights(self, nets: Iterable[AnyNet]) -> dict[str, str]:
+        """Add a stage for each net's pretrained weights, and give them as a stage's inputs."""
+        return {
+            weights.role: self.add(weights.role, WeightsSpec(**weights.model_dump()), {})
+            for weights in (net.weights for net in nets)
+            if weights
+        }
+
     def add_report(self, title: str, trials: Sequence[Trial]) -> None:
         spec = ReportSpec(title=title, trials=tuple(trials))
         self.add("report", spec, spec.inputs)
@@ -63,10 +74,17 @@ class Plan:
 def make_plan(experiment: Experiment) -> Plan:
     if not experiment.data.source:
         raise BadInput("data.source: no images are given. Pass --data SOURCE")
-    ladders = {name: rungs.resolve_rungs(experiment, name) for name in experiment.arms}
+    ladders = {
+        name: rungs.resolve_rungs(experiment, name)
+        for name, arm in experiment.arms.items()
+        if not arm.search
+    }
     plan = Plan()
     sizes: list[int] = []
     for name, arm in experiment.arms.items():
+        if arm.search:
+            sizes.append(arm.search.size)
+            continue
         budget = rungs.budget(arm, ladders[name][-1], experiment.length)
         sizes += budget.sizes if budget else [rung.size for rung in ladders[name]]
         plan.cautions += rungs.cautions(name, arm, ladders[name])
@@ -76,12 +94,15 @@ def make_plan(experiment: Experiment) -> Plan:
     for seed in experiment.seeds:
         for name, arm in experiment.arms.items():
             label = name if len(experiment.seeds) == 1 else f"{name}-seed{seed}"
-            add = _add_learning if arm.learner else _add_climb
-            stages = add(plan, experiment, name, label, ladders[name], seed)
+            if arm.search:
+                spec = SearchSpec(search=arm.search, loop=experiment.loop, seed=seed)
+                inputs = _after([]) | plan.add_weights(spec.nets)
+                stages = [plan.add(f"train-{label}", spec, inputs)]
+            else:
+                add = _add_learning if arm.learner else _add_climb
+                stages = add(plan, experiment, name, label, ladders[name], seed)
             evaluation = plan.add(f"evaluate-{label}", EvaluateSpec(), _after(stages))
-            kind: ArmKind = "scratch" if len(arm.rungs) == 1 else "ladder"
-            if arm.learner:
-                kind = _LEARNER_KINDS[arm.learner.method]
+            kind = _arm_kind(experiment, name)
             trials.append(
                 Trial(
                     arm=name,
@@ -108,6 +129,17 @@ def downstream(stages: Sequence[Stage], name: str) -> list[str]:
     return reached[1:]
 
 
+def _arm_kind(experiment: Experiment, name: str) -> ArmKind:
+    arm = experiment.arms[name]
+    if arm.learner:
+        return _LEARNER_KINDS[arm.learner.method]
+    if arm.search:
+        return "fixed" if arm.search.nets[0].weights else "ladder"
+    if len(arm.rungs) != 1:
+        return "ladder"
+    return "fixed" if (arm.net or experiment.net).weights else "scratch"
+
+
 def _after(stages: Sequence[str]) -> dict[str, str]:
     return {"model": stages[-1], "dataset": "dataset"} if stages else {"dataset": "dataset"}
 
@@ -123,7 +155,8 @@ def _add_climb(
             upscale = UpscaleSpec(net=rung.net, size=rung.size, growth=growth, seed=seed)
             stages.append(plan.add(f"upscale-{label}-{rung.size}", upscale, _after(stages)))
         train = TrainSpec(rung=rung, budget=budget, loop=experiment.loop, seed=seed)
-        stages.append(plan.add(f"train-{label}-{rung.size}", train, _after(stages)))
+        inputs = _after(stages) | ({} if stages else plan.add_weights(train.nets))
+        stages.append(plan.add(f"train-{label}-{rung.size}", train, inputs))
     return stages
 
 
@@ -147,5 +180,6 @@ def _add_learning(
             loop=experiment.loop,
             seed=seed,
         )
-        stages.append(plan.add(f"learn-{label}-{batch + 1}", spec, _after(stages)))
+        inputs = _after(stages) | plan.add_weights(spec.nets)
+        stages.append(plan.add(f"learn-{label}-{batch + 1}", spec, inputs))
     return stages

@@ -2,25 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 from resladder import limits
 from resladder.errors import BadInput
-from resladder.experiment.arms import Arm, Growth, Rung
-from resladder.experiment.nets import AnyNet, LeNet, ResNet, ThesisNet
+from resladder.experiment.arms import Arm, Rung
 from resladder.experiment.settings import Experiment
 from resladder.experiment.specs import Budget, RungSpec
+from resladder.models.family import Growth
 
 
 def resolve_rungs(experiment: Experiment, name: str) -> list[RungSpec]:
     """The arm's rungs. An automatic ladder has only its top one, with no length yet."""
     arm = experiment.arms[name]
-    net = arm.net or experiment.net
-    if isinstance(net, ResNet):
-        net = net.replace(stride=max(1, round(net.stride * experiment.scale)))
+    net = (arm.net or experiment.net).scaled(experiment.scale)
     resolved: list[RungSpec] = []
     for index, rung in enumerate(arm.rungs or [Rung(size=arm.size or 1, epochs=1)]):
         try:
-            net = _reshaped(net, rung, is_first=index == 0)
+            net = net.reshaped(rung.net_changes, is_first=index == 0)
             size = round(rung.size * experiment.scale)
             if not (resolved[-1].size if resolved else 0) < size <= limits.RUNG_PIXELS:
                 raise BadInput(
@@ -61,61 +60,20 @@ def growths(arm: Arm) -> list[Growth]:
 def budget(arm: Arm, top: RungSpec, length: float) -> Budget | None:
     if arm.seconds is None:
         return None
-    if isinstance(top.net, ThesisNet):
-        sizes = [top.size // factor for factor in (4, 2) if top.size % (factor * top.net.base) == 0]
-    else:
-        sizes = [size for eighths in (4, 5, 6) if (size := top.size * eighths // 32 * 4) >= 16]
+    sizes = top.net.lower_sizes(top.size)
     return Budget(seconds=arm.seconds * length, sizes=tuple(sorted({*sizes, top.size})))
 
 
 def cautions(name: str, arm: Arm, rungs: Sequence[RungSpec]) -> Iterator[str]:
     for (small, large), growth in zip(pairwise(rungs), growths(arm), strict=True):
-        if not isinstance(large.net, ThesisNet):
-            continue
-        step = f"{name}, {small.size} to {large.size} px"
-        if not large.net.upscales_exactly(small.size, large.size):
-            yield (
-                f"{step}: this net cannot be upscaled exactly, so some predictions will change. "
-                f"It is exact by a whole factor from a multiple of {large.net.base} px."
-            )
-        if growth.init == "zero" and large.net != small.net:
-            yield f"{step}: filters that start at zero get no gradient and stay dead."
-
-
-def _reshaped(net: AnyNet, rung: Rung, *, is_first: bool) -> AnyNet:
-    if rung.filters is not None:
-        if not isinstance(net, ThesisNet):
-            raise BadInput("filters is a setting of thesis nets alone")
-        _check_grows("filters", [conv.filters for conv in net.convs], rung.filters, is_first)
-        convs = zip(net.convs, rung.filters, strict=True)
-        net = net.replace(convs=tuple(conv.replace(filters=count) for conv, count in convs))
-    if rung.width is not None or rung.depth is not None:
-        if not isinstance(net, ResNet):
-            raise BadInput("width and depth are settings of residual nets alone")
-        width, depth = rung.width or net.width, rung.depth or net.depth
-        _check_grows("width", [net.width], [width], is_first)
-        _check_grows("depth", net.depth, depth, is_first)
-        net = net.replace(width=width, depth=depth)
-    return net
-
-
-def _check_grows(field: str, old: Sequence[int], new: Sequence[int], is_first: bool) -> None:
-    if len(new) != len(old):
-        raise BadInput(f"{field} needs {len(old)} number(s) for this net, not {len(new)}")
-    if not is_first and any(after < before for before, after in zip(old, new, strict=True)):
-        raise BadInput(f"{field} cannot shrink from {list(old)} to {list(new)}")
+        below: Any = small.net  # It is of the same family.
+        for caution in large.net.cautions(below, small.size, large.size, growth):
+            yield f"{name}, {small.size} to {large.size} px: {caution}"
 
 
 def _check_trainable(rung: RungSpec, processes: int) -> None:
-    if isinstance(rung.net, ThesisNet):
-        rung.net.shapes(rung.size)
-    if isinstance(rung.net, ResNet) and rung.size < 2 * rung.net.stride:
-        raise BadInput(
-            f"a stem of stride {rung.net.stride} needs at least {2 * rung.net.stride} px"
-        )
-    if isinstance(rung.net, LeNet) and rung.size not in (28, 32):
-        raise BadInput("lenet takes 28 or 32 px")
-    if rung.solver.optimizer == "levenberg-marquardt" and not isinstance(rung.net, LeNet):
+    rung.net.check_size(rung.size)
+    if rung.solver.optimizer == "levenberg-marquardt" and not rung.net.has_curvature:
         raise BadInput("levenberg-marquardt trains lenet alone")
     if rung.solver.batch % processes:
         raise BadInput(

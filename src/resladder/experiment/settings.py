@@ -1,6 +1,6 @@
 """An experiment: the arms to compare on one dataset. Pure settings, with no I/O and no torch."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
@@ -8,8 +8,8 @@ from resladder.errors import BadInput
 from resladder.experiment.arms import Arm, Batches
 from resladder.experiment.cluster import Cluster
 from resladder.experiment.data import Data
-from resladder.experiment.nets import Net
 from resladder.experiment.solver import Loop, Solver
+from resladder.models.families import Net
 from resladder.schema import Model, Name, Positive, Seed
 
 ArmName = Annotated[Name, Field(max_length=100)]
@@ -30,6 +30,8 @@ class Experiment(Model):
     batches: Batches = Batches()
     arms: Annotated[dict[ArmName, Arm], Field(min_length=1)]
     cluster: Cluster = Cluster()
+    track: Literal["mlflow"] | None = None
+    """Also log the run to the server that MLFLOW_TRACKING_URI names."""
 
     @field_validator("format")
     @classmethod

@@ -2,12 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from resladder.experiment.arms import Batches, Growth, Learner
+from resladder.experiment.arms import Batches, Learner
 from resladder.experiment.data import Data
-from resladder.experiment.nets import Net
+from resladder.experiment.search import Search
 from resladder.experiment.solver import Loop, Solver
+from resladder.models.families import AnyNet, Net
+from resladder.models.family import Growth, Weights
 from resladder.schema import Count, Model, Name, Positive, Seed, Size
 
 ArmKind = Literal["ladder", "scratch", "fixed", "ensemble", "sequential"]
@@ -36,7 +38,23 @@ class Budget(Model):
     sizes: tuple[Size, ...]
 
 
-class DatasetSpec(Model):
+class StageSpec(Model):
+    @property
+    def nets(self) -> tuple[AnyNet, ...]:
+        """The nets that the stage builds."""
+        return ()
+
+    @property
+    def dataset_sizes(self) -> tuple[int, ...] | None:
+        """The sizes that it reads from its dataset, or None if its input model decides that."""
+        return None
+
+
+class WeightsSpec(StageSpec, Weights):
+    kind: Literal["weights"] = "weights"
+
+
+class DatasetSpec(StageSpec):
     kind: Literal["dataset"] = "dataset"
     data: Data
     sizes: Annotated[tuple[Size, ...], Field(min_length=1)]
@@ -44,7 +62,7 @@ class DatasetSpec(Model):
     """Decode only this shard. The stage without one joins the shards that it is given."""
 
 
-class TrainSpec(Model):
+class TrainSpec(StageSpec):
     kind: Literal["train"] = "train"
     rung: RungSpec
     budget: Budget | None = None
@@ -52,16 +70,45 @@ class TrainSpec(Model):
     loop: Loop = Loop()
     seed: Seed = 0
 
+    @property
+    def nets(self) -> tuple[AnyNet, ...]:
+        return (self.rung.net,)
 
-class UpscaleSpec(Model):
+    @property
+    def dataset_sizes(self) -> tuple[int, ...]:
+        return self.budget.sizes if self.budget else (self.rung.size,)
+
+
+class SearchSpec(StageSpec):
+    """A train stage that chooses its own net and size."""
+
+    kind: Literal["train"] = "train"
+    search: Search
+    loop: Loop = Loop()
+    seed: Seed = 0
+
+    @property
+    def nets(self) -> tuple[AnyNet, ...]:
+        return self.search.nets
+
+    @property
+    def dataset_sizes(self) -> tuple[int, ...]:
+        return (self.search.size,)
+
+
+class UpscaleSpec(StageSpec):
     kind: Literal["upscale"] = "upscale"
     net: Net
     size: Size
     growth: Growth = Growth()
     seed: Seed = 0
 
+    @property
+    def nets(self) -> tuple[AnyNet, ...]:
+        return (self.net,)
 
-class LearnSpec(Model):
+
+class LearnSpec(StageSpec):
     kind: Literal["learn"] = "learn"
     learner: Learner = Learner()
     rungs: tuple[RungSpec, ...]
@@ -72,8 +119,16 @@ class LearnSpec(Model):
     loop: Loop = Loop()
     seed: Seed = 0
 
+    @property
+    def nets(self) -> tuple[AnyNet, ...]:
+        return tuple(rung.net for rung in self.rungs)
 
-class EvaluateSpec(Model):
+    @property
+    def dataset_sizes(self) -> tuple[int, ...]:
+        return tuple(rung.size for rung in self.rungs)
+
+
+class EvaluateSpec(StageSpec):
     kind: Literal["evaluate"] = "evaluate"
 
 
@@ -99,7 +154,7 @@ class Trial(Model):
         return fields
 
 
-class ReportSpec(Model):
+class ReportSpec(StageSpec):
     kind: Literal["report"] = "report"
     title: str
     trials: tuple[Trial, ...]
@@ -110,9 +165,21 @@ class ReportSpec(Model):
         return {name: name for name in used}
 
 
+def _tag(spec: Any) -> Any:
+    fields = spec if isinstance(spec, dict) else getattr(spec, "__dict__", {})
+    return "search" if "search" in fields else fields.get("kind")
+
+
 Spec = Annotated[
-    DatasetSpec | TrainSpec | UpscaleSpec | LearnSpec | EvaluateSpec | ReportSpec,
-    Field(discriminator="kind"),
+    Annotated[DatasetSpec, Tag("dataset")]
+    | Annotated[WeightsSpec, Tag("weights")]
+    | Annotated[TrainSpec, Tag("train")]
+    | Annotated[SearchSpec, Tag("search")]
+    | Annotated[UpscaleSpec, Tag("upscale")]
+    | Annotated[LearnSpec, Tag("learn")]
+    | Annotated[EvaluateSpec, Tag("evaluate")]
+    | Annotated[ReportSpec, Tag("report")],
+    Discriminator(_tag),
 ]
 
 

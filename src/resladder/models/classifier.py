@@ -1,13 +1,16 @@
-"""Networks, each wrapped with its preprocessing."""
+"""The interface of a built network, which every family implements."""
+
+import pkgutil
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
-from resladder.experiment.nets import CustomNet, LeNet, Net, ResNet, ThesisNet
-from resladder.models.custom.network import build_custom
-from resladder.models.lenet.network import Distances
-from resladder.models.resnet.network import Residual
-from resladder.models.thesis.network import Thesis
+from resladder.models.families import Net
+from resladder.models.family import Growth
+from resladder.models.growth import flattened_maps, grow_tensors
 from resladder.schema import Model
 
 PIXEL_SPREAD = 64
@@ -26,30 +29,50 @@ class Blueprint(Model):
 class Classifier(nn.Module):
     """Takes `uint8` N×C×H×W images and gives logits.
 
-    Thesis nets subtract the mean image and stay on the 0–255 scale. Other nets subtract each
-    channel's mean, and divide by `PIXEL_SPREAD`.
+    A family supplies `build`, and overrides whatever else differs. Tensors are always named as
+    in `body.state_dict()`.
     """
 
+    preprocessing = f"(images - mean) / {PIXEL_SPREAD}"
+    """What `prepare` does, for the description of an exported model."""
+    layout = torch.channels_last
     mean: Tensor
+
+    def __new__(cls, blueprint: Blueprint | None = None, *_: object) -> Self:
+        family = pkgutil.resolve_name(blueprint.net.classifier) if blueprint else cls
+        return super().__new__(family)
+
+    @property
+    def is_thesis(self) -> bool:
+        return self.preprocessing == "images - mean"
 
     def __init__(self, blueprint: Blueprint, mean_CHW: Tensor | None = None) -> None:
         super().__init__()
         self.blueprint = blueprint
-        self.body = _build_body(blueprint)
-        self.is_thesis = isinstance(blueprint.net, ThesisNet)
+        self.body = self.build()
         if mean_CHW is None:
             mean_CHW = torch.zeros(blueprint.channels, blueprint.size, blueprint.size)
-        mean = mean_CHW if self.is_thesis else mean_CHW.mean((1, 2), keepdim=True)
-        self.register_buffer("mean", mean[None].float().clone())
-        # A user's net may call `view`, which only works on the standard layout.
-        self.is_custom = isinstance(blueprint.net, CustomNet)
-        if not self.is_custom:
-            self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.register_buffer("mean", self.centre(mean_CHW)[None].float().clone())
+        self.to(memory_format=self.layout)  # type: ignore[call-overload]
+
+    def build(self) -> nn.Module:
+        """The body for `self.blueprint`, with random weights."""
+        raise NotImplementedError
+
+    def load_pretrained(self, tensors: Mapping[str, Tensor]) -> None:
+        """Start from the weights that `blueprint.net.weights` names."""
+        raise NotImplementedError
+
+    def centre(self, mean_CHW: Tensor) -> Tensor:
+        """What `prepare` subtracts, given the training set's mean image."""
+        return mean_CHW.mean((1, 2), keepdim=True)
+
+    def centred(self, images_NCHW: Tensor) -> Tensor:
+        return images_NCHW.to(self.mean.dtype, memory_format=self.layout, copy=True).sub_(self.mean)
 
     def prepare(self, images_NCHW: Tensor) -> Tensor:
-        layout = torch.contiguous_format if self.is_custom else torch.channels_last
-        centred = images_NCHW.to(self.mean.dtype, memory_format=layout, copy=True).sub_(self.mean)
-        return centred if self.is_thesis else centred.div_(PIXEL_SPREAD)
+        """The body's input, from pixels on the 0–255 scale."""
+        return self.centred(images_NCHW).div_(PIXEL_SPREAD)
 
     def forward(self, images_NCHW: Tensor) -> Tensor:
         logits: Tensor = self.body(self.prepare(images_NCHW))
@@ -57,18 +80,44 @@ class Classifier(nn.Module):
 
     def confidences(self, images_NCHW: Tensor) -> Tensor:
         """N×K scores between zero and one."""
-        logits: Tensor = self(images_NCHW)
-        return logits.exp() if isinstance(self.body, Distances) else logits.softmax(1)
+        return self.forward(images_NCHW).softmax(1)
+
+    def grow_from(self, small: Self, growth: Growth) -> None:
+        """Take over a smaller net's weights, keeping its function as nearly as possible."""
+        old, fresh = small.body.state_dict(), self.body.state_dict()
+        self.body.load_state_dict(grow_tensors(old, fresh, small._flattened_maps()))
+
+    def grow_like_weights(
+        self, small: Self, tensors: Mapping[str, Tensor], growth: Growth
+    ) -> dict[str, Tensor]:
+        """Put tensors shaped like `small`'s parameters through the linear map of `grow_from`.
+
+        Weights that are new get zero. This is how an optimiser's state follows its weights.
+        """
+        zeros = {name: torch.zeros_like(weight) for name, weight in self.body.named_parameters()}
+        return grow_tensors(tensors, zeros, small._flattened_maps())
+
+    def layer_groups(self) -> list[list[str]]:
+        """The names of the parameters, grouped by depth from the input to the head."""
+        names = (name for name, _ in self.body.named_parameters())
+        return [list(group) for _, group in groupby(names, self.layer_of)]
+
+    def layer_of(self, parameter: str) -> str:
+        return parameter.partition(".")[0]
+
+    def pretrained_parameters(self) -> set[str]:
+        """The parameters that did not start at random, whose scale an optimiser must respect."""
+        return set()
+
+    def use_winograd(self, *, enabled: bool) -> None:
+        """Train by Winograd's method, if the family has layers where that pays."""
+
+    def _flattened_maps(self) -> dict[str, torch.Size]:
+        size = self.blueprint.size
+        return flattened_maps(self.body, torch.zeros(2, self.blueprint.channels, size, size))
 
 
-def _build_body(blueprint: Blueprint) -> nn.Module:
-    size, channels, classes = blueprint.size, blueprint.channels, len(blueprint.classes)
-    match blueprint.net:
-        case ThesisNet() as net:
-            return Thesis(net, size, channels, classes)
-        case ResNet() as net:
-            return Residual(net, channels, classes)
-        case LeNet():
-            return Distances(size, channels, classes)
-        case CustomNet(factory=factory):
-            return build_custom(factory, size, channels, classes)
+def build_classifier(blueprint: Blueprint, mean_CHW: Tensor | None = None) -> Classifier:
+    """A classifier of the blueprint's family, with random weights."""
+    family: type[Classifier] = pkgutil.resolve_name(blueprint.net.classifier)
+    return family(blueprint, mean_CHW)

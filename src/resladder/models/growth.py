@@ -6,24 +6,28 @@ import torch
 from torch import Tensor, nn
 
 from resladder.errors import BadInput
-from resladder.models.resizing import resize_kernel, widen
-from resladder.models.resnet.network import Block
+from resladder.models.resizing import position_grids, resize_kernel, resize_positions, widen
 
 
 def upscale_module(small: nn.Module, large: nn.Module, example: Tensor) -> nn.Module:
     """Fill `large` from `small`, and return it. `example` is a batch that `small` takes.
 
     Tensors of equal shape are copied. Larger kernels are resized, as are the weights of a dense
-    layer that reads a flattened map. Wider layers keep the function. Any other difference is
-    refused, with the layer named.
+    layer that reads a flattened map, and a transformer's table of positions. Wider layers keep
+    the function. Any other difference is refused, with the layer named.
     """
     maps = flattened_maps(small, example)
     large.load_state_dict(grow_tensors(small.state_dict(), large.state_dict(), maps))
-    for name, layer in large.named_modules():
-        if isinstance(layer, Block) and f"{name}.norm.weight" not in small.state_dict():
-            nn.init.zeros_(layer.norm.weight)
-            nn.init.zeros_(layer.norm.bias)
+    reset_new_blocks(small, large)
     return large
+
+
+def reset_new_blocks(small: nn.Module, large: nn.Module) -> None:
+    """Make each added residual block the identity, so that a deeper net keeps its function."""
+    old = dict(small.named_modules())
+    for name, layer in large.named_modules():
+        if name not in old and (reset := getattr(layer, "reset_to_identity", None)):
+            reset()
 
 
 def grow_tensors(
@@ -69,6 +73,8 @@ def flattened_maps(module: nn.Module, example: Tensor) -> dict[str, torch.Size]:
 def _grow(name: str, old: Tensor, fresh: Tensor, map_shape: torch.Size | None) -> Tensor:
     if old.shape == fresh.shape:
         return old
+    if grids := position_grids(old, fresh):
+        return resize_positions(old, *grids)
     if map_shape and (side := (fresh.shape[1] / map_shape[0]) ** 0.5).is_integer():
         old = resize_kernel(old.unflatten(1, map_shape), int(side)).flatten(1)
     elif name.endswith("weight") and all(

@@ -1,9 +1,14 @@
 """Resizing weights so that a larger image gives the same response."""
 
+import math
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from resladder.data.shrink import area_matrix
+
+_MOST_EXTRA_TOKENS = 9
 
 
 def resize_kernel(weight: Tensor, side: int) -> Tensor:
@@ -14,6 +19,28 @@ def resize_kernel(weight: Tensor, side: int) -> Tensor:
     """
     average = torch.tensor(area_matrix(side, weight.shape[-1])).to(weight)
     return average.T @ weight @ average
+
+
+def position_grids(old: Tensor, new: Tensor) -> tuple[int, int] | None:
+    """The sides of the two grids, if both tensors are 1×T×D tables of a transformer's positions.
+
+    Such a table has a row for each patch, after a few for the class and register tokens.
+    """
+    if not (old.ndim == new.ndim == 3 and len(old) == len(new) == 1):
+        return None
+    for extra in range(min(_MOST_EXTRA_TOKENS + 1, old.shape[1], new.shape[1])):
+        before, after = (math.sqrt(table.shape[1] - extra) for table in (old, new))
+        if before.is_integer() and after.is_integer() and old.shape[2] == new.shape[2]:
+            return int(before), int(after)
+    return None
+
+
+def resize_positions(table_1TD: Tensor, old_side: int, side: int) -> Tensor:
+    """Resample a table of positions as an image. The rows before the grid are kept."""
+    extra_1TD, grid_1TD = table_1TD.tensor_split([-(old_side**2)], dim=1)
+    grid_1DHW = grid_1TD.mT.unflatten(2, (old_side, old_side))
+    resized = F.interpolate(grid_1DHW, side, mode="bicubic", antialias=True)
+    return torch.cat([extra_1TD, resized.flatten(2).mT], 1)
 
 
 def place_on_map(weight: Tensor, side: int, factor: float, *, spread: bool = False) -> Tensor:

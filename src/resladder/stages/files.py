@@ -10,8 +10,8 @@ from torch import nn
 from resladder.data.database import Description, StoredDataset
 from resladder.data.montage import save_montage
 from resladder.experiment.data import Split
-from resladder.experiment.nets import Net
 from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.families import Net
 from resladder.stages.model_files import load_model, save_model, storable
 from resladder.training.batches import Examples
 from resladder.training.climbing import begin

@@ -11,9 +11,9 @@ from tensorboardX import SummaryWriter
 
 from resladder.data.database import StoredDataset
 from resladder.errors import Interrupted
-from resladder.experiment.arms import Growth
 from resladder.experiment.data import Split
 from resladder.experiment.specs import RungSpec, TrainSpec
+from resladder.models.family import Growth
 from resladder.signals import deferred_signals
 from resladder.stages import distributed, files
 from resladder.stages.checkpoint import Position, read_checkpoint, restore, write_checkpoint

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from resladder.experiment.solver import Solver
 from resladder.models.classifier import Classifier
-from resladder.models.resnet.network import Residual
 from resladder.training.device import Device
 from resladder.training.update import Update
 
@@ -20,8 +19,7 @@ class Step:
     ) -> None:
         self.net, self.solver, self.device = net, solver, device
         self.update = Update(net.body, solver, momentum, device.bfloat16)
-        if isinstance(net.body, Residual):
-            net.body.winograd = device.winograd
+        net.use_winograd(enabled=device.winograd)
         self.forward: Callable[[Tensor], Tensor] = net
         if dist.is_initialized():
             self.forward = nn.parallel.DistributedDataParallel(net)

@@ -3,11 +3,24 @@
 import inspect
 import pkgutil
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import nn
 
 from resladder.errors import BadInput
+from resladder.models.classifier import Classifier
+from resladder.models.custom.settings import CustomNet
+
+
+class CustomClassifier(Classifier):
+    # A user's net may call `view`, which only works on the standard layout.
+    layout = torch.contiguous_format
+
+    def build(self) -> nn.Module:
+        plan = self.blueprint
+        factory = cast(CustomNet, plan.net).factory
+        return build_custom(factory, plan.size, plan.channels, len(plan.classes))
 
 
 def build_custom(factory: str, size: int, channels: int, classes: int) -> nn.Module:

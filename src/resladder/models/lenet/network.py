@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from resladder.models.classifier import Classifier
+
 CODE_UNITS = 84
 AMPLITUDE, SLOPE = 1.7159, 2 / 3
 
@@ -47,3 +49,11 @@ class Distances(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         code_NJ = self.trace(x)[-1][1]
         return -(code_NJ[:, None] - self.codes_KJ).square().sum(2)
+
+
+class LeNetClassifier(Classifier):
+    def build(self) -> Distances:
+        return Distances(self.blueprint.size, self.blueprint.channels, len(self.blueprint.classes))
+
+    def confidences(self, images_NCHW: Tensor) -> Tensor:
+        return self.forward(images_NCHW).exp()

@@ -1,12 +1,15 @@
 """A residual family that takes images of any size."""
 
-from typing import cast
+from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
 
-from resladder.experiment.nets import ResNet
+from resladder.models.classifier import Classifier
+from resladder.models.family import Growth
+from resladder.models.growth import reset_new_blocks
 from resladder.models.kernels import winograd
+from resladder.models.resnet.settings import ResNet
 
 
 class ConvNorm(nn.Module):
@@ -31,6 +34,10 @@ class Block(ConvNorm):
 
     def __init__(self, channels: int) -> None:
         super().__init__(channels, channels)
+
+    def reset_to_identity(self) -> None:
+        nn.init.zeros_(self.norm.weight)
+        nn.init.zeros_(self.norm.bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x).add_(x).relu_()
@@ -100,3 +107,21 @@ class Residual(nn.Module):
     def _tiles(self, group: Group, x: Tensor) -> bool:
         is_allowed = self.winograd and self.training and not group.is_stem
         return is_allowed and winograd.pays(x.shape[2], group.entry.conv.out_channels)
+
+
+class ResNetClassifier(Classifier):
+    body: Residual
+
+    def build(self) -> Residual:
+        net = cast(ResNet, self.blueprint.net)
+        return Residual(net, self.blueprint.channels, len(self.blueprint.classes))
+
+    def grow_from(self, small: Self, growth: Growth) -> None:
+        super().grow_from(small, growth)
+        reset_new_blocks(small.body, self.body)
+
+    def layer_of(self, parameter: str) -> str:
+        return ".".join(parameter.split(".")[:2]) if parameter.startswith("groups.") else "head"
+
+    def use_winograd(self, *, enabled: bool) -> None:
+        self.body.winograd = enabled

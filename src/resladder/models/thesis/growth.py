@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from resladder.experiment.arms import FilterInit, Growth
+from resladder.models.classifier import Blueprint
+from resladder.models.family import FilterInit, Growth
 from resladder.models.resizing import place_on_map, resize_kernel, widen
-from resladder.models.thesis.network import CONV_SIGMA, Thesis
+from resladder.models.thesis.settings import CONV_SIGMA, ThesisNet
 
 
 def new_filters(existing_OIHW: Tensor, count: int, init: FilterInit) -> Tensor:
@@ -30,27 +31,31 @@ def new_filters(existing_OIHW: Tensor, count: int, init: FilterInit) -> Tensor:
 
 
 def upscale_thesis(
-    tensors: Mapping[str, Tensor], small: Thesis, large: Thesis, factor: float, growth: Growth
+    tensors: Mapping[str, Tensor], small: Blueprint, large: Blueprint, growth: Growth
 ) -> dict[str, Tensor]:
     """Carry tensors shaped like `small`'s parameters over to `large`'s shapes.
 
     With the same filters and a whole factor, `large` then gives on a pixel-replicated image the
     logits that `small` gives on the original.
     """
-    grown = dict(tensors)
-    for number in range(1, len(small.shapes) + 1):
-        target = large.get_parameter(f"conv{number}.weight")
-        weight = tensors[f"conv{number}.weight"]
+    assert isinstance(small.net, ThesisNet)
+    assert isinstance(large.net, ThesisNet)
+    grown, shapes, inputs = dict(tensors), large.net.shapes(large.size), large.channels
+    for number, (conv, shape) in enumerate(zip(large.net.convs, shapes, strict=True), 1):
+        weight, bias = (tensors[f"conv{number}.{part}"] for part in ("weight", "bias"))
         if number == 1:
-            weight = resize_kernel(weight, target.shape[-1])
-        weight = widen(weight, torch.zeros(len(weight), *target.shape[1:]))
-        added = new_filters(weight, len(target) - len(weight), growth.init)
+            weight = resize_kernel(weight, shape.kernel)
+        weight = widen(weight, torch.zeros(len(weight), inputs, shape.kernel, shape.kernel))
+        added = new_filters(weight, conv.filters - len(weight), growth.init)
         grown[f"conv{number}.weight"] = torch.cat([weight, added])
-        grown[f"conv{number}.bias"] = widen(tensors[f"conv{number}.bias"], torch.zeros(len(target)))
+        grown[f"conv{number}.bias"] = widen(bias, torch.zeros(conv.filters))
+        inputs = conv.filters
 
-    old_side, side = small.shapes[-1].side, large.shapes[-1].side
+    old_side, side = small.net.shapes(small.size)[-1].side, shapes[-1].side
     dense_OCHW = tensors["fc6.weight"].unflatten(1, (old_side, old_side, -1)).permute(0, 3, 1, 2)
-    placed = place_on_map(dense_OCHW, side, factor, spread=growth.dense == "spread")
-    placed = widen(placed, torch.zeros(len(placed), large.net.convs[-1].filters, side, side))
+    placed = place_on_map(
+        dense_OCHW, side, large.size / small.size, spread=growth.dense == "spread"
+    )
+    placed = widen(placed, torch.zeros(len(placed), inputs, side, side))
     grown["fc6.weight"] = placed.permute(0, 2, 3, 1).flatten(1)
     return grown

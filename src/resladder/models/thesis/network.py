@@ -1,14 +1,18 @@
 """The thesis's nets: convolutions, one hidden dense layer and a classifier."""
 
+from collections.abc import Mapping
+from typing import Self, cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from resladder.experiment.nets import ThesisNet
+from resladder.models.classifier import Classifier
+from resladder.models.family import Growth
 from resladder.models.kernels.onednn import Dense
 from resladder.models.kernels.response_norm import ReluResponseNorm
-
-CONV_SIGMA = 0.01
+from resladder.models.thesis.growth import upscale_thesis
+from resladder.models.thesis.settings import CONV_SIGMA, ThesisNet
 
 
 class Thesis(nn.Module):
@@ -41,6 +45,33 @@ class Thesis(nn.Module):
             hidden = hidden * kept.div_(1 - self.net.dropout).to(hidden.dtype)
         logits: Tensor = self.fc8(hidden)
         return logits
+
+
+class ThesisClassifier(Classifier):
+    """It subtracts the whole mean image, and stays on the 0–255 scale."""
+
+    preprocessing = "images - mean"
+
+    def build(self) -> Thesis:
+        plan = self.blueprint
+        return Thesis(cast(ThesisNet, plan.net), plan.size, plan.channels, len(plan.classes))
+
+    def centre(self, mean_CHW: Tensor) -> Tensor:
+        return mean_CHW
+
+    def prepare(self, images_NCHW: Tensor) -> Tensor:
+        return self.centred(images_NCHW)
+
+    def grow_from(self, small: Self, growth: Growth) -> None:
+        grown = upscale_thesis(small.body.state_dict(), small.blueprint, self.blueprint, growth)
+        self.body.load_state_dict(grown)
+
+    def grow_like_weights(
+        self, small: Self, tensors: Mapping[str, Tensor], growth: Growth
+    ) -> dict[str, Tensor]:
+        zeros = {name: torch.zeros_like(weight) for name, weight in small.body.named_parameters()}
+        at_rest = growth.replace(init="zero")
+        return upscale_thesis(zeros | dict(tensors), small.blueprint, self.blueprint, at_rest)
 
 
 def _gaussian(layer: nn.Conv2d | nn.Linear, sigma: float, bias: float) -> nn.Module:

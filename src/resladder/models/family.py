@@ -1,0 +1,93 @@
+"""What a family of networks tells the planner. Nothing here imports torch.
+
+A family is a package with two modules. `settings` holds a `Family`, which an experiment file
+fills in, and `network` holds the `Classifier` that is built from it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
+
+from resladder.errors import BadInput
+from resladder.schema import Model
+
+FilterInit = Literal[
+    "zero",
+    "gaussian",
+    "gaussian/10",
+    "gaussian/100",
+    "gaussian/1000",
+    "flip-horizontal",
+    "flip-vertical",
+    "flip-diagonal",
+    "flip-centre",
+]
+
+
+class Growth(Model):
+    """How parameters are carried up to a rung."""
+
+    init: FilterInit = "gaussian/100"
+    """How added filters start."""
+    dense: Literal["zero", "spread"] = "zero"
+    """Give new map positions zero weight, or share each old weight among its neighbours."""
+
+
+class Weights(Model):
+    """Pretrained weights: a published model, or a local file of weights for its architecture."""
+
+    name: str
+    file: str | None = None
+
+    @property
+    def role(self) -> str:
+        """The name of the stage that fetches them, and of the input that they are to others."""
+        return f"weights-{self.name}"
+
+
+class Family(Model):
+    """A net's settings. The defaults suit a net that takes any size and never changes shape."""
+
+    classifier: ClassVar[str]
+    """module:class of its `Classifier`, as text so that planning does not import torch."""
+    takes_any_size: ClassVar[bool] = True
+    """One built net accepts images of every size, so it can change size without being rebuilt."""
+    has_curvature: ClassVar[bool] = False
+    """It can estimate its second derivatives, which Levenberg–Marquardt needs."""
+
+    @classmethod
+    def from_shorthand(cls, text: str) -> dict[str, Any] | None:
+        """The settings that `net: TEXT` stands for, if it names a net of this family."""
+        return None
+
+    @property
+    def weights(self) -> Weights | None:
+        """The weights that it starts from, or None if it starts from random ones."""
+        return None
+
+    def scaled(self, scale: float) -> Self:
+        """The net for an experiment whose sizes are all multiplied by `scale`."""
+        return self
+
+    def reshaped(self, changes: Mapping[str, Any], *, is_first: bool) -> Self:
+        """The net with one rung's `changes`. Only the first rung may make it smaller."""
+        for setting in changes:
+            raise BadInput(f"{setting} is not a setting of this family of nets")
+        return self
+
+    def check_size(self, size: int) -> None:
+        """Raise `BadInput` if the net cannot take images of this size."""
+
+    def cautions(self, below: Self, small: int, large: int, growth: Growth) -> Iterator[str]:
+        """What is lost when `below`, at `small` pixels, is upscaled to this net at `large`."""
+        yield from ()
+
+    def lower_sizes(self, top: int) -> list[int]:
+        """The sizes that an automatic ladder may climb on its way to `top`."""
+        return [size for eighths in (4, 5, 6) if (size := top * eighths // 32 * 4) >= 16]
+
+
+def check_grows(setting: str, old: Sequence[int], new: Sequence[int], *, is_first: bool) -> None:
+    if len(new) != len(old):
+        raise BadInput(f"{setting} needs {len(old)} number(s) for this net, not {len(new)}")
+    if not is_first and any(after < before for before, after in zip(old, new, strict=True)):
+        raise BadInput(f"{setting} cannot shrink from {list(old)} to {list(new)}")

@@ -1,0 +1,85 @@
+"""Creating timm's backbones, and fitting pretrained weights to them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import timm
+from safetensors.torch import save_file
+from timm.layers import resample_patch_embed
+from torch import Tensor
+
+from resladder.errors import BadInput
+from resladder.models.family import Weights
+from resladder.models.resizing import position_grids, resize_positions
+from resladder.models.timm.settings import TimmNet
+
+PATCH_KERNEL = "patch_embed.proj.weight"
+
+
+def create_backbone(net: TimmNet, side: int) -> Any:
+    """The architecture alone, for images of `side` pixels. It needs no hub."""
+    _check_name(net.name)
+    patch = {"patch_size": net.patch} if net.patch else {}
+    # timm's families differ in which of these they take, and refuse the others.
+    for options in ({"img_size": side, "dynamic_img_size": True}, {"img_size": side}, {}):
+        try:
+            return timm.create_model(net.name, num_classes=0, **options, **patch)
+        except TypeError as error:
+            refusal = error
+    raise BadInput(f"net: timm cannot build {net.name} with these settings: {refusal}")
+
+
+def save_weights(weights: Weights, path: Path) -> str:
+    """Write the backbone's tensors under timm's names for them, and give their licence."""
+    _check_name(weights.name)
+    source = {"file": weights.file, "custom_load": False} if weights.file else {}
+    try:
+        backbone: Any = timm.create_model(
+            weights.name, pretrained=True, num_classes=0, pretrained_cfg_overlay=source
+        )
+    except Exception as error:  # The hub's client, timm and safetensors each have their own.
+        cause = str(error).strip().partition("\n")[0]
+        if weights.file:
+            raise BadInput(
+                f"net: {weights.file} does not hold weights for {weights.name}: {cause}"
+            ) from error
+        raise BadInput(
+            f"cannot download {weights.name} from Hugging Face: {cause}\n"
+            "Copy its model.safetensors here and pass --weights FILE (net.file in an experiment), "
+            "or pass --net resnet to train from scratch"
+        ) from error
+    licence = None if weights.file else backbone.pretrained_cfg.get("license")
+    save_file({name: t.clone().contiguous() for name, t in backbone.state_dict().items()}, path)
+    return licence or "not stated"
+
+
+def fit_tensors(tensors: Mapping[str, Tensor], shapes: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Resample a transformer's positions and patch kernel to the shapes of another size.
+
+    Both maps are linear, so they serve for an optimiser's state too.
+    """
+
+    def fitted(name: str, old: Tensor) -> Tensor:
+        new = shapes[name]
+        if old.shape == new.shape:
+            return old
+        if name.endswith(PATCH_KERNEL):
+            kernel: Tensor = resample_patch_embed(old.contiguous(), list(new.shape[2:]))
+            return kernel
+        if grids := position_grids(old, new):
+            return resize_positions(old, *grids)
+        raise BadInput(
+            f"net: {name!r} cannot be resized from {tuple(old.shape)} to {tuple(new.shape)}. "
+            "Keep this net at the size that it was trained at"
+        )
+
+    return {name: fitted(name, old) for name, old in tensors.items()}
+
+
+def _check_name(name: str) -> None:
+    architecture, _, tag = name.partition(".")
+    if not timm.is_model(architecture) or (
+        tag and name not in timm.list_pretrained(f"{architecture}.*")
+    ):
+        raise BadInput(f"net: timm has no model {name!r}. See timm.list_pretrained()")

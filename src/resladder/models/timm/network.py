@@ -1,0 +1,81 @@
+"""A timm backbone under a new head."""
+
+from collections.abc import Mapping
+from typing import Self, cast
+
+import torch
+import torch.nn.functional as F
+from timm.models import group_parameters
+from torch import Tensor, nn
+
+from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.family import Growth
+from resladder.models.timm.backbone import create_backbone, fit_tensors
+from resladder.models.timm.settings import TimmNet
+
+
+class Body(nn.Module):
+    def __init__(self, net: TimmNet, size: int, classes: int) -> None:
+        super().__init__()
+        self.backbone = create_backbone(net, net.resolution or size)
+        width = getattr(self.backbone, "head_hidden_size", self.backbone.num_features)
+        self.head = nn.Linear(width, classes)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.backbone(x))
+        return logits
+
+
+class TimmClassifier(Classifier):
+    """It normalises as the backbone's authors did. A grey image counts as three equal channels."""
+
+    preprocessing = "(images - mean) / spread, resized to net.resolution if that is set"
+    body: Body
+    spread: Tensor
+
+    def __init__(self, blueprint: Blueprint, mean_CHW: Tensor | None = None) -> None:
+        super().__init__(blueprint, mean_CHW)
+        self.register_buffer("spread", self._configured("std")[None])
+
+    @property
+    def net(self) -> TimmNet:
+        return cast(TimmNet, self.blueprint.net)
+
+    def build(self) -> Body:
+        return Body(self.net, self.blueprint.size, len(self.blueprint.classes))
+
+    def load_pretrained(self, tensors: Mapping[str, Tensor]) -> None:
+        backbone = self.body.backbone
+        backbone.load_state_dict(fit_tensors(tensors, backbone.state_dict()))
+
+    def centre(self, mean_CHW: Tensor) -> Tensor:
+        return self._configured("mean")
+
+    def prepare(self, images_NCHW: Tensor) -> Tensor:
+        x = self.centred(images_NCHW.expand(-1, 3, -1, -1))
+        if (side := self.net.resolution) and side != x.shape[3]:
+            x = F.interpolate(x, (side, side), mode="bicubic", antialias=side < x.shape[3])
+        return x.div_(self.spread)
+
+    def grow_from(self, small: Self, growth: Growth) -> None:
+        self.body.load_state_dict(self.grow_like_weights(small, small.body.state_dict(), growth))
+
+    def grow_like_weights(
+        self, small: Self, tensors: Mapping[str, Tensor], growth: Growth
+    ) -> dict[str, Tensor]:
+        return fit_tensors(tensors, self.body.state_dict())
+
+    def layer_groups(self) -> list[list[str]]:
+        backbone = self.body.backbone
+        groups = group_parameters(backbone, backbone.group_matcher(coarse=False))
+        named = [[f"backbone.{name}" for name in group] for _, group in sorted(groups.items())]
+        return [*named, [f"head.{name}" for name, _ in self.body.head.named_parameters()]]
+
+    def pretrained_parameters(self) -> set[str]:
+        names = (name for name, _ in self.body.named_parameters())
+        return {name for name in names if self.net.pretrained and name.startswith("backbone.")}
+
+    def _configured(self, statistic: str) -> Tensor:
+        return 255 * torch.tensor(self.body.backbone.pretrained_cfg[statistic])[:, None, None]

@@ -1,0 +1,63 @@
+"""The settings of a net from timm."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from resladder.errors import BadInput
+from resladder.models.family import Family, Weights
+from resladder.schema import Count, Size
+
+
+class TimmNet(Family):
+    """A timm backbone under a new head."""
+
+    classifier: ClassVar[str] = "resladder.models.timm.network:TimmClassifier"
+
+    family: Literal["timm"] = "timm"
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+    """timm's name for it, such as resnet18.a1_in1k."""
+    file: str | None = None
+    """A local .safetensors file of its weights, in place of the hub's."""
+    pretrained: bool = True
+    patch: Count | None = None
+    """A transformer's patch size, if not the one that it was trained with."""
+    resolution: Size | None = None
+    """The net resizes its input to this side before the backbone sees it."""
+
+    @classmethod
+    def from_shorthand(cls, text: str) -> dict[str, Any] | None:
+        prefix, _, name = text.partition(":")
+        return {"family": "timm", "name": name} if prefix == "timm" else None
+
+    @property
+    def weights(self) -> Weights | None:
+        return Weights(name=self.name, file=self.file) if self.pretrained else None
+
+    @property
+    def patch_size(self) -> int | None:
+        """timm names a transformer after its patch size, so planning needs no timm."""
+        named = re.search(r"_patch(\d+)_", self.name)
+        return self.patch or (int(named[1]) if named else None)
+
+    def reshaped(self, changes: Mapping[str, Any], *, is_first: bool) -> Self:
+        others = dict(changes)
+        patch = others.pop("patch", self.patch)
+        return super().reshaped(others, is_first=is_first).replace(patch=patch)
+
+    def check_size(self, size: int) -> None:
+        side, patch = self.resolution or size, self.patch_size or 1
+        if side % patch:
+            raise BadInput(
+                f"{self.name} cuts images into {patch} px patches, so it cannot take {side} px. "
+                f"The nearest size that it takes is {self.nearest_size(side)}"
+            )
+
+    def lower_sizes(self, top: int) -> list[int]:
+        return sorted({self.nearest_size(size) for size in super().lower_sizes(top)} - {top})
+
+    def nearest_size(self, size: float) -> int:
+        unit = self.patch_size or 4
+        return max(1, round(size / unit)) * unit

@@ -1,0 +1,19 @@
+"""The weights stage: a pretrained net, fetched once and kept in the store."""
+
+from importlib import import_module
+from pathlib import Path
+
+from resladder.errors import BadInput
+from resladder.experiment.specs import WeightsSpec
+from resladder.stages.context import Context, Outcome
+
+TENSORS = "weights.safetensors"
+
+
+def run(spec: WeightsSpec, context: Context) -> Outcome:
+    if spec.file and not (spec.file.endswith(".safetensors") and Path(spec.file).is_file()):
+        raise BadInput(f"net.file: {spec.file} is not a .safetensors file")
+    # Imported by name, since a pod that only reuses this stage's artifact has no torch.
+    backbone = import_module("resladder.models.timm.backbone")
+    licence = backbone.save_weights(spec, context.out / TENSORS)
+    return Outcome({"licence": licence})
