@@ -12,7 +12,8 @@ from resladder.experiment.loading import load_experiment
 from resladder.experiment.rungs import budget
 from resladder.experiment.solver import Loop, Solver
 from resladder.experiment.specs import RungSpec
-from resladder.models.classifier import Blueprint, build_classifier, winograd
+from resladder.models.classifier import Blueprint, build_classifier
+from resladder.models.kernels import winograd
 from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples, training_batches
 from resladder.training.device import Device

@@ -1,9 +1,10 @@
-"""How a net is trained: the solver decides what it learns, the loop how that is computed."""
+"""What a net learns from each batch: the optimiser and its schedule."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat
 
+from resladder.experiment.loop import Loop as Loop
 from resladder.schema import Count, Model, Positive, Share
 
 
@@ -35,24 +36,3 @@ class Solver(Model):
     """Mirror half of the images, and the other half in the next epoch."""
     shift: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     """Move each image by up to this share of its side, so more at larger sizes."""
-
-
-class Loop(Model):
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """auto is bfloat16 on a CPU that has instructions for it, and float32 elsewhere."""
-    compile: bool = False
-    """Use torch.compile, if a C++ compiler is installed. It pays in long stages."""
-    winograd: bool = True
-    """Train a residual net's wide layers by Winograd's method, in float32 on a CPU."""
-    cuda_graph: bool = False
-    """Capture the whole step in a CUDA graph."""
-    processes: Count = 1
-    """Train on this many GPUs, or CPU processes, through torchrun."""
-    memory_mb: Count = 4096
-    """A training split that is larger than this streams from LMDB instead of staying resident."""
-    test_every: Count | None = None
-    """Steps between points of the accuracy curve. The default gives five a rung."""
-    checkpoint_seconds: Positive = 60
-    checkpoint_every: Count | None = None
-    """Also write a checkpoint after this many steps."""
