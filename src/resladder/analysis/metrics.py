@@ -1,0 +1,161 @@
+"""What a classifier's probabilities are worth on labelled images."""
+
+import base64
+import math
+from collections.abc import Iterator, Mapping
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Labels = NDArray[np.int64]
+
+LEVEL = 0.9
+"""The confidence level of every interval."""
+_ABOVE_CHANCE = NormalDist().inv_cdf(0.99)
+_SET_ASIDE = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+
+
+def measure(probabilities_NK: Floats, labels_N: Labels, classes: int) -> dict[str, Any]:
+    """Accuracy overall and by class, the confusion matrix, and what the confidence is worth.
+
+    `classes` may exceed K. A label from K up is a class that the model lacks, so is never right.
+    """
+    probabilities_NK = np.nan_to_num(probabilities_NK, nan=0.0, posinf=0.0, neginf=0.0)
+    guesses_N, confidence_N = probabilities_NK.argmax(1), probabilities_NK.max(1).astype(float)
+    right_N = guesses_N == labels_N
+    support, guessed, hits = (
+        np.bincount(of, minlength=classes) for of in (labels_N, guesses_N, labels_N[right_N])
+    )
+    recall, f1 = _ratios(hits, support), _ratios(2 * hits, support + guessed)
+    pairs, counts = np.unique(labels_N * classes + guesses_N, return_counts=True)
+    top1 = float(right_N.mean())
+    return {
+        "images": len(labels_N),
+        "top1": top1,
+        "top1_interval": wilson_interval(top1, len(labels_N)),
+        "top5": float(_is_in_top(probabilities_NK, labels_N, 5).mean()),
+        "balanced_accuracy": float(np.mean([value for value in recall if value is not None])),
+        "macro_f1": float(np.mean([value for value in f1 if value is not None])),
+        "above_chance": _is_above_chance(hits, support, guessed),
+        "per_class": recall,
+        "precision": _ratios(hits, guessed),
+        "recall": recall,
+        "f1": f1,
+        "support": support.tolist(),
+        # Sparse, since most of a thousand classes are never confused: (true, given, count).
+        "confusion": [
+            (*divmod(pair, classes), count)
+            for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)
+        ],
+        **_calibration(confidence_N, right_N),
+    }
+
+
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    """Wilson's interval for a share of `count` images. It stays valid near 0 and 1."""
+    z = NormalDist().inv_cdf((1 + LEVEL) / 2)
+    middle = share + z * z / (2 * count)
+    half = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
+    scale = 1 + z * z / count
+    return max(0.0, (middle - half) / scale), min(1.0, (middle + half) / scale)
+
+
+def model_warnings(figures: Mapping[str, Any], split: str, loss: float | None) -> Iterator[str]:
+    """Faults that top-1 can hide. `figures` has `classes`, and `loss` is the last training loss."""
+    names = figures["classes"]
+    present = sum(count > 0 for count in figures["support"])
+    guessing = math.log(max(2, len(names)))
+    if loss is not None and loss > 2 * guessing + 1:
+        yield (
+            f"training diverged: its last loss is {loss:.3g}, and guessing gives {guessing:.3g}. "
+            "Lower solver.rate"
+        )
+    if present < 2:
+        return
+    given = {guess for _, guess, _ in figures["confusion"]}
+    balanced = f"balanced accuracy {figures['balanced_accuracy']:.1%}"
+    if len(given) == 1:
+        yield (
+            f"the model answers {names[given.pop()]!r} for every {split} image, so its top-1 is "
+            f"only that class's share ({balanced}). Train for longer, or balance the classes"
+        )
+    elif not figures["above_chance"]:
+        yield (
+            f"the model cannot be told from chance on {figures['images']:,} {split} images "
+            f"({balanced}, chance {1 / present:.1%}). Check the labels, or train for longer"
+        )
+
+
+def confident_mistakes(probabilities_NK: Floats, labels_N: Labels) -> Labels:
+    """The rows that are wrongly classified, the most confident first. Rows of NaN are skipped."""
+    confidence_N = probabilities_NK.max(1)
+    rows = np.flatnonzero((probabilities_NK.argmax(1) != labels_N) & np.isfinite(confidence_N))
+    return rows[np.argsort(-confidence_N[rows], kind="stable")]
+
+
+def likely_wrong_labels(probabilities_NK: Floats, labels_N: Labels) -> Labels:
+    """The rows whose label is in doubt, the most doubtful first.
+
+    Each row must come from a model that did not train on it. As in confident learning, a label is
+    in doubt if another class gets at least the mean probability that its own images give it.
+    """
+    classes = probabilities_NK.shape[1]
+    scored = np.flatnonzero(np.isfinite(probabilities_NK).all(1) & (labels_N < classes))
+    probabilities_NK, labels_N = probabilities_NK[scored], labels_N[scored]
+    own_N = probabilities_NK[np.arange(len(scored)), labels_N]
+    counts_K = np.bincount(labels_N, minlength=classes)
+    usual_K = np.bincount(labels_N, own_N, classes) / np.maximum(counts_K, 1)
+    guesses_N, confidence_N = probabilities_NK.argmax(1), probabilities_NK.max(1)
+    rows = np.flatnonzero((confidence_N > own_N) & (confidence_N >= usual_K[guesses_N]))
+    return scored[rows[np.argsort((own_N - confidence_N)[rows], kind="stable")]]
+
+
+def pack_correct(right_N: NDArray[np.bool_]) -> str:
+    """One bit an image, as text for a stage's record. It lets arms be compared image by image."""
+    return base64.b64encode(np.packbits(right_N).tobytes()).decode()
+
+
+def unpack_correct(text: str, images: int) -> NDArray[np.bool_]:
+    return np.unpackbits(np.frombuffer(base64.b64decode(text), np.uint8), count=images) > 0
+
+
+def _ratios(parts: Labels, wholes: Labels) -> list[float | None]:
+    return [p / w if w else None for p, w in zip(parts.tolist(), wholes.tolist(), strict=True)]
+
+
+def _is_in_top(probabilities_NK: Floats, labels_N: Labels, k: int) -> NDArray[np.bool_]:
+    """A tie goes to the earlier class, as it does in `argmax`."""
+    known = probabilities_NK.shape[1]
+    own_N1 = np.take_along_axis(probabilities_NK, np.minimum(labels_N, known - 1)[:, None], 1)
+    is_earlier_NK = np.arange(known) < labels_N[:, None]
+    ahead_NK = np.where(is_earlier_NK, probabilities_NK >= own_N1, probabilities_NK > own_N1)
+    is_in_N: NDArray[np.bool_] = (ahead_NK.sum(1) < k) & (labels_N < known)
+    return is_in_N
+
+
+def _is_above_chance(hits_K: Labels, support_K: Labels, guessed_K: Labels) -> bool:
+    """Whether the recalls beat those of the same guesses, shuffled among the images."""
+    present = support_K > 0
+    chance, support = guessed_K[present] / guessed_K.sum(), support_K[present]
+    excess = (hits_K[present] / support - chance).sum()
+    return bool(excess > _ABOVE_CHANCE * math.sqrt((chance * (1 - chance) / support).sum()))
+
+
+def _calibration(confidence_N: Floats, right_N: NDArray[np.bool_]) -> dict[str, Any]:
+    bins_N = np.minimum((confidence_N * 10).astype(int), 9)
+    bins = [
+        (float(confidence_N[rows].mean()), float(right_N[rows].mean()), int(rows.sum()))
+        for rows in (bins_N == number for number in np.unique(bins_N))
+    ]
+    surest_first = right_N[np.argsort(-confidence_N, kind="stable")]
+    return {
+        "calibration": bins,
+        "calibration_error": sum(abs(said - right) * n for said, right, n in bins) / len(right_N),
+        "set_aside": [
+            (share, float(surest_first[: max(1, round(len(right_N) * (1 - share)))].mean()))
+            for share in _SET_ASIDE
+        ],
+    }
