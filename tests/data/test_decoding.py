@@ -5,13 +5,10 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image, ImageCms
 from support.images import encoded, noise
 
 from resladder.data.decode import DamagedImage, decode
-from resladder.data.shrink import pyramid, shrink
 
 QUARTERS = np.array([[[250, 0, 0], [0, 250, 0]], [[0, 0, 250], [120, 120, 120]]], np.uint8)
 PICTURE = Image.fromarray(QUARTERS.repeat(32, 0).repeat(48, 1))
@@ -107,18 +104,3 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     with pytest.raises(DamagedImage, match="pixels"):
         decode(bytes(content), 8, "squash")
-
-
-@given(st.integers(1, 6), st.integers(0, 99))
-def test_each_size_is_the_mean_of_the_next(base, seed):
-    sizes = [base, 2 * base, 4 * base]
-    made = pyramid(noise(seed, sizes[-1])[None], sizes)
-    for size in sizes[:-1]:
-        means = made[2 * size].reshape(size, 2, size, 2, 3).mean((1, 3))
-        assert np.abs(made[size][0] - means).max() <= 0.5
-
-
-@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 20))
-def test_shrinking_by_any_factor_keeps_the_mean(height, width, size):
-    image = noise(0, 40)[None, :height, :width]
-    assert shrink(image, size).mean() == pytest.approx(image.mean(), abs=0.51)

@@ -1,6 +1,7 @@
 """From a source to a dataset in a folder."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from resladder.data.database import StoredDataset
+from resladder.data.database import Decoding, StoredDataset
 from resladder.data.destination import earlier_files, move_into
 from resladder.data.montage import save_montage
 from resladder.data.pack import pack
 from resladder.data.parts import write_part
 from resladder.data.sources.reading import find_examples
-from resladder.data.sources.tree import Example, Found
+from resladder.data.sources.tree import Example
 from resladder.errors import BadInput
-from resladder.experiment.data import Data
+from resladder.experiment.data import Data, Split
 from resladder.experiment.loading import resolve_source
 from resladder.experiment.specs import DatasetSpec
 
@@ -44,17 +45,20 @@ def decode_part(
     def report(done: int, total: int) -> None:
         progress(f"{done:,} of {total:,} images")
 
+    if (given := spec.data.pixel_range) and given[0] >= given[1]:
+        raise BadInput(f"data.pixel_range: give black and then a larger white, not {list(given)}")
     found, classes = find_examples(spec.data, scratch)
-    found = Found(own(found.train), own(found.test), found.unused, own(found.val))
-    write_part(found, classes, spec.sizes, spec.data.fit, out, report)
+    found = replace(found, train=own(found.train), val=own(found.val), test=own(found.test))
+    write_part(found, classes, spec.sizes, Decoding(fit=spec.data.fit), out, report)
 
 
 def join_parts(spec: DatasetSpec, parts: list[Callable[[str], Path]], out: Path) -> dict[str, Any]:
     metrics = pack(parts, spec.data, spec.sizes, out)
     stored = StoredDataset(out.joinpath)
-    chosen = np.unique(np.linspace(0, metrics["test"] - 1, _SAMPLES, dtype=int)).tolist()
+    split: Split = "test" if metrics["test"] else "train"
+    chosen = np.unique(np.linspace(0, metrics[split] - 1, _SAMPLES, dtype=int)).tolist()
     for size in spec.sizes:
-        save_montage(stored.images("test", size).take(chosen), out / f"samples-{size}.png")
+        save_montage(stored.images(split, size).take(chosen), out / f"samples-{size}.png")
     return metrics
 
 

@@ -4,34 +4,66 @@ A record holds as many whole images as fit in `BLOCK_BYTES`. LMDB rounds each la
 whole pages, so one 3 KiB image a record would waste a quarter of the file.
 """
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakValueDictionary
 
 import lmdb
 import numpy as np
 from numpy.typing import NDArray
 
-from resladder.data.shrink import Pixels
+from resladder.data.depth import Pixels, Range
 from resladder.errors import BadInput
 from resladder.experiment.data import Fit, Split
-from resladder.schema import Document
+from resladder.schema import Document, Model
 
 BLOCK_BYTES = 2**20
 DESCRIPTION = "dataset.json"
 NOTES = "notes.json"
 
+Version = Literal[1, 2]
 
-class Description(Document):
+
+class Decoding(Model):
+    """How an image becomes pixels. A model keeps that of its dataset."""
+
+    version: Version = 2
+    """Version 1 reduced JPEGs further than other formats, and took deep images at full scale."""
+    fit: Fit
+    pixel_range: Range | None = None
+    """The values that become black and white in deep images, if there were any."""
+
+
+class DecodedDocument(Document):
+    """Describes something that is made of decoded images."""
+
+    fit: Fit
+    decoding_version: Version = 1
+    pixel_range: Range | None = None
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(version=self.decoding_version, fit=self.fit, pixel_range=self.pixel_range)
+
+
+class Names(Document):
+    """A split's images, as the source names them, in the dataset's order."""
+
+    names: list[str]
+
+
+class Description(DecodedDocument):
     classes: tuple[str, ...]
     channels: int
     sizes: tuple[int, ...]
     counts: dict[Split, int]
-    fit: Fit
     held_out: bool = False
     """The test split is a slice of the source's training set."""
+    has_names: bool = False
+    """Each split's names and digests are stored."""
 
     @property
     def curve_split(self) -> Split:
@@ -44,10 +76,17 @@ class Description(Document):
             DESCRIPTION,
             NOTES,
             *(f"{split}-labels.npy" for split in self.counts),
+            *(f"{split}-names.json" for split in self.counts if self.has_names),
+            *(f"{split}-digests.npy" for split in self.counts if self.has_names),
             *(f"{split}-{size}.lmdb" for split in self.counts for size in self.sizes),
             *(f"mean-{size}.npy" for size in self.sizes),
             *(f"samples-{size}.png" for size in self.sizes),
         }
+
+
+def digest(square_HWC: NDArray[Any]) -> int:
+    """Equal for images that decode to the same square, whatever their files' formats."""
+    return int.from_bytes(hashlib.sha256(np.ascontiguousarray(square_HWC).data).digest()[:7])
 
 
 def images_per_block(size: int, channels: int) -> int:
@@ -61,7 +100,9 @@ def write_images(path: Path, blocks: Iterable[Pixels]) -> None:
             while True:
                 try:
                     with env.begin(write=True) as transaction:
-                        transaction.put(index.to_bytes(8), block.tobytes(), append=True)
+                        transaction.put(
+                            index.to_bytes(8), np.ascontiguousarray(block).data, append=True
+                        )
                     break
                 except lmdb.MapFullError:
                     env.set_mapsize(2 * env.info()["map_size"])
@@ -107,7 +148,8 @@ class ImageFile:
     def read(self) -> Pixels:
         blocks = range(-(-self.shape[0] // self._per_block))
         with self._environment.env.begin(buffers=True) as transaction:
-            return np.concatenate([self._block(transaction, block) for block in blocks])
+            none = np.empty((0, *self.shape[1:]), np.uint8)
+            return np.concatenate([none, *(self._block(transaction, block) for block in blocks)])
 
     def _block(self, transaction: Any, block: int) -> Pixels:
         record = transaction.get(block.to_bytes(8))
@@ -126,12 +168,33 @@ class StoredDataset:
         described = self.description
         if size not in described.sizes:
             raise BadInput(f"the dataset has sizes {list(described.sizes)}, not {size}")
+        if split not in described.counts:
+            raise BadInput(
+                f"the dataset has no {split} split, only {' and '.join(described.counts)}. "
+                f"Give the source one, or set data.{split}_share"
+            )
         path = self._locate(f"{split}-{size}.lmdb")
         return ImageFile(path, described.counts[split], size, described.channels)
 
     def labels(self, split: Split) -> NDArray[np.int64]:
         labels: NDArray[np.int64] = np.load(self._locate(f"{split}-labels.npy"))
         return labels
+
+    def names(self, split: Split) -> list[str] | None:
+        """Each image's name in the source. None for a dataset of format 1, which kept none."""
+        if not self.description.has_names:
+            return None
+        path = self._locate(f"{split}-names.json")
+        return Names.parse(path.read_bytes(), path).names
+
+    def digests(self, split: Split) -> list[int]:
+        """The `digest` of each image at the largest size, in RGB unless it is deep."""
+        if self.description.has_names:
+            digests: list[int] = np.load(self._locate(f"{split}-digests.npy")).tolist()
+            return digests
+        file = self.images(split, max(self.description.sizes))
+        repeats = 3 // self.description.channels
+        return [digest(file.take([at])[0].repeat(repeats, 2)) for at in range(file.shape[0])]
 
     def mean(self, size: int) -> NDArray[np.float32]:
         """The training set's mean image, as C×H×W."""

@@ -1,81 +1,157 @@
-"""From an image file's bytes to the square of RGB pixels that a viewer would show."""
+"""From an image to squares of pixels. Training, `predict` and `evaluate` all come through here."""
 
-import io
 import warnings
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
-from resladder import limits
-from resladder.data.shrink import Pixels, shrink
+from resladder.data.database import Decoding
+from resladder.data.depth import Pixels, Range, choose_range, joined, measure, to_bytes
+from resladder.data.picture import ORIENTATION, Picture, Source, is_deep
+from resladder.data.reduction import open_pictures
+from resladder.data.resize import Span, to_square
 from resladder.errors import BadInput
 from resladder.experiment.data import Fit
 
-_ORIENTATION = 0x0112
-_FAULTS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+_FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
+_SMALL_SIDE = 96
 
 
 class DamagedImage(BadInput):
     """The message is the cause alone. The caller knows the file's name."""
 
 
-def decode(content: bytes, size: int, fit: Fit) -> Pixels:
-    """H×W×3 pixels at `size`. A JPEG is decoded at the smallest scale that still covers that."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            image: Image.Image = Image.open(io.BytesIO(content))
-            width, height = image.size
-            if width * height > limits.IMAGE_PIXELS:
-                raise ValueError(f"{width}×{height} is over {limits.IMAGE_PIXELS:,} pixels")
-            # A reduced JPEG ends in a part of a pixel, which must not count as a whole one.
-            drafted = image.draft(None, (size, size))
-            extent = drafted[1][2:] if drafted else image.size
-            profile = image.info.get("icc_profile")
-            if image.getexif().get(_ORIENTATION, 1) != 1:
-                image = ImageOps.exif_transpose(image)
-                extent = image.size
-            pixels = np.asarray(_viewed(image, profile))
-    except UnidentifiedImageError:
-        raise DamagedImage("it is not an image" if content else "it is empty") from None
-    except _FAULTS as error:
-        raise DamagedImage(str(error)) from error
-    return to_square(pixels, size, fit, (extent[1], extent[0]))
+@dataclass
+class Decoded:
+    squares: dict[int, NDArray[Any]] = field(default_factory=dict)
+    """H×W×C by size, with one channel or three. A deep image's are floats on its own scale."""
+    measured: Range | None = None
+    """The range of a deep image's values."""
+    has_more: bool = False
+    """It has further pages, frames or channels, which were not read."""
+    is_grey: bool = True
+
+    def pixels(self, size: int, pixel_range: Range | None) -> Pixels:
+        """H×W×3 bytes."""
+        square = self.squares[size]
+        if self.measured:
+            square = to_bytes(square, pixel_range or choose_range(self.measured, among_bytes=True))
+        return square if square.shape[2] == 3 else square.repeat(3, 2)
 
 
-def to_square(
-    pixels_HWC: Pixels, size: int, fit: Fit, extent: tuple[float, float] | None = None
-) -> Pixels:
-    """Squash or crop to `size`, as RGB. `extent` is the height and width that hold the picture."""
-    height, width = extent or pixels_HWC.shape[:2]
-    if (height, width) != (size, size):
-        down, across = (min(height, width),) * 2 if fit == "crop" else (height, width)
-        rows = (height - down) / 2, (height + down) / 2
-        columns = (width - across) / 2, (width + across) / 2
-        pixels_HWC = shrink(pixels_HWC[None], size, rows, columns)[0]
-    return pixels_HWC[..., :3] if pixels_HWC.shape[2] >= 3 else pixels_HWC[..., [0, 0, 0]]
+def decode(content: Source, size: int, fit: Fit) -> Pixels:
+    """One image as H×W×3 pixels at `size`."""
+    (image,) = decode_all([content], [size], Decoding(fit=fit))
+    if isinstance(image, DamagedImage):
+        raise image
+    return image.pixels(size, None)
 
 
-def _viewed(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """8-bit sRGB on a white ground."""
-    if image.mode.startswith("I") or image.mode == "F":
-        white = 1.0 if image.mode == "F" else 65535
-        levels = np.nan_to_num(np.asarray(image, np.float32)) * (255 / white)
-        image = Image.fromarray(np.rint(levels.clip(0, 255)).astype(np.uint8))
-    if image.has_transparency_data:
-        ground = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(ground, image.convert("RGBA")).convert("RGB")
-    if profile and (transform := _to_srgb(profile, image.mode)):
-        image = transform.apply(image)
-    return image if image.mode == "RGB" else image.convert("RGB")
+def decode_all(
+    sources: Iterable[Source | DamagedImage], sizes: Sequence[int], decoding: Decoding
+) -> list[Decoded | DamagedImage]:
+    """Each image at every size. No square depends on the other images, or on the other sizes."""
+    results: list[Decoded | DamagedImage] = []
+    # A call costs more than the arithmetic of a small image, so those of one shape share it.
+    small: dict[tuple[Any, ...], list[tuple[Decoded, Pixels]]] = defaultdict(list)
+    with warnings.catch_warnings(action="ignore"):
+        for source in sources:
+            if isinstance(source, DamagedImage):
+                results.append(source)
+                continue
+            image = Decoded()
+            try:
+                for picture, its_sizes in open_pictures(source, sizes, decoding.version):
+                    image.has_more = picture.has_more
+                    if _is_small_and_plain(picture):
+                        ((_, _, pixels),) = picture.tiles()
+                        image.is_grey = _is_grey(pixels)
+                        small[picture.extent, its_sizes, pixels.shape].append((image, pixels))
+                    else:
+                        _add_squares(image, picture, its_sizes, decoding)
+                results.append(image)
+            except _FAULTS as error:
+                results.append(DamagedImage(str(error)))
+
+    for (extent, its_sizes, _), members in small.items():
+        batch = np.array([pixels for _, pixels in members])
+        for size in its_sizes:
+            squares = batch
+            if extent != (size, size):
+                squares = _rounded(to_square(batch, size, *_spans(extent, decoding.fit)))
+            for (image, _), square in zip(members, squares, strict=True):
+                image.squares[size] = square
+    return results
 
 
-@lru_cache(maxsize=64)
-def _to_srgb(profile: bytes, mode: str) -> Any:
-    try:
-        return ImageCms.buildTransform(
-            io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB"
-        )
-    except ImageCms.PyCMSError:  # Viewers, too, ignore a profile that is broken or does not fit.
-        return None
+def _is_small_and_plain(picture: Picture) -> bool:
+    is_plain = picture.orientation == 1 and not is_deep(picture.content)
+    return is_plain and max(picture.extent) <= _SMALL_SIDE
+
+
+def _add_squares(
+    image: Decoded, picture: Picture, sizes: Sequence[int], decoding: Decoding
+) -> None:
+    sums: dict[int, NDArray[np.float32]] = {}
+    ranges = []
+    for top, left, values in picture.tiles():
+        if decoding.version == 1 and values.dtype != np.uint8:
+            white = 1 if values.dtype.kind == "f" else 65535
+            values = to_bytes(np.nan_to_num(values), (0, white))
+        if values.dtype != np.uint8:
+            values, measured = measure(values)
+            ranges.append(measured)
+        image.is_grey = image.is_grey and _is_grey(values)
+        floats = values[None].astype(np.float32, copy=False)
+        for size in sizes:
+            share = to_square(floats, size, *_spans(picture.extent, decoding.fit, top, left))[0]
+            sums[size] = sums[size] + share if size in sums else share
+    if ranges:
+        image.measured = joined([measured for measured in ranges if measured])
+    for size, square in sums.items():
+        image.squares[size] = _upright(square if ranges else _rounded(square), picture.orientation)
+
+
+def _is_grey(values_HWC: NDArray[Any]) -> bool:
+    """The middle pixel settles most colour images."""
+    height, width, channels = values_HWC.shape
+    if channels == 1 or len(set(values_HWC[height // 2, width // 2].tolist())) > 1:
+        return channels == 1
+    red, green, blue = values_HWC.transpose(2, 0, 1)
+    return np.array_equal(red, green) and np.array_equal(red, blue)
+
+
+def _spans(extent: tuple[float, float], fit: Fit, top: int = 0, left: int = 0) -> tuple[Span, Span]:
+    """The rows and columns that become the square, counted from a tile's corner."""
+    height, width = extent
+    down, across = (min(extent),) * 2 if fit == "crop" else extent
+    return (
+        ((height - down) / 2 - top, (height + down) / 2 - top),
+        ((width - across) / 2 - left, (width + across) / 2 - left),
+    )
+
+
+def _rounded(values: NDArray[np.float32]) -> Pixels:
+    rounded = np.rint(values, out=values).astype(np.uint8)
+    # Copying a channel at a time keeps NumPy's inner loop long.
+    return np.stack(
+        [rounded[..., channel] for channel in range(values.shape[-1])],
+        -1,
+        out=np.empty(values.shape, np.uint8),
+    )
+
+
+def _upright(square_HWC: NDArray[Any], orientation: int) -> NDArray[Any]:
+    """Turning the square gives the same as turning the image first, for far less."""
+    if orientation == 1:
+        return square_HWC
+    planes = [Image.fromarray(plane) for plane in square_HWC.transpose(2, 0, 1)]
+    for plane in planes:
+        plane.getexif()[ORIENTATION] = orientation
+        ImageOps.exif_transpose(plane, in_place=True)
+    return np.dstack([np.asarray(plane) for plane in planes])

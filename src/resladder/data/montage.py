@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from resladder.data.shrink import Pixels
+from resladder.data.depth import Pixels
 
 
 def save_montage(tiles_NHWC: Pixels, path: Path, columns: int = 12) -> None:
@@ -18,4 +18,4 @@ def save_montage(tiles_NHWC: Pixels, path: Path, columns: int = 12) -> None:
         top, left = index // columns * (height + 1), index % columns * (width + 1)
         place = sheet[top : top + height, left : left + width]
         place[..., :3], place[..., 3] = tile if channels == 3 else tile[..., :1], 255
-    Image.fromarray(sheet).save(path)
+    Image.fromarray(sheet).save(path, compress_level=1)

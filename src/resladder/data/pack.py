@@ -1,108 +1,140 @@
 """Joining decoded parts into a dataset."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from resladder.data.database import DESCRIPTION, NOTES, Description, images_per_block, write_images
-from resladder.data.parts import PART, Part
-from resladder.data.shrink import Pixels
+from resladder.data.database import (
+    DESCRIPTION,
+    NOTES,
+    Description,
+    Names,
+    images_per_block,
+    write_images,
+)
+from resladder.data.depth import Pixels, Range, choose_range, joined
+from resladder.data.notes import collect_notes, describe_notes
+from resladder.data.parts import PART, Part, read_pixels
 from resladder.errors import BadInput
-from resladder.experiment.data import SPLITS, Data
+from resladder.experiment.data import SPLITS, Data, Split
 
 Locate = Callable[[str], Path]
 
 
 def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path) -> dict[str, Any]:
-    """Write the dataset into `out`, and give its counts and warnings."""
+    """Write the dataset into `out`, and give its counts, its reading and its warnings."""
     parts = [Part.parse(locate(PART).read_bytes(), locate(PART)) for locate in sources]
-    labels = {split: [n for part in parts for n in part.labels[split]] for split in SPLITS}
-    damaged = [fault for part in parts for fault in part.damaged]
-    counts = {split: len(labels[split]) for split in SPLITS}
-    if not counts["val"]:
-        del counts["val"]
+    notes = collect_notes(parts)
+    counts = _counts(parts, notes["damaged"], data)
+    has_deep = any(deep for part in parts for deep in part.deep.values())
+    description = Description(
+        classes=parts[0].classes,
+        channels=1 if all(part.is_grey for part in parts) else 3,
+        sizes=tuple(sizes),
+        counts=counts,
+        fit=data.fit,
+        decoding_version=max(part.decoding_version for part in parts),
+        pixel_range=data.pixel_range or (_measured_range(parts, counts) if has_deep else None),
+        held_out=data.holdout > 0,
+        has_names=True,
+    )
+    for split in counts:
+        _write_split(split, [*zip(parts, sources, strict=True)], description, out)
+    (out / NOTES).write_text(json.dumps({"format": 1, **notes}, indent=1))
+    (out / DESCRIPTION).write_bytes(description.encode())
+
+    warnings = [*parts[0].reading.notices, *describe_notes(notes)]
+    if description.pixel_range and not data.pixel_range:
+        warnings.append(
+            "deep images are read with {:g} as black and {:g} as white. ".format(
+                *description.pixel_range
+            )
+            + "data.pixel_range sets other values"
+        )
+    return {
+        **{split: counts.get(split, 0) for split in SPLITS},
+        "classes": len(description.classes),
+        "channels": description.channels,
+        "damaged": len(notes["damaged"]),
+        "decoding_version": description.decoding_version,
+        "pixel_range": description.pixel_range and list(description.pixel_range),
+        "reading": parts[0].reading.model_dump(mode="json"),
+        "warnings": warnings,
+    }
+
+
+def _counts(parts: list[Part], damaged: list[tuple[str, str]], data: Data) -> dict[Split, int]:
+    """The size of each split that the dataset has, unless too much of it is damaged."""
+    counts = {split: sum(len(part.labels.get(split, ())) for part in parts) for split in SPLITS}
     total = len(damaged) + sum(counts.values())
-    if (
-        len(damaged) > max(1 if data.max_damaged else 0, data.max_damaged * total)
-        or 0 in counts.values()
-    ):
-        listed = "".join(f"\n  {name}: {cause}" for name, cause in damaged[:10])
+    listed = "".join(f"\n  {name}: {cause}" for name, cause in damaged[:10])
+    if len(damaged) > max(1 if data.max_damaged else 0, data.max_damaged * total):
         raise BadInput(
             f"{len(damaged):,} of {total:,} images are damaged, which is too many. "
             f"Mend them, or raise data.max_damaged from {data.max_damaged:g}:{listed}"
         )
+    needed: list[Split] = ["train", "test"] if data.min_classes > 1 else ["train"]
+    if empty := [split for split in needed if not counts[split]]:
+        raise BadInput(f"every {empty[0]} image is damaged, which is too many. Mend them:{listed}")
+    return {split: count for split, count in counts.items() if count or split == "test"}
 
-    channels = 1 if all(part.is_grey for part in parts) else 3
-    for split in counts:
-        np.save(out / f"{split}-labels.npy", np.array(labels[split], np.int64))
-        for size in sizes:
-            summed = np.zeros((size, size, channels), np.int64)
-            raw = [locate(f"{split}-{size}.raw") for locate in sources]
-            write_images(out / f"{split}-{size}.lmdb", _blocks(raw, summed))
-            if split == "train":
-                mean = (summed / counts[split]).astype(np.float32).transpose(2, 0, 1)
-                np.save(out / f"mean-{size}.npy", np.ascontiguousarray(mean))
 
-    trained = {
-        d: n for p in parts for d, n in zip(p.digests["train"], p.names["train"], strict=True)
+def _measured_range(parts: list[Part], counts: dict[Split, int]) -> Range:
+    """From the training images alone, if any of them is deep."""
+    ranges = {
+        split: [image.measured for part in parts for image in part.deep.get(split, {}).values()]
+        for split in counts
     }
-    tested = (pair for p in parts for pair in zip(p.digests["test"], p.names["test"], strict=True))
-    both = [(name, trained[digest]) for digest, name in tested if digest in trained]
-    notes: dict[str, list[Any]] = {
-        "damaged": damaged,
-        "in_both_splits": both,
-        "unused": parts[0].unused,
-    }
-    (out / NOTES).write_text(json.dumps({"format": 1, **notes}, indent=1))
-    description = Description(
-        classes=parts[0].classes,
-        channels=channels,
-        sizes=tuple(sizes),
-        counts=counts,
-        fit=data.fit,
-        held_out=data.holdout > 0,
-    )
-    (out / DESCRIPTION).write_bytes(description.encode())
-    summary = {"classes": len(description.classes), "channels": channels, "damaged": len(damaged)}
-    return {
-        "train": counts["train"],
-        "val": counts.get("val", 0),
-        "test": counts["test"],
-        **summary,
-        "warnings": list(_warnings(**notes)),
-    }
+    split = next(split for split in counts if ranges[split])
+    return choose_range(joined(ranges[split]), among_bytes=2 * len(ranges[split]) <= counts[split])
 
 
-def _blocks(raw_files: Sequence[Path], summed_HWC: NDArray[np.int64]) -> Iterator[Pixels]:
-    """Full blocks across the files' boundaries, each added to `summed_HWC` on its way."""
-    size, _, channels = summed_HWC.shape
-    block_bytes = images_per_block(size, channels) * size * size * 3
+def _write_split(
+    split: Split, parts: list[tuple[Part, Locate]], description: Description, out: Path
+) -> None:
+    labels = [label for part, _ in parts for label in part.labels.get(split, ())]
+    digests = [digest for part, _ in parts for digest in part.digests.get(split, ())]
+    names = [name for part, _ in parts for name in part.names.get(split, ())]
+    np.save(out / f"{split}-labels.npy", np.array(labels, np.int64))
+    np.save(out / f"{split}-digests.npy", np.array(digests, np.int64))
+    (out / f"{split}-names.json").write_bytes(Names(names=names).encode())
+    channels = description.channels
+    for size in description.sizes:
+        pieces = (
+            piece[..., :channels]
+            for part, locate in parts
+            for piece in read_pixels(part, locate, split, size, description.pixel_range)
+        )
+        summed = np.zeros((size, size, channels), np.int64)
+        blocks = _in_blocks(pieces, images_per_block(size, channels))
+        write_images(
+            out / f"{split}-{size}.lmdb", _summing(blocks, summed) if split == "train" else blocks
+        )
+        if split == "train":
+            mean = (summed / len(labels)).astype(np.float32).transpose(2, 0, 1)
+            np.save(out / f"mean-{size}.npy", np.ascontiguousarray(mean))
 
-    def finished(content: bytes) -> Pixels:
-        block = np.frombuffer(content, np.uint8).reshape(-1, size, size, 3)[..., :channels]
-        np.add(summed_HWC, block.sum(0, dtype=np.uint32), out=summed_HWC)
-        return block
 
-    pending = b""
-    for path in raw_files:
-        with path.open("rb") as file:
-            while len(pending := pending + file.read(block_bytes - len(pending))) == block_bytes:
-                yield finished(pending)
-                pending = b""
-    if pending:
-        yield finished(pending)
+def _in_blocks(pieces: Iterable[Pixels], per_block: int) -> Iterator[Pixels]:
+    """The same images, `per_block` at a time. A piece that is a whole block is not copied."""
+    held: list[Pixels] = []
+    room = per_block
+    for piece in pieces:
+        while len(piece) >= room:
+            yield np.concatenate([*held, piece[:room]]) if held else piece[:room]
+            held, piece, room = [], piece[room:], per_block
+        if len(piece):
+            held.append(piece)
+            room -= len(piece)
+    if held:
+        yield np.concatenate(held)
 
 
-def _warnings(damaged: list[Any], in_both_splits: list[Any], unused: list[Any]) -> Iterator[str]:
-    for heading, examples in (
-        ("damaged image(s) skipped", [f"{name} ({cause})" for name, cause in damaged]),
-        ("test image(s) also in the training split", [f"{a} = {b}" for a, b in in_both_splits]),
-        ("file(s) not used", unused),
-    ):
-        if examples:
-            more = f", and more in {NOTES}" if len(examples) > 3 else ""
-            yield f"{len(examples):,} {heading}: {', '.join(examples[:3])}{more}"
+def _summing(blocks: Iterable[Pixels], summed_HWC: NDArray[np.int64]) -> Iterator[Pixels]:
+    for block in blocks:
+        summed_HWC += block.sum(0, dtype=np.uint16 if len(block) <= 256 else np.uint32)
+        yield block

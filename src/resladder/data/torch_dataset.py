@@ -34,7 +34,7 @@ def open_dataset(path: str | os.PathLike[str], size: int, split: Split = "train"
     """Open one size and split of what `resladder dataset` wrote."""
     folder = Path(path).resolve()
     if split not in SPLITS:
-        raise BadInput(f"the split must be 'train' or 'test', not {split!r}")
+        raise BadInput(f"the split must be 'train', 'val' or 'test', not {split!r}")
     if not (folder / DESCRIPTION).is_file():
         raise BadInput(f"{path} holds no dataset. Make one with `resladder dataset`")
     return ImageDataset(StoredDataset(folder.joinpath), size, split)

@@ -13,10 +13,10 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from resladder.data.database import Decoding
 from resladder.ensemble.model import Ensemble
 from resladder.errors import BadInput
-from resladder.experiment.data import Fit
-from resladder.models.classifier import PIXEL_SPREAD, Classifier
+from resladder.models.classifier import Classifier
 from resladder.serving.destination import check_replaceable
 from resladder.stages.model_files import storable
 
@@ -30,7 +30,7 @@ class _Scores(nn.Module):
         return self.model.confidences(images)
 
 
-def export(model: Classifier | Ensemble, fit: Fit, path: Path) -> list[Path]:
+def export(model: Classifier | Ensemble, decoding: Decoding, path: Path) -> list[Path]:
     writers = {".onnx": _write_onnx, ".pt2": _write_program, ".safetensors": _write_weights}
     if path.suffix.lower() not in writers:
         raise BadInput(f"--out must end in {', '.join(writers)}, not {path.name!r}")
@@ -40,18 +40,20 @@ def export(model: Classifier | Ensemble, fit: Fit, path: Path) -> list[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Written aside, so that a failed export leaves an earlier file whole.
     with TemporaryDirectory(dir=path.parent, prefix=".resladder-") as aside:
-        writers[path.suffix.lower()](model, _description(model, fit), Path(aside, path.name))
+        writers[path.suffix.lower()](model, _description(model, decoding), Path(aside, path.name))
         return [file.replace(path.with_name(file.name)) for file in sorted(Path(aside).iterdir())]
 
 
-def _description(model: Classifier | Ensemble, fit: Fit) -> dict[str, Any]:
+def _description(model: Classifier | Ensemble, decoding: Decoding) -> dict[str, Any]:
     blueprint = model.blueprint
     return {
         "format": 1,
         "classes": blueprint.classes,
         "size": blueprint.size,
         "channels": blueprint.channels,
-        "fit": fit,
+        "fit": decoding.fit,
+        "decoding_version": decoding.version,
+        "pixel_range": decoding.pixel_range,
     }
 
 
@@ -88,9 +90,7 @@ def _write_weights(model: Classifier | Ensemble, description: dict[str, Any], pa
     description = description | {
         "blueprint": model.blueprint.model_dump(mode="json"),
         "preprocessing": {
-            f"{name}.body".lstrip("."): "images - mean"
-            if net.is_thesis
-            else f"(images - mean) / {PIXEL_SPREAD}"
+            f"{name}.body".lstrip("."): net.preprocessing
             for name, net in model.named_modules()
             if isinstance(net, Classifier)
         },

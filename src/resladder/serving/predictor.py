@@ -1,9 +1,8 @@
 """A trained model outside the store: predicting with it, scoring it, and exporting it."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,52 +11,49 @@ from typing import Any
 import numpy as np
 import torch
 
-from resladder.data.decode import DamagedImage, decode
-from resladder.data.parts import PART, Part, write_part
-from resladder.data.sources.folders import is_document
-from resladder.data.sources.reading import read_source
-from resladder.data.sources.tree import Found, list_source
+from resladder.data.database import Decoding, Version
+from resladder.data.decode import Decoded, decode_all
+from resladder.data.depth import Range, choose_range
+from resladder.data.sources.summary import listed
 from resladder.ensemble.model import Ensemble
 from resladder.errors import BadInput
 from resladder.experiment.data import Fit
-from resladder.experiment.loading import resolve_source
 from resladder.models.classifier import Classifier
+from resladder.serving.display import html_table
+from resladder.serving.evaluation import score_source
 from resladder.serving.export import export
-from resladder.stages.evaluate import evaluate
+from resladder.serving.inputs import Input, Inputs, list_inputs
+from resladder.serving.labelled import DataSource, earlier_datasets, read_labelled
+from resladder.serving.predictions import Prediction, Predictions
 from resladder.stages.model_files import load_model, with_channels
 from resladder.store.artifacts import Artifact
-from resladder.training.batches import Examples
 
 _BATCH = 64
+_BATCH_PIXELS = 16 * 224 * 224
 
 
-@dataclass(frozen=True)
-class Prediction:
-    path: str
-    ranking: list[tuple[str, float]]
-    """The likeliest classes with their confidences. Empty if the file is damaged."""
-    fault: str | None = None
-
-    @property
-    def label(self) -> str | None:
-        return self.ranking[0][0] if self.ranking else None
-
-    @property
-    def confidence(self) -> float | None:
-        return self.ranking[0][1] if self.ranking else None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Predictor:
     module: Classifier | Ensemble
     """Its `confidences` takes `uint8` N×C×H×W images of `size` pixels."""
     fit: Fit
+    pixel_range: Range | None = None
+    decoding_version: Version = 2
+    name: str | None = None
+    """Its run and arm, as RUN/ARM."""
+    artifact: Artifact | None = None
+    dataset: Artifact | None = None
+    """Its run's dataset."""
 
     @classmethod
-    def load(cls, artifact: Artifact) -> "Predictor":
+    def load(
+        cls, artifact: Artifact, *, name: str | None = None, dataset: Artifact | None = None
+    ) -> "Predictor":
         with TemporaryDirectory(prefix="resladder-") as scratch:
-            module, card = load_model(lambda name: artifact.fetch(name, Path(scratch)))
-        return cls(module, card.fit)
+            module, card = load_model(partial(artifact.fetch, folder=Path(scratch)))
+        return cls(
+            module, card.fit, card.pixel_range, card.decoding_version, name, artifact, dataset
+        )
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -67,66 +63,89 @@ class Predictor:
     def size(self) -> int:
         return self.module.blueprint.size
 
-    def predict(
-        self, paths: str | PathLike[str] | Iterable[str | PathLike[str]], top: int = 1
-    ) -> Iterator[Prediction]:
-        """One prediction for each file, and for each image anywhere below each folder."""
-        paths = [paths] if isinstance(paths, str | PathLike) else paths
-        files = iter([file for path in paths for file in _image_files(Path(path))])
-        while batch := list(islice(files, _BATCH)):
-            images = np.zeros((len(batch), self.size, self.size, 3), np.uint8)
-            faults = {}
-            for row, file in enumerate(batch):
-                try:
-                    images[row] = decode(file.read_bytes(), self.size, self.fit)
-                except (DamagedImage, OSError) as error:
-                    faults[row] = str(error)
-            pixels = with_channels(
-                torch.from_numpy(images).permute(0, 3, 1, 2), self.module.blueprint.channels
-            )
-            with torch.no_grad():
-                scores, indices = self.module.confidences(pixels).sort(
-                    dim=1, descending=True, stable=True
-                )
-            for row, file in enumerate(batch):
-                best = zip(indices[row, :top].tolist(), scores[row, :top].tolist(), strict=True)
-                ranking = [] if row in faults else [(self.classes[at], score) for at, score in best]
-                yield Prediction(str(file), ranking, faults.get(row))
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(version=self.decoding_version, fit=self.fit, pixel_range=self.pixel_range)
 
-    def evaluate(self, source: str | PathLike[str]) -> dict[str, Any]:
+    def predict(self, paths: Inputs, top: int = 1) -> Predictions:
+        """One prediction for each file, Pillow image or array, and each image below a folder."""
+        if top < 1:
+            raise BadInput(f"top must be at least 1, not {top}")
+        batch = max(1, min(_BATCH, _BATCH_PIXELS // self.size**2))
+        classify = partial(self._classify, top=top)
+        return Predictions(list_inputs(paths), classify, batch, self.decoding, self.name)
+
+    def evaluate(self, source: DataSource) -> dict[str, Any]:
         """Score it on a source's test split, or on all of a source that has no splits."""
+        datasets = self._datasets()
         with TemporaryDirectory(prefix="resladder-") as name:
-            scratch = Path(name)
-            found = read_source(resolve_source(str(source)), scratch)
-            examples = found.test or found.train
-            named = tuple(sorted({example.label for example in examples}))
-            if set(named).isdisjoint(self.classes):
-                raise BadInput(
-                    f"{source} has none of the model's classes: it has {list(named[:3])}, "
-                    f"and the model {list(self.classes[:3])}"
-                )
-            write_part(Found([], examples), named, [self.size], self.fit, scratch, lambda *_: None)
-            part = Part.parse((scratch / PART).read_bytes(), PART)
-            if not part.labels["test"]:
-                raise BadInput(f"{source} has no readable image: {': '.join(part.damaged[0])}")
-            pixels = np.memmap(scratch / f"test-{self.size}.raw", np.uint8, "c")
-            images = torch.from_numpy(pixels).view(-1, self.size, self.size, 3)
-            scored = evaluate(
-                self.module, Examples(images, torch.tensor(part.labels["test"])), named
-            )
-        unknown = [label for label in named if label not in self.classes]
-        return scored | {"damaged": part.damaged, "unknown_classes": unknown}
+            found = read_labelled(source, self.classes, next(iter(datasets), None), Path(name))
+            scored = score_source(self.module, self.decoding, found, datasets, Path(name))
+        return {"model": self.name, **scored}
 
     def export(self, path: str | PathLike[str]) -> list[Path]:
         """Write .onnx, .pt2, or .safetensors with a .json description. Gives the files."""
-        return export(self.module, self.fit, Path(path))
+        return export(self.module, self.decoding, Path(path))
+
+    def __repr__(self) -> str:
+        facts = (f"{name}: {value}" for name, value in self._facts().items())
+        return "\n  ".join([f"Predictor {self.name or ''}".strip(), *facts])
+
+    def _repr_html_(self) -> str:
+        return html_table(f"Predictor {self.name or ''}", self._facts().items())
+
+    def _facts(self) -> dict[str, str]:
+        model = self.module
+        if isinstance(model, Ensemble):
+            net = f"an ensemble of {len(model.members)}"
+        else:
+            settings = model.blueprint.net.model_dump()
+            net = settings.get("name") or settings.get("factory") or settings["family"]
+        colour = "grey" if model.blueprint.channels == 1 else "RGB"
+        deep = ", from {:g} to {:g} if deep".format(*self.pixel_range) if self.pixel_range else ""
+        return {
+            "net": f"{net}, with {sum(p.numel() for p in model.parameters()):,} parameters",
+            "images": f"{self.size} px, {colour}, {self.fit}{deep}",
+            f"classes ({len(self.classes):,})": listed(self.classes, 20),
+        }
+
+    def _datasets(self) -> list[Artifact]:
+        """Its run's dataset first, then those of earlier batches."""
+        datasets = [self.dataset, *(earlier_datasets(self.artifact) if self.artifact else ())]
+        return list({dataset.address: dataset for dataset in datasets if dataset}.values())
+
+    def _classify(self, inputs: Sequence[Input], top: int) -> list[Prediction]:
+        images = decode_all(map(Input.read, inputs), [self.size], self.decoding)
+        pixels = np.zeros((len(inputs), self.size, self.size, 3), np.uint8)
+        for row, image in enumerate(images):
+            if isinstance(image, Decoded):
+                pixels[row] = image.pixels(self.size, self.pixel_range)
+        batch = torch.from_numpy(pixels).permute(0, 3, 1, 2)
+        with torch.no_grad():
+            scores = self.module.confidences(with_channels(batch, self.module.blueprint.channels))
+        scores, indices = scores.sort(dim=1, descending=True, stable=True)
+
+        def prediction(row: int) -> Prediction:
+            image, name = images[row], inputs[row].name
+            if not isinstance(image, Decoded):
+                return Prediction(name, [], str(image), model=self.name)
+            best = zip(indices[row, :top].tolist(), scores[row, :top].tolist(), strict=True)
+            ranking = [(self.classes[at], score) for at, score in best]
+            return Prediction(name, ranking, None, _warning(image, self.pixel_range), self.name)
+
+        return [prediction(row) for row in range(len(inputs))]
 
 
-def _image_files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    with suppress(BadInput):
-        keys = [entry.key for entry in list_source(str(path))[1] if not is_document(entry.key)]
-        if keys:
-            return [path / key for key in keys]
-    raise BadInput(f"{path} holds no image" if path.exists() else f"{path} does not exist")
+def _warning(image: Decoded, pixel_range: Range | None) -> str | None:
+    if image.has_more:
+        return "its extra pages, frames or channels are not used"
+    if not image.measured:
+        return None
+    low, high = image.measured
+    black, white = pixel_range or choose_range(image.measured, among_bytes=True)
+    if not pixel_range:
+        return f"the model was trained on 8-bit images, so {black:g} to {white:g} became 0 to 255"
+    overlap = min(high, white) - max(low, black)
+    if overlap < (high - low) / 2 or 0 < high - low < (white - black) / 128:
+        return f"its values are {low:g} to {high:g}, and the model's {black:g} to {white:g}"
+    return None

@@ -7,26 +7,19 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from resladder.data.database import Description
+from resladder.data.database import DecodedDocument, Description
 from resladder.ensemble.model import Ensemble, EnsembleBlueprint
-from resladder.experiment.data import Fit
-from resladder.models.classifier import Blueprint, Classifier
-from resladder.schema import Document
+from resladder.models.classifier import Blueprint, Classifier, build_classifier
 
 CARD = "model.json"
-
-
 WEIGHTS = "model.safetensors"
-
-
 _LUMA = (0.299, 0.587, 0.114)
 
 
-class Card(Document):
-    """Says what a model's weights are the weights of."""
+class Card(DecodedDocument):
+    """The network that a model's weights belong to, and how its images are decoded."""
 
     blueprint: Blueprint | EnsembleBlueprint
-    fit: Fit
 
 
 def with_channels(images_NCHW: Tensor, channels: int) -> Tensor:
@@ -46,13 +39,19 @@ def storable(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def save_model(model: Classifier | Ensemble, dataset: Description, folder: Path) -> None:
-    (folder / CARD).write_bytes(Card(blueprint=model.blueprint, fit=dataset.fit).encode())
+    card = Card(
+        blueprint=model.blueprint,
+        fit=dataset.fit,
+        decoding_version=dataset.decoding_version,
+        pixel_range=dataset.pixel_range,
+    )
+    (folder / CARD).write_bytes(card.encode())
     save_file(storable(model.state_dict()), folder / WEIGHTS)
 
 
 def load_model(locate: Callable[[str], Path]) -> tuple[Classifier | Ensemble, Card]:
     card = Card.parse(locate(CARD).read_bytes(), CARD)
     blueprint = card.blueprint
-    model = Classifier(blueprint) if isinstance(blueprint, Blueprint) else Ensemble(blueprint)
+    model = build_classifier(blueprint) if isinstance(blueprint, Blueprint) else Ensemble(blueprint)
     model.load_state_dict(load_file(locate(WEIGHTS)))
     return model.eval(), card
