@@ -38,7 +38,7 @@ def joined(ranges: Sequence[Range]) -> Range:
 def choose_range(measured: Range, *, among_bytes: bool) -> Range:
     """A usual range, such as 12 bits, if the values fill half of it, and otherwise their own.
 
-    Images `among_bytes` must match 8-bit ones, so they get the usual range however little they fill.
+    Images `among_bytes` must match 8-bit ones, so they always get a usual range that holds them.
     """
     low, high = measured
     white = next((white for white in _USUAL_WHITES if high <= white), None)

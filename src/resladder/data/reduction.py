@@ -2,7 +2,7 @@
 
 A JPEG can be decoded at 1/2, 1/4 or 1/8 scale in a fraction of the time. Every other format is
 reduced by the same blocks, and only while the image stays far larger than the size, so that a
-lossless copy gives nearly the same pixels. Version 1 reduced JPEGs alone, as far as the size let it.
+lossless copy gives nearly the same pixels. Version 1 reduced only JPEGs, right down to the size.
 """
 
 from collections import defaultdict
@@ -45,10 +45,10 @@ def open_pictures(
 
     image = open_image(source) if isinstance(source, bytes) else source
     has_more = has_more_pages(image)
-    if version > 1 and isinstance(source, bytes):
-        if (deep := deep_colour(image, source)) is not None:
-            yield Picture(deep, shape_of(deep), 1, _orientation(image), has_more), (*sizes,)
-            return
+    deep = deep_colour(image, source) if version > 1 and isinstance(source, bytes) else None
+    if deep is not None:
+        yield Picture(deep, shape_of(deep), 1, _orientation(image), has_more), (*sizes,)
+        return
 
     is_jpeg = isinstance(source, bytes) and image.format in ("JPEG", "MPO")
     is_reduced = is_jpeg or (version > 1 and not is_deep(image))
