@@ -1,86 +1,197 @@
-"""Training in several processes: the stage starts torchrun, which runs this module in each."""
+"""Training in several processes, on one node or several, through torch's elastic launcher.
+
+`nodes` says how an engine starts a stage's pods, and `worker` is what each process runs.
+"""
 
 import json
+import logging
 import os
-import subprocess
+import signal
+import socket
 import sys
-from contextlib import suppress
-from dataclasses import asdict
-from importlib import import_module
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch.distributed as dist
+from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, SignalException, Std
+from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
-from resladder import errors
+from resladder.errors import Interrupted, ResladderError
 from resladder.experiment.specs import TrainSpec
-from resladder.signals import deferred_signals
+from resladder.stages import rendezvous, worker
 from resladder.stages.context import Context, Outcome
+from resladder.stages.rendezvous import Job
 from resladder.store import Store
-from resladder.training.device import Device
+
+Work = Callable[[TrainSpec, Context], Outcome]
+_PROGRESS_SECONDS = 0.5
 
 
-def launch(spec: TrainSpec, context: Context) -> Outcome:
-    Device.choose(spec.loop)  # Too few GPUs is refused here, before any process starts.
-    scratch = context.scratch
-    job = {
-        "spec": spec.model_dump(mode="json"),
-        "store": context.store.uri,
-        "run": context.run,
-        "inputs": {role: artifact.address for role, artifact in context.inputs.items()},
-        "checkpoint": context.checkpoint,
-    }
-    (scratch / "job.json").write_text(json.dumps(job))
-    (scratch / "progress").touch()
-    command = [
-        *(sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={spec.loop.processes}"),
-        *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
-        *("-m", __name__, str(scratch)),
-    ]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with (
-        deferred_signals() as signalled,
-        (scratch / "log").open("w") as log,
-        subprocess.Popen(command, stdout=log, stderr=log, env=environment) as torchrun,
-    ):
-        while torchrun.poll() is None and not signalled():
-            with suppress(subprocess.TimeoutExpired):
-                torchrun.wait(0.5)
-            context.progress((scratch / "progress").read_text())
-        torchrun.terminate()
+def launch(spec: TrainSpec, context: Context, work: Work | None = None) -> Outcome:
+    """Run `work(spec, context)` in each of `spec.loop.world_size` processes. Gives rank 0's result.
 
-    if (scratch / "outcome.json").exists():
-        return Outcome(**json.loads((scratch / "outcome.json").read_text()))
-    for path in scratch.glob("failure-*.json"):
-        kind, message = json.loads(path.read_text())
-        raise getattr(errors, kind, errors.BadInput)(message)
-    if signalled():
-        raise errors.Interrupted("interrupted")
-    raise errors.ResladderError(f"torchrun failed:\n{(scratch / 'log').read_text()[-4000:]}")
+    `work` is a function at the top level of a module. It is called with the process group set up
+    (see `training.ranks`), and only rank 0 may write to `context.out` or to the store. The first
+    error in any process is raised here, with its kind. A signal is passed on to this node's
+    processes, which have 30 s to write a checkpoint. The other nodes come in through `join`.
+    """
+    loop, store = spec.loop, context.store
+    nodes = loop.nodes if _is_one_of_several(spec, context) else 1
+    host = _own_address() if nodes > 1 else "127.0.0.1"
+    channel = _serve(host)
+    job = Job(
+        work=f"{work.__module__}:{work.__qualname__}" if work else "resladder.stages.train:run",
+        spec=spec,
+        run=context.run,
+        inputs={role: artifact.address for role, artifact in context.inputs.items()},
+        checkpoint=context.checkpoint,
+        host=host,
+        port=channel.port,
+    )
+
+    def missing() -> list[int]:
+        absent = [node for node in range(1, nodes) if not channel.check([_joined(node)])]
+        context.progress(f"{nodes - len(absent)} of {nodes} nodes have joined")
+        return absent
+
+    if nodes > 1:
+        rendezvous.invite(store, job, missing)
+        channel.set(_joined(0), "")
+    with _relayed_progress(channel, context.progress):
+        _run_processes(job, 0, nodes, store, context.scratch, channel)
+    return Outcome(**json.loads(channel.get(worker.OUTCOME)))
 
 
-def _work(scratch: Path) -> None:
-    job = json.loads((scratch / "job.json").read_text())
-    spec, store = TrainSpec.model_validate(job["spec"]), Store(job["store"])
-    dist.init_process_group("nccl" if Device.choose(spec.loop).torch.type == "cuda" else "gloo")
-    rank = dist.get_rank()
-
-    def progress(message: str) -> None:
-        if rank == 0:
-            (scratch / "progress").write_text(message)
-
+def join(job: Job, node: int, store: Store, scratch: Path) -> None:
+    """Run the processes of a node other than 0."""
     try:
-        inputs = {role: store.artifacts.open(address) for role, address in job["inputs"].items()}
-        context = Context(store, job["run"], inputs, scratch, job["checkpoint"], progress)
-        outcome = import_module("resladder.stages.train").run(spec, context)
-    except errors.ResladderError as error:
-        (scratch / f"failure-{rank}.json").write_text(
-            json.dumps([type(error).__name__, str(error)])
-        )
-        raise
-    if rank == 0:
-        (scratch / "outcome.json").write_text(json.dumps(asdict(outcome)))
-    dist.destroy_process_group()
+        channel = worker.connect(job)
+        channel.set(_joined(node), "")
+        while not channel.check([_joined(0)]):
+            time.sleep(0.2)
+    except dist.DistError as error:
+        raise Interrupted(f"lost contact with node 0 at {job.host}: {error}") from error
+    _run_processes(job, node, job.spec.loop.nodes, store, scratch, channel)
 
 
-if __name__ == "__main__":
-    _work(Path(sys.argv[1]))
+def _run_processes(
+    job: Job, node: int, nodes: int, store: Store, scratch: Path, channel: dist.Store
+) -> None:
+    processes = job.spec.loop.world_size // nodes
+    (scratch / "job.json").write_bytes(job.encode())
+    config = LaunchConfig(
+        min_nodes=nodes,
+        max_nodes=nodes,
+        nproc_per_node=processes,
+        run_id="train",
+        rdzv_backend="static",
+        rdzv_endpoint=f"[{job.host}]:{job.port}" if ":" in job.host else f"{job.host}:{job.port}",
+        rdzv_configs={"rank": node, "timeout": worker.SILENCE_SECONDS},
+        max_restarts=0,
+        logs_specs=DefaultLogsSpecs(str(scratch / "logs"), redirects=Std.ALL),
+        signals_to_handle="SIGTERM,SIGINT",
+    )
+    # The path lets a process import a user's net from wherever this one can.
+    environment = [f"PYTHONPATH={os.pathsep.join(sys.path)}"]
+    if processes > 1 and "OMP_NUM_THREADS" not in os.environ:
+        environment.append("OMP_NUM_THREADS=1")
+    # Given a function, the launcher would import the user's main script again in each process.
+    command = sys.executable, "-m", worker.__name__, str(scratch), store.uri, str(os.getpid())
+    try:
+        with _launcher_contained():
+            elastic_launch(config, "env")(*environment, *command)
+    except SignalException:
+        failure = worker.first_failure(channel)
+        raise (
+            failure if isinstance(failure, Interrupted) else Interrupted("interrupted")
+        ) from None
+    except dist.DistError as error:
+        raise Interrupted(f"lost contact with another node: {error}") from error
+    except ChildFailedError as error:
+        raise _cause(error, channel, scratch) from None
+
+
+def _cause(error: ChildFailedError, channel: dist.Store, scratch: Path) -> ResladderError:
+    failure = worker.first_failure(channel)
+    if failure and not isinstance(failure, Interrupted):
+        return failure
+    for rank, ended in error.failures.items():
+        if ended.exitcode < 0 and -ended.exitcode != signal.SIGTERM:
+            hint = ", which may mean too little memory" if -ended.exitcode == signal.SIGKILL else ""
+            return ResladderError(f"process {rank} was ended by {ended.signal_name()}{hint}")
+    if failure:
+        return failure
+    with suppress(dist.DistError):
+        channel.num_keys()
+        logs = "".join(path.read_text(errors="replace") for path in scratch.glob("logs/**/stderr*"))
+        return ResladderError(f"a training process failed:\n{logs[-4000:]}")
+    return Interrupted("lost contact with node 0")
+
+
+def _is_one_of_several(spec: TrainSpec, context: Context) -> bool:
+    """Whether this is node 0 on a cluster. Otherwise it runs the processes of all the nodes."""
+    if spec.loop.nodes == 1 or rendezvous.node_rank(spec.loop.nodes) is None:
+        return False
+    run = context.store.runs.find(context.run)
+    return run is not None and run.engine != "local"
+
+
+def _own_address() -> str:
+    name = os.environ.get("RESLADDER_NODE_ADDRESS") or socket.gethostname()
+    try:
+        return str(socket.getaddrinfo(name, None)[0][4][0])
+    except socket.gaierror as error:
+        raise ResladderError(
+            f"node 0 cannot find its address from {name!r}: {error}. Set RESLADDER_NODE_ADDRESS"
+        ) from error
+
+
+def _serve(host: str) -> dist.TCPStore:
+    """A TCP store on a free port of that address alone. The launcher shares it."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, 0), family=family)
+    port = listener.getsockname()[1]
+    return dist.TCPStore(
+        host, port, is_master=True, multi_tenant=True, master_listen_fd=listener.detach()
+    )
+
+
+def _joined(node: int) -> str:
+    return f"resladder/joined/{node}"
+
+
+@contextmanager
+def _relayed_progress(channel: dist.Store, progress: Callable[[str], None]) -> Iterator[None]:
+    finished = threading.Event()
+
+    def relay() -> None:
+        while not finished.wait(_PROGRESS_SECONDS):
+            if message := worker.reported(channel, worker.PROGRESS):
+                progress(message)
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+@contextmanager
+def _launcher_contained() -> Iterator[None]:
+    """The launcher expects a process to itself: it keeps the signal handlers, and logs freely."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    disabled = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(disabled)
+        if threading.current_thread() is threading.main_thread():
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
