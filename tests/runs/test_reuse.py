@@ -9,6 +9,7 @@ import grimp
 import pytest
 from support.experiments import (
     COMMAND,
+    LADDER,
     accuracies,
     experiment,
     folder_of,
@@ -20,7 +21,7 @@ from support.images import encoded, noise
 
 import resladder
 from resladder.experiment.plan import KINDS
-from resladder.stages.keys import PACKAGE, code_files
+from resladder.stages.code import PACKAGE, code_files
 
 LADDER_STAGES = ["train-ladder-8", "upscale-ladder-16", "train-ladder-16", "evaluate-ladder"]
 
@@ -98,13 +99,59 @@ def test_changed_code_is_never_a_hit(tiny, first):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_key_covers_all_the_code_that_its_stage_imports(kind):
     graph = grimp.build_graph("resladder", cache_dir=None, exclude_type_checking_imports=True)
-    only_move_bytes = ("resladder.store", "resladder.signals")
+    only_move_bytes = ("resladder.store", "resladder.signals", "resladder.experiment.recipes")
     hashed = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
         for path in code_files(kind)
     }
     imported = graph.find_upstream_modules(f"resladder.stages.{kind}")
     assert {name for name in imported - hashed if not name.startswith(only_move_bytes)} == set()
+
+
+def test_a_key_covers_code_named_in_text_and_templates_but_no_command_or_engine():
+    hashed = {kind: {str(f.relative_to(PACKAGE)) for f in code_files(kind)} for kind in KINDS}
+    assert "models/resnet/network.py" in hashed["train"] - hashed["dataset"] - hashed["report"]
+    assert "report/templates/report.html" in hashed["report"] - hashed["train"]
+    for files in hashed.values():
+        assert not [f for f in files if f.startswith(("cli/", "engines/", "experiment/recipes/"))]
+
+
+@pytest.mark.parametrize(
+    "loop", [{"checkpoint_seconds": 5}, {"checkpoint_every": 3}, {"memory_mb": 1}]
+)
+def test_a_setting_that_cannot_change_the_result_reruns_nothing(source, first, loop):
+    assert with_status(resladder.run(experiment(source, loop=loop)), "done") == set()
+
+
+def test_data_that_is_touched_reruns_nothing_and_data_that_moves_is_only_decoded(source):
+    own = shutil.copytree(source, Path("own"))
+    resladder.run(experiment(own), "first")
+    (own / "train/ant/000.png").chmod(0o600)
+    (own / "train/ant/001.png").touch()
+    assert with_status(resladder.run(experiment(own), "second"), "done") == set()
+    moved = own.rename("moved")
+    assert with_status(resladder.run(experiment(moved), "third"), "done") == {"dataset", "report"}
+
+
+@pytest.mark.parametrize("size", [12, 24])
+def test_a_new_size_trains_only_the_arm_that_has_it(source, first, size):
+    arms = LADDER["arms"] | {"new": {"rungs": [{"size": size, "steps": 2}]}}
+    second = resladder.run(experiment(source, arms=arms), "second")
+    assert with_status(second, "done") == {"dataset", f"train-new-{size}", "evaluate-new", "report"}
+
+
+def test_a_dataset_file_that_a_stage_reads_unannounced_still_counts(source, monkeypatch):
+    from resladder.stages import evaluate
+
+    def also_reads_another_size(spec, context, run=evaluate.run):
+        context.locate("dataset")("train-24.lmdb" if reads else "dataset.json")
+        return run(spec, context)
+
+    monkeypatch.setattr(evaluate, "run", also_reads_another_size)
+    reads, arms = True, LADDER["arms"] | {"new": {"rungs": [{"size": 24, "steps": 2}]}}
+    resladder.run(experiment(source, arms=arms), "first")
+    reads = False
+    assert "evaluate-ladder" in with_status(resladder.run(experiment(source), "second"), "done")
 
 
 @pytest.mark.parametrize("name", ["model.safetensors", "curve.json", "manifest.json"])

@@ -12,11 +12,10 @@ from pydantic_core import ErrorDetails
 from resladder import limits
 from resladder.errors import BadInput
 from resladder.experiment import recipes
-from resladder.experiment.nets import NAMED_NETS
+from resladder.experiment.factories import factories_in, search_also
 from resladder.experiment.settings import Experiment
 from resladder.experiment.text import parse_yaml
-
-_FAMILIES = ("thesis", "resnet", "custom", "lenet")
+from resladder.models.families import FAMILY_NAMES, expand_shorthand
 
 
 def load_experiment(
@@ -38,6 +37,7 @@ def load_experiment(
     if not isinstance(fields, dict):
         raise BadInput(f"{path} holds no settings. Start from `resladder init demo`")
     fields.setdefault("name", path.stem)
+    _resolve_weight_files(fields, path.parent if is_file else Path())
 
     options = {"data.source": data and str(data), "seeds": None if seed is None else [seed]}
     given = {key: value for key, value in options.items() if value is not None}
@@ -47,8 +47,9 @@ def load_experiment(
         loaded = revise(loaded.written(), {"length": loaded.length * length}, "--length")
 
     # A path in a file is relative to that file, and one on the command line to the shell.
-    in_file = is_file and "data.source" not in changes
-    source = resolve_source(loaded.data.source, path.parent if in_file else Path())
+    home = path.parent if is_file else Path()
+    search_also(factories_in(loaded.model_dump()), [home])
+    source = resolve_source(loaded.data.source, Path() if "data.source" in changes else home)
     return loaded.replace(data=loaded.data.replace(source=source))
 
 
@@ -75,6 +76,7 @@ def revise(fields: dict[str, Any], settings: Mapping[str, Any], origin: str) -> 
     fields = deepcopy(fields)
     for path, value in settings.items():
         _assign(fields, path, value)
+    _resolve_weight_files(fields, Path())
     try:
         return Experiment.model_validate(fields)
     except ValidationError as error:
@@ -82,6 +84,14 @@ def revise(fields: dict[str, Any], settings: Mapping[str, Any], origin: str) -> 
         causes = [cause for cause in error.errors() if cause["type"] != "too_short"]
         lines = "\n".join(f"  {_explain(cause)}" for cause in (causes or error.errors())[:10])
         raise BadInput(f"{origin} is not a valid experiment:\n{lines}") from None
+
+
+def _resolve_weight_files(node: Any, folder: Path) -> None:
+    if isinstance(node, dict) and node.get("family") and isinstance(node.get("file"), str):
+        node["file"] = resolve_source(node["file"], folder)
+    if isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            _resolve_weight_files(child, folder)
 
 
 def _assign(fields: dict[str, Any], path: str, value: Any) -> None:
@@ -93,7 +103,7 @@ def _assign(fields: dict[str, Any], path: str, value: Any) -> None:
         if part == "data" and isinstance(child, str):
             child = {"source": child}
         elif part == "net" and (child is None or isinstance(child, str)):
-            child = deepcopy(NAMED_NETS.get(child or "net-3", {}))
+            child = deepcopy(expand_shorthand(child or "net-3"))
         node[key] = {} if child is None else child
         node = node[key]
     if parents == ["arms"] and value is None and last in node:
@@ -117,7 +127,7 @@ def _explain(cause: ErrorDetails) -> str:
     field = ".".join(
         part
         for before, part in zip(["", *parts], parts, strict=False)
-        if not (before == "net" and part in _FAMILIES)
+        if not (before == "net" and part in FAMILY_NAMES)
     )
     if cause["type"] == "extra_forbidden":
         models = (schema := Experiment.model_json_schema())["$defs"].values()

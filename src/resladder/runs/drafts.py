@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
+from resladder.experiment.factories import factories_in, folders_of, search_also
 from resladder.experiment.plan import make_plan
 from resladder.schema import check_name
 from resladder.store import Store
@@ -51,9 +52,12 @@ def dated_name(name: str) -> str:
 
 def new_run(experiment: Experiment, name: str | None = None, *, fresh: bool = False) -> Draft:
     plan = make_plan(experiment)
+    factories = factories_in(experiment.model_dump())
+    search_also(factories, folders_of(factories))
     run = Run(
         name=check_name(name or dated_name(experiment.name)),
         experiment=experiment.written(),
+        code_folders=folders_of(factories),
         stages=tuple(plan.stages),
         forced=tuple(s.name for s in plan.stages if fresh and s.kind != "dataset"),
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
+from resladder.experiment.factories import factories_in, folders_of, search_also
 from resladder.experiment.loading import revise
 from resladder.experiment.plan import downstream, make_plan
 from resladder.experiment.specs import Stage
@@ -50,6 +51,8 @@ def draft_rerun(
         for name, record in parent.records.items()
         if name not in chosen
     ]
+    factories = factories_in(written)
+    search_also(factories, old.code_folders)
     run = Run(
         name=check_name(name or dated_name(old.name)),
         experiment=written,
@@ -57,6 +60,7 @@ def draft_rerun(
         forced=tuple(name for name in chosen if name == stage or name in dependents),
         kept=tuple(record.stage.name for record in inherited),
         parent=old.name,
+        code_folders=tuple(dict.fromkeys((*folders_of(factories), *old.code_folders))),
         placement=old.placement,
     )
     return Draft(run, inherited)

@@ -27,8 +27,15 @@ class Context:
 
     def locate(self, role: str) -> Callable[[str], Path]:
         """Gives the local path of any file of an input, fetching it when first asked."""
-        artifact = self.inputs[role]
-        return partial(artifact.fetch, folder=self.scratch / Path(artifact.address).name)
+        return partial(self.inputs[role].fetch, folder=self._copies(role))
+
+    def fetched(self, role: str) -> dict[str, str]:
+        """The digest of each file of an input that has been asked for."""
+        files = self.inputs[role].manifest.files
+        return {name: f.sha256 for name, f in files.items() if (self._copies(role) / name).exists()}
+
+    def _copies(self, role: str) -> Path:
+        return self.scratch / Path(self.inputs[role].address).name
 
 
 @dataclass(frozen=True)

@@ -1,96 +1,113 @@
-"""A stage's key: a digest of everything that decides its result."""
+"""A stage's key: a digest of everything that decides its result, and of nothing else."""
 
 import hashlib
 import json
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
-from importlib import metadata, util
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from resladder.errors import BadInput
-from resladder.experiment.nets import CustomNet
-from resladder.experiment.specs import DatasetSpec, LearnSpec, Spec, TrainSpec, UpscaleSpec
-from resladder.store.artifacts import Artifact
+from resladder.experiment.factories import factories_in, search_also
+from resladder.experiment.specs import DatasetSpec, Spec, UpscaleSpec, WeightsSpec
+from resladder.stages.code import code_digest
+from resladder.stages.contents import dataset_contents, source_digest
+from resladder.stages.user_code import read_code
+from resladder.store.artifacts import Artifact, UserCode, file_digest
 
-PACKAGE = Path(__file__).parent.parent
-_EVERY_STAGE = ("errors.py", "limits.py", "schema.py", "experiment", "stages/context.py")
-_TORCH_STAGE = (
-    "data",
-    "models",
-    "training",
-    "ensemble",
-    "stages/files.py",
-    "stages/model_files.py",
-)
-CODE = {
-    "dataset": ("data",),
-    "train": (*_TORCH_STAGE, "stages/checkpoint.py", "stages/distributed.py"),
-    "upscale": _TORCH_STAGE,
-    "learn": _TORCH_STAGE,
-    "evaluate": _TORCH_STAGE,
-    "report": ("report", "analysis"),
+_LIBRARIES = {
+    "dataset": ("numpy", "pillow", "pillow-heif", "lmdb"),
+    "report": ("jinja2",),
+    "weights": (),
 }
-"""What each kind runs besides its own module. A test holds this against the import graph."""
-_LIBRARIES = {"dataset": ("numpy", "pillow", "lmdb"), "report": ("jinja2",)}
+_INCIDENTAL = {"loop": {"checkpoint_seconds", "checkpoint_every", "memory_mb"}}
+"""Settings that cannot change a result."""
+_CARD = "model.json"
 
 
 def stage_key(spec: Spec, inputs: Mapping[str, Artifact]) -> str:
+    if isinstance(spec, WeightsSpec):
+        return _digest(_weights_identity(spec))
+    identities: dict[str, object] = {role: artifact.address for role, artifact in inputs.items()}
+    if reads_images(spec, inputs):
+        identities["dataset"] = dataset_contents(inputs["dataset"], _sizes_read(spec, inputs))
     parts = {
-        "spec": spec.model_dump(mode="json"),
-        "inputs": {role: artifact.address for role, artifact in inputs.items()},
-        "code": _code_digest(spec.kind),
-        "own code": [_digest(_module_files(factory)) for factory in _factories(spec)],
-        "libraries": libraries(spec.kind),
+        "spec": spec.model_dump(mode="json", exclude=_INCIDENTAL),
+        "inputs": identities,
+        "code": code_digest(spec.kind),
+        "user code": {factory: code.parts for factory, code in user_code(spec, inputs).items()},
+        "libraries": libraries(spec, inputs),
     }
     if isinstance(spec, DatasetSpec) and not inputs:
-        from resladder.data.sources.reading import listing_digest
-
-        parts["listing"] = listing_digest(spec.data.source)
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+        parts["source"] = source_digest(spec.data.source)
+    return _digest(parts)
 
 
-@cache
-def libraries(kind: str) -> dict[str, str]:
-    names = _LIBRARIES.get(kind, ("torch", "numpy"))
+def reads_images(spec: Spec, inputs: Mapping[str, Artifact]) -> bool:
+    """Such a stage depends on the dataset's pixels, and not on which artifact holds them."""
+    return "dataset" in inputs and spec.kind not in ("dataset", "report")
+
+
+def libraries(spec: Spec, inputs: Mapping[str, Artifact]) -> dict[str, str]:
+    names = list(_LIBRARIES.get(spec.kind, ("torch", "numpy")))
+    model = _model(spec, inputs)
+    if any(net.family == "timm" for net in spec.nets) or (
+        model and "timm" in model.manifest.libraries
+    ):
+        names.append("timm")
     python = ".".join(platform.python_version_tuple()[:2])
-    return {"python": python, **{name: metadata.version(name) for name in names}}
+    return {"python": python, **{name: version for name in names if (version := _version(name))}}
 
 
-def code_files(kind: str) -> list[Path]:
-    places = (PACKAGE / name for name in (*_EVERY_STAGE, *CODE[kind], f"stages/{kind}.py"))
-    files = (file for place in places for file in (place.rglob("*") if place.is_dir() else [place]))
-    return sorted(file for file in files if file.is_file() and "__pycache__" not in file.parts)
+def user_code(spec: Spec, inputs: Mapping[str, Artifact]) -> dict[str, UserCode]:
+    """The code of each `module:factory` net that the stage builds, or loads from its input."""
+    factories = factories_in([net.model_dump() for net in spec.nets])
+    if model := _model(spec, inputs):
+        factories += model.manifest.user_code
+    return {factory: read_code(factory) for factory in sorted(set(factories))}
+
+
+def find_user_code(spec: Spec, inputs: Mapping[str, Artifact], folders: tuple[str, ...]) -> None:
+    """Let Python import the stage's nets from where its run, or its input model, found them."""
+    known = model.manifest.user_code if (model := _model(spec, inputs)) else {}
+    factories = [*factories_in([net.model_dump() for net in spec.nets]), *known]
+    search_also(factories, [*folders, *(f for code in known.values() for f in code.folders)])
+
+
+def _model(spec: Spec, inputs: Mapping[str, Artifact]) -> Artifact | None:
+    return None if spec.kind == "report" else inputs.get("model")
+
+
+def _sizes_read(spec: Spec, inputs: Mapping[str, Artifact]) -> set[int] | None:
+    def sizes() -> Iterator[int]:
+        yield from spec.dataset_sizes or ()
+        if isinstance(spec, UpscaleSpec):
+            yield spec.size
+        if spec.dataset_sizes is None and (model := _model(spec, inputs)):
+            yield json.loads(model.read(_CARD))["blueprint"]["size"]
+
+    return set(sizes()) or None
+
+
+def _weights_identity(spec: WeightsSpec) -> dict[str, Any]:
+    """No code or library is part of it, so that weights are fetched once for every machine."""
+    if spec.file is None:
+        return {"weights": spec.name}
+    try:
+        return {"weights": spec.name, "file": file_digest(Path(spec.file))}
+    except OSError as error:
+        raise BadInput(f"net.file: cannot read {spec.file}: {error.strerror}") from error
 
 
 @cache
-def _code_digest(kind: str) -> str:
-    return _digest(code_files(kind))
+def _version(library: str) -> str | None:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(library)
+    return None
 
 
-def _digest(files: Iterable[Path]) -> str:
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
-
-
-def _factories(spec: Spec) -> list[str]:
-    match spec:
-        case TrainSpec():
-            nets = [spec.rung.net]
-        case UpscaleSpec():
-            nets = [spec.net]
-        case LearnSpec():
-            nets = [rung.net for rung in spec.rungs]
-        case _:
-            nets = []
-    return [net.factory for net in nets if isinstance(net, CustomNet)]
-
-
-def _module_files(factory: str) -> Iterator[Path]:
-    """The whole package that holds a user's net, or a lone module and those beside it."""
-    module = util.find_spec(factory.partition(":")[0].partition(".")[0])
-    if module is None:
-        raise BadInput(f"net: cannot import {factory}. Install its module, or set PYTHONPATH")
-    for folder in module.submodule_search_locations or ():
-        yield from sorted(Path(folder).rglob("*.py"))
-    if module.origin and not module.submodule_search_locations:
-        yield from sorted(Path(module.origin).parent.glob("*.py"))
+def _digest(parts: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]

@@ -15,7 +15,7 @@ Observer = Callable[[StageRecord], None]
 
 
 class Recorder:
-    """Rewrites the record every few seconds, which shows that it is alive, and heeds `cancel`."""
+    """Rewrites the record every few seconds as a heartbeat, and stops a cancelled stage."""
 
     def __init__(self, store: Store, run: str, record: StageRecord, observe: Observer) -> None:
         self._store, self._run, self._record, self._observe = store, run, record, observe

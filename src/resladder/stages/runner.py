@@ -9,9 +9,12 @@ from tempfile import TemporaryDirectory
 
 from resladder.errors import BadInput, DamagedArtifact, Interrupted, ResladderError, StoreError
 from resladder.experiment.specs import Stage
+from resladder.stages.contents import DESCRIPTION
 from resladder.stages.context import Context, Outcome
-from resladder.stages.keys import libraries, stage_key
+from resladder.stages.keys import find_user_code, libraries, reads_images, stage_key, user_code
+from resladder.stages.preflight import check_climb
 from resladder.stages.recorder import Observer, Recorder
+from resladder.stages.user_code import changed_code
 from resladder.store import Store
 from resladder.store.artifacts import Artifact, Manifest, new_address
 from resladder.store.ownership import CHECKPOINT
@@ -30,7 +33,8 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
     except BaseException as error:
         failure = _explained(error)
         with suppress(OSError, ResladderError):
-            # A cluster starts a pre-empted stage again. If none comes, the record's silence tells.
+            # A cluster starts a pre-empted stage again, so it stays `running`. If no new pod
+            # comes, the missing heartbeat marks it as failed.
             is_preempted = isinstance(failure, Interrupted) and run.engine != "local"
             will_return = is_preempted and not store.runs.is_cancelled(run.name)
             recorder.finish(
@@ -56,33 +60,52 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
 def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recorder) -> Artifact:
     started = time.perf_counter()
     inputs = {role: _input(store, run, name) for role, name in stage.inputs.items()}
+    find_user_code(stage.spec, inputs, run.code_folders)
     key = stage_key(stage.spec, inputs)
     # A forced stage may still pick up its own work, after its process was killed.
     is_forced = stage.name in run.forced
     for artifact in store.artifacts.with_key(stage.kind, key):
-        if artifact.manifest.run == run.id or not is_forced:
+        if (artifact.manifest.run == run.id or not is_forced) and _saw_same(artifact, inputs):
             recorder.write(artifact=artifact.address)
             if artifact.is_whole(scratch):
                 return artifact
 
+    code = user_code(stage.spec, inputs)
+    changed = changed_code(inputs["model"]) if code and "model" in inputs else None
+    check_climb(run, stage, inputs)
     address = new_address(stage.kind, key)
     checkpoint = f"checkpoints/{key}-{run.id}" if is_forced else f"checkpoints/{key}"
     recorder.write(artifact=address, checkpoint=checkpoint)
     context = Context(store, run.name, inputs, scratch, checkpoint, recorder.progress)
     context.out.mkdir()
     outcome: Outcome = import_module(f"{__package__}.{stage.kind}").run(stage.spec, context)
+    metrics = outcome.metrics
+    if changed:
+        metrics = metrics | {"warnings": [*metrics.get("warnings", ()), changed]}
+    fetched = context.fetched("dataset") if reads_images(stage.spec, inputs) else {}
     manifest = Manifest(
         spec=stage.spec.model_dump(mode="json"),
         inputs={role: artifact.address for role, artifact in inputs.items()},
         run=run.id,
-        libraries=libraries(stage.kind),
+        libraries=libraries(stage.spec, inputs),
         device=outcome.device,
         seconds=time.perf_counter() - started,
-        metrics=outcome.metrics,
+        metrics=metrics,
+        user_code=code,
+        dataset_files={name: digest for name, digest in fetched.items() if name != DESCRIPTION},
     )
     artifact = store.artifacts.write(address, context.out, manifest)
     store.storage.unlink(f"{checkpoint}/{CHECKPOINT}")
     return artifact
+
+
+def _saw_same(artifact: Artifact, inputs: dict[str, Artifact]) -> bool:
+    """A key holds the dataset's files that the spec names. This covers any other that was read."""
+    files = inputs["dataset"].manifest.files if "dataset" in inputs else {}
+    return all(
+        name in files and files[name].sha256 == digest
+        for name, digest in artifact.manifest.dataset_files.items()
+    )
 
 
 def _input(store: Store, run: Run, name: str) -> Artifact:

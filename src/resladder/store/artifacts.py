@@ -26,6 +26,15 @@ class File(Model):
     """The storage's stamp just after the upload. While it stands, reuse need not read the file."""
 
 
+class UserCode(Model):
+    """What a `module:factory` net was built from."""
+
+    folders: tuple[str, ...]
+    """Where its module was imported from."""
+    parts: dict[str, str]
+    """The digest of each local module or file, and the version of each installed library."""
+
+
 class Manifest(Document):
     spec: dict[str, Any]
     inputs: dict[str, str]
@@ -37,6 +46,10 @@ class Manifest(Document):
     seconds: float
     metrics: dict[str, Any]
     files: dict[str, File] = {}
+    user_code: dict[str, UserCode] = {}
+    """By factory."""
+    dataset_files: dict[str, str] = {}
+    """The digest of each file that the stage fetched from its dataset, but for the description."""
 
 
 class Pending(Document):
@@ -64,7 +77,7 @@ class Artifact:
             draft = folder / f".{name}.{secrets.token_hex(4)}"
             with suppress(FileNotFoundError):
                 self.storage.download(f"{self.address}/{name}", draft)
-            self._check(name, _sha256(draft) if draft.exists() else None)
+            self._check(name, file_digest(draft) if draft.exists() else None)
             draft.replace(path)
         return path
 
@@ -130,7 +143,7 @@ class Artifacts:
             self.storage.upload(key, path)
             entry = self.storage.entry(key)
             stamp = entry.stamp if entry else ""
-            files[path.name] = File(size=path.stat().st_size, sha256=_sha256(path), stamp=stamp)
+            files[path.name] = File(size=path.stat().st_size, sha256=file_digest(path), stamp=stamp)
         manifest = manifest.replace(files=files)
         self.storage.write(f"{address}/{SEAL}", _seal(manifest.encode()))
         self.storage.write(f"{address}/{MANIFEST}", manifest.encode())
@@ -146,6 +159,6 @@ def _seal(manifest: bytes) -> bytes:
     return hashlib.sha256(manifest).hexdigest().encode()
 
 
-def _sha256(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

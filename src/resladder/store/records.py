@@ -43,6 +43,8 @@ class Run(Document):
     parent: str | None = None
     series: str | None = None
     """The schedule that started it."""
+    code_folders: tuple[str, ...] = ()
+    """Where the modules of its `module:factory` nets were found."""
     placement: dict[str, str] = {}
     """Where on a cluster it went: its target, and the engine's own name for it."""
 
