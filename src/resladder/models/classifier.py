@@ -17,6 +17,16 @@ PIXEL_SPREAD = 64
 """About the standard deviation of natural images on the 0–255 scale."""
 
 
+class Probe(Model):
+    """A kernel head that reads a net's features, in place of the net's own last layer."""
+
+    widths: tuple[int, ...]
+    """The length of the feature vector from each depth that it reads, shallowest first."""
+    centres: int
+    own_classes: int
+    """How many classes the net under it was built for."""
+
+
 class Blueprint(Model):
     """All that it takes to build a classifier."""
 
@@ -24,6 +34,7 @@ class Blueprint(Model):
     size: int
     channels: int
     classes: tuple[str, ...]
+    probe: Probe | None = None
 
 
 class Classifier(nn.Module):
@@ -39,7 +50,7 @@ class Classifier(nn.Module):
     mean: Tensor
 
     def __new__(cls, blueprint: Blueprint | None = None, *_: object) -> Self:
-        family = pkgutil.resolve_name(blueprint.net.classifier) if blueprint else cls
+        family = pkgutil.resolve_name(_class_name(blueprint)) if blueprint else cls
         return super().__new__(family)
 
     @property
@@ -82,6 +93,26 @@ class Classifier(nn.Module):
         """N×K scores between zero and one."""
         return self.forward(images_NCHW).softmax(1)
 
+    @property
+    def feature_depths(self) -> int:
+        """How many feature vectors `features` can give."""
+        return 1
+
+    def features(self, images_NCHW: Tensor, depth: int) -> list[Tensor]:
+        """N×D features from each of the first `depth` depths. Deeper layers need not run.
+
+        The default is what the last dense layer reads, or the logits if there is no such layer.
+        """
+        read: list[Tensor] = []
+        dense = [layer for layer in self.body.modules() if isinstance(layer, nn.Linear)][-1:]
+        hooks = [layer.register_forward_pre_hook(lambda _, x: read.extend(x)) for layer in dense]
+        try:
+            logits = self.forward(images_NCHW)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return [(read[-1] if read else logits).flatten(1)]
+
     def grow_from(self, small: Self, growth: Growth) -> None:
         """Take over a smaller net's weights, keeping its function as nearly as possible."""
         old, fresh = small.body.state_dict(), self.body.state_dict()
@@ -119,5 +150,11 @@ class Classifier(nn.Module):
 
 def build_classifier(blueprint: Blueprint, mean_CHW: Tensor | None = None) -> Classifier:
     """A classifier of the blueprint's family, with random weights."""
-    family: type[Classifier] = pkgutil.resolve_name(blueprint.net.classifier)
+    family: type[Classifier] = pkgutil.resolve_name(_class_name(blueprint))
     return family(blueprint, mean_CHW)
+
+
+def _class_name(blueprint: Blueprint) -> str:
+    return (
+        "resladder.models.probe:ProbedClassifier" if blueprint.probe else blueprint.net.classifier
+    )

@@ -1,17 +1,20 @@
 """A timm backbone under a new head."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Self, cast
 
 import torch
 import torch.nn.functional as F
-from timm.models import group_parameters
+from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
 
 from resladder.models.classifier import Blueprint, Classifier
 from resladder.models.family import Growth
 from resladder.models.timm.backbone import create_backbone, fit_tensors
 from resladder.models.timm.settings import TimmNet
+
+_MOST_STAGES, _TRANSFORMER_TAPS = 5, 4
 
 
 class Body(nn.Module):
@@ -59,6 +62,30 @@ class TimmClassifier(Classifier):
             x = F.interpolate(x, (side, side), mode="bicubic", antialias=side < x.shape[3])
         return x.div_(self.spread)
 
+    @property
+    def feature_depths(self) -> int:
+        return len(self._tapped_layers) or 1
+
+    def features(self, images_NCHW: Tensor, depth: int) -> list[Tensor]:
+        """The mean of each tapped layer's map, with a transformer's class token.
+
+        Early layers describe colour and texture, which tell many kinds of photograph apart better
+        than the last layer does, at a fraction of its cost.
+        """
+        backbone, x = self.body.backbone, self.prepare(images_NCHW)
+        if not self._tapped_layers:
+            return [backbone(x)]
+        tap = partial(
+            backbone.forward_intermediates,
+            indices=self._tapped_layers[:depth],
+            stop_early=True,
+            intermediates_only=True,
+        )
+        if isinstance(backbone, VisionTransformer) and backbone.has_class_token:
+            layers = tap(x, norm=True, return_prefix_tokens=True, output_fmt="NLC")
+            return [torch.cat([prefix[:, 0], patches.mean(1)], 1) for patches, prefix in layers]
+        return [map_NCHW.mean((2, 3)) for map_NCHW in tap(x)]
+
     def grow_from(self, small: Self, growth: Growth) -> None:
         self.body.load_state_dict(self.grow_like_weights(small, small.body.state_dict(), growth))
 
@@ -76,6 +103,15 @@ class TimmClassifier(Classifier):
     def pretrained_parameters(self) -> set[str]:
         names = (name for name, _ in self.body.named_parameters())
         return {name for name in names if self.net.pretrained and name.startswith("backbone.")}
+
+    @property
+    def _tapped_layers(self) -> list[int]:
+        """Every stage of a convolutional net, or evenly spaced blocks of a transformer."""
+        if not hasattr(self.body.backbone, "forward_intermediates"):
+            return []
+        layers = len(self.body.backbone.feature_info)
+        taps = layers if layers <= _MOST_STAGES else _TRANSFORMER_TAPS
+        return [layers * (tap + 1) // taps - 1 for tap in range(taps)]
 
     def _configured(self, statistic: str) -> Tensor:
         return 255 * torch.tensor(self.body.backbone.pretrained_cfg[statistic])[:, None, None]

@@ -1,0 +1,1 @@
+"""Heads that are fitted in closed form to a frozen net's features."""

@@ -1,0 +1,74 @@
+"""Labelled feature vectors: extracting them, and keeping them for later learning."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from resladder.models.classifier import Classifier
+from resladder.schema import Document
+
+FILE = "features.safetensors"
+MOST_KEPT = 20_000
+
+
+class _Header(Document):
+    widths: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Features:
+    """A row for each image: its features from every depth side by side, shallowest first."""
+
+    values_ND: Tensor
+    labels_N: Tensor
+    widths: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.labels_N)
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        return type(self)(self.values_ND[rows], self.labels_N[rows], self.widths)
+
+    def down_to(self, depth: int) -> Self:
+        widths = self.widths[:depth]
+        return type(self)(self.values_ND[:, : sum(widths)], self.labels_N, widths)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        values = torch.cat([part.values_ND for part in parts])
+        return cls(values, torch.cat([part.labels_N for part in parts]), parts[0].widths)
+
+    def save(self, path: Path) -> None:
+        """Write the first `MOST_KEPT` rows, in half precision."""
+        kept = self[:MOST_KEPT]
+        largest = torch.finfo(torch.half).max
+        values = kept.values_ND.clamp(-largest, largest).half().contiguous()
+        header = _Header(widths=self.widths).model_dump_json()
+        save_file({"values": values, "labels": kept.labels_N.clone()}, path, {"header": header})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+            header = _Header.parse(file.metadata()["header"], path.name)
+            return cls(file.get_tensor("values").float(), file.get_tensor("labels"), header.widths)
+
+
+@torch.no_grad()
+def extract(net: Classifier, depth: int, images_NCHW: Tensor, labels_N: Tensor) -> Features:
+    parts = net.eval().features(images_NCHW, depth)
+    widths = tuple(part.shape[1] for part in parts)
+    return Features(torch.cat(parts, 1).float().cpu(), labels_N.cpu(), widths)
+
+
+def balanced_order(labels_N: Tensor, seed: int) -> Tensor:
+    """A shuffle that takes an image of each class in turn, so that every prefix is balanced."""
+    order = torch.randperm(len(labels_N), generator=torch.Generator().manual_seed(seed))
+    by_class = order[labels_N[order].argsort(stable=True)]
+    turns = torch.cat([torch.arange(count) for count in labels_N.bincount().tolist()])
+    return by_class[turns.argsort(stable=True)]

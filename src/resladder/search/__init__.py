@@ -1,0 +1,1 @@
+"""Finding the best model that fits in a time budget."""
