@@ -1,18 +1,50 @@
 """Where an experiment's images come from, and how they become squares."""
 
-from typing import Literal
+import re
+from typing import Any, Literal
+
+from pydantic import field_validator
 
 from resladder.schema import Count, Model, Seed, Share
 
 Fit = Literal["squash", "crop"]
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+Layout = Literal[
+    "folders", "table", "names", "parquet", "webdataset", "npz", "cifar", "idx", "caffe"
+]
 SAMPLE_DIGITS = "sample:digits"
 
 
 class Data(Model):
     source: str = ""
     """A folder, a tar or zip archive, an s3:// address, or sample:digits."""
+    layout: Layout | None = None
+    """How the source is laid out. This and the settings below it are inferred unless given."""
+    subset: str | None = None
+    """Which of several packed sets to read, such as EMNIST's balanced."""
+    images: str | None = None
+    """The folder in the source that holds the images."""
+    labels: tuple[str, ...] | None = None
+    """The label tables in the source, as paths or patterns. An empty list uses none."""
+    image_column: str | None = None
+    """The column, field or array that names or holds the images."""
+    label_column: str | None = None
+    """The column, field or array that holds the classes."""
+    split_column: str | None = None
+    """The column that holds the splits. Empty text uses none."""
+    label_pattern: str | None = None
+    """A regular expression whose first group finds the class in a file's name."""
+    missing_labels: tuple[str, ...] | None = None
+    """The labels that mean that an image has none. The default is #N/A and its like."""
+    merge_labels: bool = True
+    """Read labels that differ only by case, spaces, Unicode form or a final .0 as one class."""
+    train: str | None = None
+    """The folder, file pattern or value of the split column that is the training split."""
+    val: str | None = None
+    """The same for the validation split. Empty text leaves the source's own out."""
+    test: str | None = None
+    """The same for the test split. Empty text leaves the source's own out."""
     fit: Fit = "squash"
     """Squash the whole image to a square, or crop its central square."""
     test_share: Share = 0.1
@@ -32,3 +64,18 @@ class Data(Model):
     """The values that become black and white in deep and float images. The default is measured."""
     shards: Count = 1
     """Decode in this many stages, which a cluster runs side by side."""
+
+    @field_validator("labels", "missing_labels", mode="before")
+    @classmethod
+    def _may_be_one(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("label_pattern")
+    @classmethod
+    def _has_a_group(cls, pattern: str | None) -> str | None:
+        try:
+            if pattern is not None and not re.compile(pattern).groups:
+                raise ValueError("put the part that is the class in brackets, as in ^([a-z]+)")
+        except re.error as error:
+            raise ValueError(f"it is not a regular expression: {error}") from None
+        return pattern

@@ -67,6 +67,28 @@ def spool_archive(archive: Path, spool_path: Path, origin: str) -> list[tuple[st
     raise BadInput(f"data.source: {origin} is not a folder, nor a whole tar or zip archive")
 
 
+def index_tar(archive: Path, origin: str) -> list[tuple[str, Span]] | None:
+    """Where each file lies in a tar, which then needs no copy. None if it is compressed."""
+    try:
+        tar = tarfile.open(archive, "r:")  # noqa: SIM115
+    except tarfile.ReadError:
+        return None
+    try:
+        with tar:
+            members = [member for member in tar if member.isfile()]
+            _check_end(tar)
+    except (tarfile.TarError, EOFError) as error:
+        raise BadInput(f"{origin} is damaged or cut short: {error}") from error
+    return [(member.name, (member.offset_data, member.size)) for member in members]
+
+
+def _check_end(tar: tarfile.TarFile) -> None:
+    """A whole archive ends in zeros, where one that was cut between members just stops."""
+    tar.fileobj.seek(tar.offset)
+    if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise EOFError("its end marker is missing")
+
+
 def _spool_zip(archive: Path, spool: Spool) -> list[tuple[str, Span]]:
     with zipfile.ZipFile(archive) as zipped:
         members = [member for member in zipped.infolist() if member.filename[-1] not in "/\\"]
@@ -93,9 +115,6 @@ def _spool_tar(archive: Path, spool: Spool) -> list[tuple[str, Span]]:
             elif member.islnk() or member.issym():
                 folder = posixpath.dirname(name) if member.issym() else ""
                 links[name] = posixpath.normpath(posixpath.join(folder, member.linkname))
-        # A whole archive ends in zeros, where one that was cut between members just stops.
-        tar.fileobj.seek(tar.offset)
-        if tar.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise EOFError("its end marker is missing")
+        _check_end(tar)
     # A link that leads outside the archive reads as an empty, and so damaged, file.
     return [*spans.items(), *((name, spans.get(target, (0, 0))) for name, target in links.items())]

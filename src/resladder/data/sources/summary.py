@@ -11,6 +11,8 @@ _NAMED_CLASSES = 20
 
 class Reading(Model):
     layout: str = ""
+    """As `data.layout` would state it."""
+    description: str = ""
     classes: tuple[str, ...] = ()
     counts: dict[Split, int] = {}
     origins: dict[Split, str] = {}
@@ -21,7 +23,7 @@ class Reading(Model):
 
     def lines(self) -> list[str]:
         lines = [
-            f"layout: {self.layout}",
+            f"layout: {self.layout} ({self.description})",
             f"classes ({len(self.classes):,}): {listed(self.classes, _NAMED_CLASSES)}",
         ]
         for split, count in self.counts.items():

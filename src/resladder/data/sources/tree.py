@@ -1,17 +1,19 @@
 """A folder, an S3 prefix or an archive as one list of files."""
 
 import os
+import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from tempfile import mkstemp
 from typing import NamedTuple
 
 from resladder.data.sources.archives import spool_archive
-from resladder.data.sources.summary import Reading
+from resladder.data.sources.summary import Reading, counted, listed
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
 from resladder.store.backends import Entry, Storage, open_storage
@@ -21,16 +23,9 @@ _LITTER = re.compile(
     r"|(Thumbs\.db|desktop\.ini|Icon\r)$)",
     re.IGNORECASE,
 )
-SPLIT_WORDS = {
-    "train": "train",
-    "training": "train",
-    "test": "test",
-    "testing": "test",
-    "t10k": "test",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-}
+_READ_AS_THEY_ARE = (".npz", ".parquet")
+"""A source that is one file is an archive, unless it ends in one of these."""
+_TABLES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx")
 
 
 class Location(NamedTuple):
@@ -52,6 +47,10 @@ class Location(NamedTuple):
             return file.read(self.span[1])
 
 
+SKIPPED = Location("", "")
+"""Stands for an image that a sampling `Tree` did not unpack."""
+
+
 class Example(NamedTuple):
     name: str
     label: str
@@ -64,7 +63,7 @@ class Found:
     train: list[Example]
     test: list[Example]
     unused: list[str] = field(default_factory=list)
-    """Files that may be images, are in no split, and that no notice accounts for."""
+    """Files that may be images, and are in no split."""
     val: list[Example] = field(default_factory=list)
     reading: Reading = field(default_factory=Reading)
 
@@ -72,43 +71,62 @@ class Found:
         return {"train": self.train, "val": self.val, "test": self.test}[split]
 
 
-def scored_split(present: set[str]) -> str | None:
-    """A source's val is its test split when it has no other."""
-    return next((split for split in ("test", "val") if split in present), None)
-
-
 class Tree:
     """Names are relative, composed (NFC) and sorted, and leave out what desktops leave behind."""
 
-    def __init__(self, files: dict[str, Location], scratch: Path) -> None:
-        self.files = dict(sorted(files.items()))
+    def __init__(self, scratch: Path, *, sampling: bool = False) -> None:
+        self.files: dict[str, Location] = {}
+        self.notices: list[str] = []
         self.scratch = scratch
-        self._untouched = set(files)
+        self.sampling = sampling
+        """Whether a layout that would copy many images may copy only a sample of them."""
+        self._copies: dict[Location, Path] = {}
 
     @classmethod
-    def open(cls, source: str, scratch: Path) -> "Tree":
+    def open(cls, source: str, scratch: Path, *, sampling: bool = False) -> "Tree":
         storage, entries = list_source(source)
         files = {entry.key: Location(storage.uri, entry.key) for entry in entries}
-        tree = cls({}, scratch)
-        if _is_one_file(source, storage):
+        tree = cls(scratch, sampling=sampling)
+        if _is_one_file(source, storage) and not source.lower().endswith(_READ_AS_THEY_ARE):
+            if source.lower().endswith(_TABLES):
+                raise BadInput(
+                    f"data.source: {source} is a table. Give the folder that holds both it and "
+                    f"the images, and set data.labels={posixpath.basename(source)}"
+                )
             spool = tree.new_file()
             spans = spool_archive(tree.local_path(*files.values()), spool, source)
             files = {name: Location(str(spool), "", span) for name, span in spans}
-        named = {tidy_path(name): location for name, location in files.items()}
-        return cls({name: at for name, at in named.items() if not _LITTER.search(name)}, scratch)
+        tree._add(files)
+        return tree
 
-    def use(self, name: str) -> Location:
-        self._untouched.discard(name)
-        return self.files[name]
-
-    def unused(self) -> list[str]:
-        return sorted(self._untouched)
+    def _add(self, files: dict[str, Location]) -> None:
+        """Paths that differ only in Unicode form get one name, so all but one are numbered."""
+        named: dict[str, Location] = {}
+        twins = []
+        for path, location in files.items():
+            if not _LITTER.search(name := tidy_path(path)):
+                if name in named:
+                    twins.append((name, location))
+                else:
+                    named[name] = location
+        for name, location in twins:
+            stem, suffix = posixpath.splitext(name)
+            numbered = (f"{stem} ({number}){suffix}" for number in count(2))
+            named[next(free for free in numbered if free not in named)] = location
+        if twins:
+            self.notices.append(
+                f"{counted(len(twins), 'path')} differ from another only in Unicode form or "
+                f"slashes, and are read with (2) added: {listed(name for name, _ in twins)}"
+            )
+        self.files = dict(sorted(named.items()))
 
     def text(self, name: str) -> str:
         try:
-            text = self.use(name).read().decode("utf-8-sig")
+            text = self.files[name].read().decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise BadInput(f"{name} is not UTF-8 text ({error}). Save it as UTF-8") from None
+        except OSError as error:
+            raise BadInput(f"{name} cannot be read: {error.strerror or 'it is gone'}") from None
         if "\0" in text:
             raise BadInput(f"{name} is not UTF-8 text: it holds zero bytes. Save it as UTF-8")
         return unicodedata.normalize("NFC", text)
@@ -121,7 +139,9 @@ class Tree:
     def local_path(self, location: Location) -> Path:
         if location.span is None and "://" not in location.root:
             return Path(location.root, location.key)
-        path = self.new_file()
+        if location in self._copies:
+            return self._copies[location]
+        path = self._copies[location] = self.new_file()
         if location.span is None:
             open_storage(location.root).download(location.key, path)
         else:

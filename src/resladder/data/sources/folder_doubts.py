@@ -1,0 +1,92 @@
+"""Signs that some folders are not classes."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from resladder.data.sources.candidates import setting
+from resladder.data.sources.naming import named_split
+from resladder.data.sources.split_folders import Folder, sibling_splits
+from resladder.data.sources.summary import listed
+
+_STRUCTURE = re.compile(r"images|imgs|jpe?g(images)?|png|annotations?|data(set)?", re.IGNORECASE)
+_PART = re.compile(r"(.*[\W_])?(part|batch|fold|shard|chunk|images)[\W_]*\d+", re.IGNORECASE)
+_VERSION = re.compile(
+    r"colou?r|gr[ae]yscale|segmented|raw|(pre)?processed|original|augmented|resized|v\d+", re.I
+)
+_MANY_SHARED = 5
+
+
+def doubt(root: Folder, holder: Folder, classes: Sequence[Folder], *, is_split: bool) -> str | None:
+    """Why the folders in `holder` are probably not classes, and what to set instead."""
+    names = [folder.name for folder in classes]
+    total = sum(len(folder.images) for folder in classes)
+    largest = max(classes, key=lambda folder: len(folder.images))
+    found = f"the classes would be {listed(names, 5)}"
+
+    splits = sibling_splits(names)
+    # "train" may be a vehicle and "valid" a verdict, but not beside another split's name.
+    if len(splits) > 1 or sum(map(len, splits.values())) == len(names):
+        return (
+            f"{found}, which are the names of splits. Give each split a folder for each class, "
+            "or set data.labels or data.label_pattern"
+        )
+    for folder in classes:
+        if _STRUCTURE.fullmatch(folder.name) and 4 * len(folder.images) >= total:
+            return f"{found}, which name kinds of file. {_advice(largest)}"
+    if all(_PART.fullmatch(name) for name in names):
+        return f"{found}, which name parts of a set. Set data.labels or data.label_pattern"
+    for folder in classes:
+        if len(folder.children) > 1 and folder.children.keys() == set(names) - {folder.name}:
+            return f"{found}, but {folder.path} holds the others again. {_advice(folder)}"
+    if is_split:
+        return None
+
+    flat = [folder for folder in classes if not folder.children]
+    is_lopsided = len(largest.images) > 0.9 * total and len(flat) == len(classes) - 1 > 0
+    if is_lopsided and len(largest.children) > 1:
+        return (
+            f"{found}, but nearly every image is in a folder of {largest.path}. {_advice(largest)}"
+        )
+    if shared := _shared_subfolders(classes):
+        sizes = sorted(len(folder.images) for folder in classes)
+        if (
+            (len(classes) <= 3 and sizes[-1] >= 2 * sizes[0])
+            or len(shared) >= max(_MANY_SHARED, len(classes) + 1)
+            or any(_VERSION.fullmatch(name) or named_split(name) for name in names)
+        ):
+            return (
+                f"{found}, but each holds the folders {listed(shared)}, as splits or versions of "
+                f"a set do. Set data.train and data.test, or {setting('images', largest.path[:-1])}"
+            )
+    beside = [
+        child.name
+        for child in root.children.values()
+        if child.children and not named_split(child.name) and not holder.path.startswith(child.path)
+    ]
+    if holder is not root and len(beside) > 1 and 2 * total < len(root.images):
+        return (
+            f"{found}, from {holder.path}, which may itself be a class beside {listed(beside)}. "
+            f"If so, set {setting('train', root.path[:-1] or '.')}"
+        )
+    return None
+
+
+def remarks(classes: Sequence[Folder]) -> Iterator[str]:
+    if shared := _shared_subfolders(classes):
+        yield (
+            f"every class holds the folders {listed(shared)}. If those are the classes, "
+            "set data.images, or data.train and data.test"
+        )
+
+
+def _advice(folder: Folder) -> str:
+    if len(folder.children) > 1:
+        return f"To read the folders in {folder.path}, set {setting('images', folder.path[:-1])}"
+    return "Say where the labels are, with data.labels or data.label_pattern"
+
+
+def _shared_subfolders(classes: Sequence[Folder]) -> list[str]:
+    """Names that divide every one of them. Dates and numbered batches are common in classes."""
+    shared = set.intersection(*(set(folder.children) for folder in classes))
+    names = sorted(name for name in shared if not re.search(r"\d$", name) and not named_split(name))
+    return names if len(names) > 1 and len(classes) > 1 else []

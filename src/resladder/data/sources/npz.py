@@ -1,0 +1,224 @@
+"""NumPy arrays of images and labels, in .npz or .npy files. Nothing is unpickled."""
+
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from resladder import limits
+from resladder.data.sources.archives import spooling
+from resladder.data.sources.candidates import Candidate, Contents, Evidence
+from resladder.data.sources.naming import named_split, split_of, stem, suffix, words
+from resladder.data.sources.packed import Files, group_sets, packed_candidates, raw_examples
+from resladder.data.sources.source import Source
+from resladder.data.sources.tables.cells import as_text
+from resladder.data.sources.tree import Example
+from resladder.errors import BadInput
+
+_MOST_FILES = 200
+"""More than this are a file for each sample, and are not opened."""
+_ROLES = re.compile(r"(?<![a-z])(images?|imgs?|labels?|targets?|x|y)(?![a-z\d])", re.IGNORECASE)
+_LABEL_WORDS = frozenset(("label", "labels", "y", "target", "targets"))
+_NAME_KEYS = ("classes", "class_names", "label_names", "target_names")
+_CHANNELS = (1, 3, 4)
+_BYTES_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True)
+class _Array:
+    file: str
+    path: Path
+    key: str
+    """Empty in a .npy file."""
+    shape: tuple[int, ...]
+    is_fortran: bool
+    dtype: np.dtype[Any]
+
+    @property
+    def name(self) -> str:
+        return f"{self.file}/{self.key}" if self.key else self.file
+
+    @property
+    def own_name(self) -> str:
+        return self.key or stem(self.file.rpartition("/")[2])
+
+
+def candidates(source: Source) -> Iterator[Candidate]:
+    files, data = source.ending_in(".npz", ".npy"), source.data
+    arrays: dict[str, _Array] = {}
+    for file in files if len(files) <= _MOST_FILES else ():
+        try:
+            arrays |= {array.name: array for array in _arrays(source, file)}
+        except BadInput as error:
+            yield Candidate.refused("npz", Evidence.DOUBTFUL, str(error), [file])
+    images = {name: a for name, a in arrays.items() if len(a.shape) > 2 and a.shape[0]}
+    if data.image_column:
+        images = {n: a for n, a in images.items() if _is_called(a, data.image_column)}
+    if arrays and not images:
+        shapes = ", ".join(f"{name} is {array.shape}" for name, array in [*arrays.items()][:4])
+        objects = any(array.dtype.hasobject for array in arrays.values())
+        advice = ". Arrays of objects are pickled, and are not read" if objects else ""
+        cause = f"no array holds images as N×H×W or N×H×W×C: {shapes}{advice}"
+        yield Candidate.refused("npz", Evidence.DOUBTFUL, cause, files)
+
+    def size(names: Files) -> int:
+        return sum(images[name].shape[0] for each in names.values() for name in each)
+
+    def read(names: Files) -> Contents:
+        contents = Contents("arrays of images and labels")
+        for split, members in names.items():
+            if len(members) > 1:
+                raise BadInput(f"{' and '.join(members)} both hold images. Set data.image_column")
+            array = images[members[0]]
+            labels = _label_array(array, arrays, source)
+            if labels is None and split == "train":
+                raise BadInput(f"{array.name} has no array of {array.shape[0]:,} labels beside it")
+            classes = _labels(labels, arrays) if labels else [""] * array.shape[0]
+            contents.splits[split] = _examples(source, array, classes)
+            contents.label_files += [labels.name] if labels else []
+        return contents
+
+    sets = group_sets({name: _set_name(array) for name, array in images.items()}, data)
+    yield from packed_candidates("npz", Evidence.PACKED, sets, data, size, read)
+
+
+def _set_name(array: _Array) -> str:
+    return _ROLES.sub("", stem(array.file))
+
+
+def _is_called(array: _Array, name: str) -> bool:
+    """data.label_column=coarse means coarse_train and coarse_test too."""
+    plain = [word for word in words(array.own_name) if not named_split(word)]
+    return plain == [word for word in words(name) if not named_split(word)]
+
+
+@contextmanager
+def _open(file: str, path: Path, key: str) -> Iterator[IO[bytes]]:
+    try:
+        if key:
+            with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as member:
+                yield member
+        else:
+            with path.open("rb") as plain:
+                yield plain
+    except BadInput:
+        raise
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
+        raise BadInput(f"{file} is damaged or cut short: {error}") from None
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    is_old = npy.read_magic(stream) == (1, 0)
+    return npy.read_array_header_1_0(stream) if is_old else npy.read_array_header_2_0(stream)
+
+
+def _arrays(source: Source, file: str) -> Iterator[_Array]:
+    """From their headers alone."""
+    path, keys = source.tree.local_path(source.tree.files[file]), [""]
+    if suffix(file) == ".npz":
+        with _open(file, path, "") as stream, zipfile.ZipFile(stream) as archive:
+            keys = [stem(name) for name in archive.namelist() if suffix(name) == ".npy"]
+    for key in keys:
+        with _open(file, path, key) as stream:
+            yield _Array(file, path, key, *_header(stream))
+
+
+def _load(array: _Array) -> Any:
+    if array.dtype.hasobject:
+        raise BadInput(
+            f"{array.name} is an array of objects, which is pickled, and so is not read. "
+            "Save it as numbers, or as text with .astype(str)"
+        )
+    room = max(limits.ARCHIVE_ALLOWANCE, limits.ARCHIVE_EXPANSION * array.path.stat().st_size)
+    if math.prod(array.shape) * array.dtype.itemsize > room:
+        raise BadInput(f"{array.name} claims the shape {array.shape}, which its file cannot hold")
+    with _open(array.file, array.path, array.key) as stream:
+        return npy.read_array(stream, allow_pickle=False)
+
+
+def _label_array(images: _Array, arrays: dict[str, _Array], source: Source) -> _Array | None:
+    data = source.data
+    options = [
+        array
+        for array in arrays.values()
+        if len(array.shape) in (1, 2)
+        and array.shape[0] == images.shape[0]
+        and array.key not in _NAME_KEYS
+        and _set_name(array) == _set_name(images)
+        and split_of(array.name, data) in (split_of(images.name, data), "left out")
+    ]
+    if data.label_column:
+        options = [array for array in options if _is_called(array, data.label_column)]
+    for fits in (
+        lambda array: named_split(array.own_name) == named_split(images.own_name),
+        lambda array: not _LABEL_WORDS.isdisjoint(words(array.own_name)),
+    ):
+        options = [*filter(fits, options)] or options
+    if len(options) > 1:
+        names = " or ".join(array.own_name for array in options)
+        raise BadInput(f"the labels of {images.name} could be {names}. Set data.label_column")
+    return options[0] if options else None
+
+
+def _labels(array: _Array, arrays: dict[str, _Array]) -> list[str]:
+    values = _load(array).reshape(array.shape[0], -1)
+    if values.shape[1] > 1:
+        if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
+            raise BadInput(
+                f"{array.name} gives an image several labels or none, and a classifier learns one"
+            )
+        values = values.argmax(1)
+    values = values.ravel()
+    if values.dtype.kind == "f":
+        return ["" if math.isnan(v) else f"{v:.15g}" for v in values.tolist()]
+    names = next(filter(None, (arrays.get(f"{array.file}/{key}") for key in _NAME_KEYS)), None)
+    if names and names.dtype.kind in "SU" and values.dtype.kind in "iu":
+        named = _load(names).ravel()
+        if values.min() >= 0 and values.max() < len(named):
+            values = named[values]
+    return [
+        as_text(v.decode(errors="replace") if isinstance(v, bytes) else v) for v in values.tolist()
+    ]
+
+
+def _examples(source: Source, array: _Array, labels: list[str]) -> list[Example]:
+    """Copy the images out as H×W×C, a few at a time."""
+    shape = array.shape[1:] if len(array.shape) > 3 else (*array.shape[1:], 1)
+    is_planar = shape[-1] not in _CHANNELS
+    if len(shape) != 3 or 0 in shape or (is_planar and shape[0] not in _CHANNELS):
+        raise BadInput(f"{array.name} is {array.shape}: not images of 1, 3 or 4 channels")
+    if array.dtype.kind not in "buif":
+        raise BadInput(f"{array.name} holds {array.dtype}, which are not pixel values")
+    dtype = np.dtype(np.uint8) if array.dtype.kind == "b" else array.dtype.newbyteorder("=")
+    path = source.tree.new_file()
+    with spooling(array.path, path, array.name) as spool:
+        for block in _blocks(array):
+            pixels = block.reshape(-1, *shape) * np.uint8(255) if block.dtype == bool else block
+            pixels = pixels.reshape(-1, *shape).astype(dtype, copy=False)
+            spool.append(BytesIO((pixels.transpose(0, 2, 3, 1) if is_planar else pixels).tobytes()))
+    height, width, channels = (*shape[1:], shape[0]) if is_planar else shape
+    return raw_examples(array.name, path, 0, (height, width, channels), labels, dtype.name)
+
+
+def _blocks(array: _Array) -> Iterator[Any]:
+    if array.is_fortran:  # An image's pixels are spread over the whole file.
+        yield _load(array)
+        return
+    image_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
+    step = max(1, _BYTES_AT_ONCE // image_bytes)
+    with _open(array.file, array.path, array.key) as stream:
+        _header(stream)
+        for start in range(0, array.shape[0], step):
+            wanted = min(step, array.shape[0] - start) * image_bytes
+            if len(content := stream.read(wanted)) < wanted:
+                raise EOFError("it ends before its last image")
+            yield np.frombuffer(content, array.dtype)

@@ -1,0 +1,159 @@
+"""Images labelled by tables: one for the whole source, or one for each split."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from resladder.data.sources.candidates import Candidate, Contents, Evidence, same_grouping, setting
+from resladder.data.sources.naming import (
+    SPLIT_WORDS,
+    matches,
+    name_prefix,
+    other_words,
+    stem,
+    suffix,
+    words,
+)
+from resladder.data.sources.source import Source
+from resladder.data.sources.split_folders import split_by_folder
+from resladder.data.sources.summary import counted, listed
+from resladder.data.sources.tables.columns import UnclearColumns
+from resladder.data.sources.tables.finding import stated_tables
+from resladder.data.sources.tables.rows import Listing
+from resladder.errors import BadInput
+
+_NO_IMAGES = "{}: expected a column of image paths, relative to it, and one of labels"
+
+
+def candidates(source: Source) -> Iterator[Candidate]:
+    stated = stated_tables(source.tree, source.data)
+    trusted = stated or source.conventional_tables
+    listings = [each for each in source.listings.values() if isinstance(each, Listing)]
+    yield from _refused(source, trusted, is_stated=bool(stated))
+
+    labelled = [listing for listing in listings if listing.is_labelled]
+    if stated:
+        chosen = [listing for listing in labelled if listing.table.name in stated]
+        if chosen:
+            rest = _partners(chosen[0], labelled) if len(chosen) == 1 else []
+            yield _candidate(source, chosen + rest, Evidence.CONVENTIONAL)
+        return
+    leads = [listing for listing in labelled if listing.table.split in (None, "train")]
+    # The table that data.train names outranks the rest, and then train.csv does.
+    for outranks in (
+        lambda table: table.split == "train" and matches(table.name, source.data.train or ""),
+        lambda table: table.split == "train" and table.name in trusted,
+    ):
+        leads = [listing for listing in leads if outranks(listing.table)] or leads
+    for lead in leads:
+        evidence = Evidence.CONVENTIONAL if lead.table.name in trusted else Evidence.LIKELY
+        yield _candidate(source, [lead, *_partners(lead, labelled)], evidence)
+    scored = [listing for listing in labelled if listing.table.split in ("val", "test")]
+    if scored and not leads:
+        yield _candidate(source, scored[:1], Evidence.SLIGHT)
+
+
+def _refused(source: Source, trusted: list[str], *, is_stated: bool) -> Iterator[Candidate]:
+    """Tables that cannot be used stop the reading, if they are likely to hold the labels."""
+    tables = source.tables
+    causes = {name: str(e) for name, e in source.listings.items() if isinstance(e, BadInput)}
+    for name in trusted:
+        listing = source.listings.get(name)
+        if listing is None and (is_stated or name in tables.unreadable):
+            causes[name] = tables.unreadable.get(name, _NO_IMAGES.format(name))
+        elif is_stated and isinstance(listing, Listing) and not listing.is_labelled:
+            causes[name] = f"{name} has no column of labels. Set data.label_column"
+    sizes = {table.name: len(table.rows) for table in tables.found}
+    for name, cause in (tables.unreadable | causes).items():
+        if name in trusted:
+            evidence = Evidence.CONVENTIONAL
+        elif is_stated:
+            continue
+        elif name in sizes and not isinstance(source.listings[name], UnclearColumns):
+            evidence = Evidence.LIKELY
+        else:
+            evidence = Evidence.DOUBTFUL
+        yield Candidate.refused("table", evidence, cause, [name], sizes.get(name, 0))
+    for name in tables.others:
+        if suffix(name) in (".csv", ".tsv") and source.images and not is_stated:
+            yield Candidate.refused("table", Evidence.DOUBTFUL, _NO_IMAGES.format(name), [name])
+
+
+def _partners(lead: Listing, labelled: list[Listing]) -> list[Listing]:
+    """For each scored split that the table lacks, the table that is named most like it."""
+    name, classes = lead.table.name, {entry.label for entry in lead.entries}
+
+    def likeness(other: Listing) -> tuple[bool, int, bool]:
+        shared = len({*words(name)} & {*words(other.table.name)})
+        plain = stem(posixpath.basename(other.table.name)).lower() in SPLIT_WORDS
+        return other_words(stem(other.table.name)) == other_words(stem(name)), shared, plain
+
+    partners = []
+    for split in [s for s in ("val", "test") if s not in {entry.split for entry in lead.entries}]:
+        options = [other for other in labelled if other.table.split == split]
+        if best := max(options, key=likeness, default=None):
+            fits = len(options) == 1 and {entry.label for entry in best.entries} <= classes
+            partners += [best] if likeness(best)[0] or fits else []
+    return partners
+
+
+def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> Candidate:
+    names = [listing.table.name for listing in listings]
+    contents = Contents(listings[0].description, label_files=names)
+    classes = {entry.label for entry in listings[0].entries}
+    scored = {e.name for each in listings for e in each.entries if e.split in ("val", "test")}
+    for listing in listings:
+        if {entry.label for entry in listing.entries} == {"-1"} - classes:
+            contents.notices.append(f"{listing.table.name} is left out: its every label is -1")
+            continue
+        contents.notices += listing.notices
+        for name, label, split in listing.entries:
+            # A table of the whole set also lists the images that another table holds out.
+            if split != "left out" and (split or name not in scored):
+                contents.splits[split or "train"].append(source.example(name, label))
+                contents.origins.setdefault(split or "train", listing.table.name)
+    if not any(entry.split for listing in listings for entry in listing.entries):
+        split_by_folder(contents, source.data)
+    if names[0] not in source.conventional_tables:
+        _drop_repeats(contents)
+        _name_numbered_classes(contents)
+    contents.notices += _remarks(contents)
+    return Candidate.of("table", evidence, setting("labels", names[0]), contents)
+
+
+def _drop_repeats(contents: Contents) -> None:
+    """A table of boxes lists an image once for each box."""
+    before = len(contents.examples())
+    contents.splits |= {split: [*dict.fromkeys(each)] for split, each in contents.splits.items()}
+    if repeats := before - len(contents.examples()):
+        contents.notices.append(f"left out {counted(repeats, 'row')} that repeat another")
+
+
+def _name_numbered_classes(contents: Contents) -> None:
+    """Numbers take the names of the folders or files, if these group the images in the same way."""
+    examples = [example for example in contents.examples() if example.location]
+    labels = [example.label for example in examples]
+    if not all(map(str.isdecimal, labels)) or len(set(labels)) < 2:
+        return
+    for naming in (lambda name: posixpath.basename(posixpath.dirname(name)), name_prefix):
+        pairs = {(example.label, naming(example.name)) for example in examples}
+        if same_grouping(pairs) and all(re.search(r"[^\W\d]", name) for _, name in pairs):
+            names = dict(pairs)
+            for members in contents.splits.values():
+                members[:] = [e._replace(label=names.get(e.label, e.label)) for e in members]
+            contents.description += ", class names from the paths"
+            return
+
+
+def _remarks(contents: Contents) -> Iterator[str]:
+    examples = contents.examples()
+    if missing := [example.name for example in examples if example.location is None]:
+        yield f"no file was found for {counted(len(missing), 'row')}: {listed(missing)}"
+    labels = defaultdict(set)
+    for example in examples:
+        labels[example.name].add(example.label)
+    if several := [name for name, classes in labels.items() if len(classes) > 1]:
+        yield f"{counted(len(several), 'image')} listed with several labels: {listed(several)}"
+    elif repeats := [name for name, n in Counter(e.name for e in examples).items() if n > 1]:
+        yield f"{counted(len(repeats), 'image')} listed more than once: {listed(repeats)}"

@@ -1,0 +1,152 @@
+"""A table's cells, from CSV, plain lists, JSON, JSON Lines or Parquet."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from resladder.data.sources.naming import suffix
+from resladder.data.sources.tree import Tree
+from resladder.errors import BadInput
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".jsonl", ".ndjson", ".json", ".parquet")
+CAFFE_LINE = re.compile(r"\s*(.+?)\s+(\d+)\s*")
+_SEPARATORS = ",;\t|"
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Grid(NamedTuple):
+    rows: list[Row]
+    heads: list[str] | None = None
+    """None if the format does not set a header apart from the rows."""
+
+
+def grids(tree: Tree, name: str) -> Iterator[Grid]:
+    """The ways in which the file may divide into cells, the likeliest first."""
+    match suffix(name):
+        case ".parquet":
+            yield _parquet(tree, name)
+        case ".json":
+            yield _json(tree.text(name), name)
+        case ".jsonl" | ".ndjson":
+            yield _json_lines(tree.text(name), name)
+        case ".txt" | ".lst":
+            yield from _plain(tree.text(name), name)
+        case _:
+            text = tree.text(name)
+            yield from _delimited(text, name)
+            yield _even([Row(n, [line.strip('",; ')]) for n, line in _lines(text)])
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, list) and len(value) == 1:
+        return as_text(value[0])
+    return "" if value is None else str(value).strip()
+
+
+def _lines(text: str) -> list[tuple[int, str]]:
+    stripped = enumerate(map(str.strip, text.splitlines()), 1)
+    return [(number, line) for number, line in stripped if line and not line.startswith("#")]
+
+
+def _even(rows: list[Row], heads: list[str] | None = None) -> Grid:
+    """Without empty rows, and with short ones filled out."""
+    width = max((len(row.cells) for row in rows), default=0)
+    filled = (row for row in rows if any(row.cells))
+    return Grid([Row(n, cells + [""] * (width - len(cells))) for n, cells in filled], heads)
+
+
+def _delimited(text: str, name: str) -> Iterator[Grid]:
+    for separator in filter(text.__contains__, _SEPARATORS):
+        reader = csv.reader(
+            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+        )
+        try:
+            rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        except csv.Error as error:
+            raise BadInput(f"{name}, line {reader.line_num}: {error}") from None
+        # A separator that divides only a stray row is part of that row's text.
+        if 2 * sum(len(row.cells) > 1 for row in rows) >= sum(any(row.cells) for row in rows):
+            yield _even(rows)
+
+
+def _plain(text: str, name: str) -> Iterator[Grid]:
+    """A path and a label may each hold spaces, so only the files can show where a line divides."""
+    lines = _lines(text)
+    yield _even([Row(number, [line.strip('"')]) for number, line in lines])
+    if all(pairs := [CAFFE_LINE.fullmatch(line) for _, line in lines]):
+        rows = zip(lines, filter(None, pairs), strict=True)
+        yield _even([Row(n, [m[1].strip('"'), str(int(m[2]))]) for (n, _), m in rows])
+    yield from _delimited(text, name)
+    divided = [Row(number, line.split()) for number, line in lines]
+    if len({len(row.cells) for row in divided}) == 1:
+        yield Grid(divided)
+    yield _even([Row(number, line.split(maxsplit=1)) for number, line in lines])
+    yield _even([Row(number, line.rsplit(maxsplit=1)) for number, line in lines])
+
+
+def _json_lines(text: str, name: str) -> Grid:
+    records = []
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        try:
+            if line.strip():
+                records.append((number, json.loads(line)))
+        except (ValueError, RecursionError) as error:
+            raise BadInput(f"{name}, line {number} is not JSON: {error}") from None
+    return _records(records)
+
+
+def _json(text: str, name: str) -> Grid:
+    """Records, a label for each file, or the files of each class."""
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        return _json_lines(text, name)
+    if isinstance(document, dict) and len(document) == 1:
+        (inner,) = document.values()
+        document = inner if isinstance(inner, list | dict) else document
+    if isinstance(document, dict):
+        records: list[Any] = []
+        for key, value in document.items():
+            if isinstance(value, dict):
+                records.append({"key": key} | value)
+            elif isinstance(value, list):
+                records += (_member(key, item) for item in value)
+            else:
+                records.append({"key": key, "value": value})
+        document = records
+    return _records([*enumerate(document, 1)] if isinstance(document, list) else [])
+
+
+def _member(group: str, item: Any) -> dict[str, Any]:
+    return {"group": group} | (item if isinstance(item, dict) else {"value": item})
+
+
+def _records(records: list[tuple[int, Any]]) -> Grid:
+    if not all(isinstance(record, dict) for _, record in records):
+        listed = ((n, record if isinstance(record, list) else [record]) for n, record in records)
+        return _even([Row(number, [*map(as_text, cells)]) for number, cells in listed])
+    heads = [*dict.fromkeys(key for _, record in records for key in record)]
+    return _even([Row(n, [as_text(record.get(h)) for h in heads]) for n, record in records], heads)
+
+
+def _parquet(tree: Tree, name: str) -> Grid:
+    """Its columns of text and numbers. Those that hold images are another layout's."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(tree.local_path(tree.files[name]))
+        types = {field.name: field.type for field in file.schema_arrow}
+        if any("binary" in str(kind) for kind in types.values()):
+            return Grid([])
+        plain = [column for column, kind in types.items() if not pa.types.is_nested(kind)]
+        return _records([*enumerate(file.read(plain).to_pylist(), 1)])
+    except (pa.ArrowException, OSError) as error:
+        raise BadInput(f"{name} is not a whole Parquet file: {error}") from None

@@ -1,0 +1,181 @@
+"""Which columns of a table hold the classes and the splits, by their heads and their values."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from resladder.data.sources.candidates import same_grouping
+from resladder.data.sources.naming import Assignment, name_prefix, named_split, split_of, words
+from resladder.data.sources.tables.cells import Row
+from resladder.data.sources.tables.paths import Resolver
+from resladder.errors import BadInput
+from resladder.experiment.data import Data
+
+_LABEL_HEADS = ("label", "class", "category", "target", "classname", "labels")
+"""In order of precedence."""
+_LABEL_LIKE = re.compile(r".*(label|class|categor).*|species|breed|diagnosis|dx|y|cls|type|tags?")
+_NEVER_LABELS = re.compile(
+    r"(image|img|file)?(width|height|size|bytes|format|id|name|path)|[xy](min|max|\d)|bbox.*|"
+    r".*(url|date|time|timestamp|hash|md5|sha\d*|licen[cs]e|fold)|author|photographer|credit|owner|"
+    r"source|camera|caption|text|title|description|notes?|comments?|index|unnamed\d*|channels"
+)
+_SPLIT_HEADS = ("split", "set", "subset", "partition")
+_FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
+_FLAGS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
+
+
+class UnclearColumns(BadInput):
+    """The table names images, and nothing shows whether or where it labels them."""
+
+
+@dataclass(eq=False)
+class Table:
+    name: str
+    heads: list[str]
+    """Empty text for a column that has none."""
+    rows: list[Row]
+    image_column: int
+    resolve: Resolver
+    split: Assignment
+
+    def column(self, index: int) -> list[str]:
+        return [row.cells[index] for row in self.rows]
+
+    def title(self, index: int) -> str:
+        return repr(self.heads[index]) if self.heads[index] else f"column {index + 1}"
+
+    def stated(self, setting: str, head: str) -> int:
+        if (index := column_index(self.heads, head)) is None:
+            titles = ", ".join(map(self.title, range(len(self.heads))))
+            raise BadInput(f"data.{setting}: {self.name} has no column {head!r}, only {titles}")
+        return index
+
+
+def plain_head(head: str) -> str:
+    return re.sub(r"[\W_]", "", head.lower())
+
+
+def column_index(heads: Sequence[str], wanted: str) -> int | None:
+    """By its head, or by its number from 1."""
+    plain = [*map(plain_head, heads)]
+    if wanted in heads or plain_head(wanted) in filter(None, plain):
+        return heads.index(wanted) if wanted in heads else plain.index(plain_head(wanted))
+    return int(wanted) - 1 if wanted.isdecimal() and 0 < int(wanted) <= len(heads) else None
+
+
+def label_heads(heads: Sequence[str]) -> list[int]:
+    """The columns whose heads best say that they hold the class."""
+    plain = [*map(plain_head, heads)]
+    for head in filter(plain.__contains__, _LABEL_HEADS):
+        return [index for index, other in enumerate(plain) if other == head]
+    return [index for index, head in enumerate(plain) if _LABEL_LIKE.fullmatch(head)]
+
+
+def split_heads(heads: Sequence[str], data: Data) -> list[str]:
+    """The heads that are stated or usual for a column of splits."""
+    usual = _SPLIT_HEADS if data.split_column is None else [plain_head(data.split_column)]
+    return [head for wanted in usual for head in heads if head and plain_head(head) == wanted]
+
+
+def split_column(table: Table, data: Data) -> tuple[int, dict[str, Assignment]] | None:
+    """The column, and the split that each of its values stands for."""
+    if data.split_column == "":
+        return None
+    stated = column_index(table.heads, data.split_column) if data.split_column else None
+    if data.split_column and stated is None and table.split is None:
+        table.stated("split_column", data.split_column)
+    headed = [table.heads.index(head) for head in split_heads(table.heads, data)]
+    rest = set(range(len(table.heads))) - {table.image_column, *label_heads(table.heads), *headed}
+    for index in [stated] if stated is not None else [*headed, *sorted(rest)]:
+        values = set(table.column(index))
+        if (flagged := _flagged_split(table, index)) and all(v.lower() in _FLAGS for v in values):
+            return index, {value: flagged[not _FLAGS[value.lower()]] for value in values}
+        if index == stated or index in headed:
+            return index, {value: split_of(value, data) for value in values}
+        named = {named_split(value) for value in values if value}
+        if None not in named and len(named) > 1 and len(values) <= 6:
+            return index, {value: split_of(value, data) for value in values}
+    return None
+
+
+def _flagged_split(table: Table, index: int) -> tuple[Assignment, Assignment] | None:
+    """The splits of true and of false, in is_valid or in CUB's train_test_split.txt."""
+    head = table.heads[index]
+    if not head and {"train", "test"} <= {*words(posixpath.basename(table.name))}:
+        return ("train", "test") if len(table.heads) == 2 else None
+    # A bare "train" or "valid" may be a class in a one-hot table.
+    if (split := named_split(head)) and words(head)[0] in ("is", "in", "for"):
+        return split, "test" if split == "train" else "train"
+    return None
+
+
+def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bool) -> list[int]:
+    """One column, several that are one-hot, or none. A stated table is known to hold labels."""
+    free = [
+        index
+        for index in range(len(table.heads))
+        if index not in (table.image_column, splits) and any(table.column(index))
+    ]
+    if data.label_column:
+        if column_index(table.heads, data.label_column) is None and table.split and not free:
+            return []
+        return [table.stated("label_column", data.label_column)]
+    headed = [index for index in label_heads(table.heads) if index != table.image_column]
+    if len(headed) == 1 and plain_head(table.heads[headed[0]]) in _LABEL_HEADS:
+        return headed if headed[0] in free else []
+    if one_hot := _one_hot(table, free):
+        return one_hot
+    possible = [index for index in headed if index in free]
+    if not possible:
+        possible = [index for index in free if _may_be_classes(table, index)]
+    if not possible and is_stated and table.split != "test":
+        possible = free
+    if len(possible) > 1:
+        possible = _equivalent(table, possible) or _as_in_paths(table, possible) or possible
+    if len(possible) > 1:
+        raise UnclearColumns(
+            f"{table.name}: cannot tell which column holds the class: "
+            f"{' or '.join(map(table.title, possible[:8]))}. Set data.label_column"
+        )
+    return possible
+
+
+def is_set(cell: str) -> bool:
+    return _FLAGS.get(cell.lower(), False)
+
+
+def _may_be_classes(table: Table, index: int) -> bool:
+    values = [value for value in table.column(index) if value]
+    repeats = len(set(values)) <= 0.75 * len(values) and 2 * len(values) >= len(table.rows)
+    return repeats and not _NEVER_LABELS.fullmatch(plain_head(table.heads[index]))
+
+
+def _one_hot(table: Table, free: list[int]) -> list[int]:
+    # The last row is spared, since it may hold totals.
+    flags = [
+        index
+        for index in free
+        if table.heads[index] and all(v.lower() in _FLAGS for v in table.column(index)[:-1])
+    ]
+    single = sum(sum(is_set(row.cells[index]) for index in flags) == 1 for row in table.rows)
+    return flags if len(flags) > 1 and single >= 0.75 * len(table.rows) else []
+
+
+def _equivalent(table: Table, columns: list[int]) -> list[int]:
+    """Of columns that say the same, such as an id and a name, the one that says it in words."""
+    first = table.column(columns[0])
+    if not all(same_grouping(zip(first, table.column(at), strict=True)) for at in columns[1:]):
+        return []
+    return [min(columns, key=lambda index: table.rows[0].cells[index].isdecimal())]
+
+
+def _as_in_paths(table: Table, columns: list[int]) -> list[int]:
+    """The column that groups the images as their folders or names do."""
+    paths = table.column(table.image_column)
+    for groups in ([*map(posixpath.dirname, paths)], [*map(name_prefix, paths)]):
+        for index in columns:
+            pairs = zip(groups, table.column(index), strict=True)
+            if len(set(groups)) > 1 and same_grouping(pairs):
+                return [index]
+    return []

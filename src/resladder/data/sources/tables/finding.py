@@ -1,0 +1,143 @@
+"""Finding the files that name a source's images, and each one's header and column of images."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from resladder.data.sources.naming import has_image_suffix, matches, split_of, stem, suffix, words
+from resladder.data.sources.tables.cells import SUFFIXES, Grid, Row, grids
+from resladder.data.sources.tables.columns import Table, column_index, plain_head
+from resladder.data.sources.tables.paths import ImageIndex, Resolver
+from resladder.data.sources.tree import Tree
+from resladder.errors import BadInput
+from resladder.experiment.data import Data
+
+_MOST_TRIED = 64
+"""Files that are opened to see whether they are tables, the shallowest first."""
+_SAMPLED_ROWS = 100
+_IMAGE_HEAD = re.compile(r"file|path|image|img|name|photo|picture")
+_OUTPUT_WORDS = frozenset("submission submit prediction predictions preds results".split())
+_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".mat")
+
+
+@dataclass
+class Tables:
+    found: list[Table] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The cause, for each file that may be a table and could not be read."""
+    others: list[str] = field(default_factory=list)
+    """Files of a table's format that name no image, or were not opened."""
+
+
+def find_tables(tree: Tree, data: Data, images: Sequence[str], image_folder: str) -> Tables:
+    stated = stated_tables(tree, data)
+    names = [name for name in tree.files if suffix(name) in (*SUFFIXES, *_SPREADSHEETS)]
+    if names:  # A file for each image, such as a caption or its boxes, is not a table.
+        stems = {stem(posixpath.basename(image)) for image in images}
+        names = [name for name in names if stem(posixpath.basename(name)) not in stems]
+    names.sort(key=lambda name: (name.count("/"), suffix(name) != ".csv"))
+    inputs = [name for name in names if _OUTPUT_WORDS.isdisjoint(words(posixpath.basename(name)))]
+    tried = [*dict.fromkeys(stated + inputs[:_MOST_TRIED])] if images and data.labels != () else []
+
+    tables, index = Tables(), ImageIndex(images, image_folder)
+    for name in tried:
+        try:
+            if suffix(name) in _SPREADSHEETS:
+                raise BadInput(
+                    f"{name} may hold labels, but its format is not read. Save it as CSV"
+                )
+            resolve = Resolver(index, name, _ids(tree, name))
+            if table := _read(tree, name, resolve, data):
+                tables.found.append(table)
+        except BadInput as error:
+            tables.unreadable[name] = str(error)
+    known = {table.name for table in tables.found} | tables.unreadable.keys()
+    tables.others = [name for name in names if name not in known]
+    return tables
+
+
+def stated_tables(tree: Tree, data: Data) -> list[str]:
+    names = []
+    for pattern in data.labels or ():
+        path = pattern.removeprefix(f"{data.source}/")
+        found = [path] if path in tree.files else [n for n in tree.files if matches(n, path)]
+        if not (found := [name for name in found if not has_image_suffix(name)]):
+            raise BadInput(
+                f"data.labels: the source has no file {pattern}. Give its path within the source. "
+                "If it lies outside, copy or link it in, or give a folder that holds both"
+            )
+        names += found
+    return names
+
+
+def _ids(tree: Tree, name: str) -> dict[str, str]:
+    """CUB and its relatives number the images in images.txt, and use the numbers elsewhere."""
+    listing = posixpath.join(posixpath.dirname(name), "images.txt")
+    if listing == name or listing not in tree.files or suffix(name) != ".txt":
+        return {}
+    pairs = (line.strip().split(maxsplit=1) for line in tree.text(listing).splitlines())
+    return {pair[0]: pair[1] for pair in pairs if len(pair) == 2 and has_image_suffix(pair[1])}
+
+
+def _read(tree: Tree, name: str, resolve: Resolver, data: Data) -> Table | None:
+    for grid in grids(tree, name):
+        scores = _image_scores(grid, resolve)
+        if not scores:
+            continue
+        column = max(scores, key=scores.__getitem__)
+        heads, body = _divided(grid, column, resolve)
+        stated = column_index(heads, data.image_column) if data.image_column else column
+        if stated is None:
+            raise BadInput(f"data.image_column: {name} has no {data.image_column!r}, only {heads}")
+        if not data.image_column:
+            stated = max(scores, key=lambda at: (scores[at][0], _rank(heads[at]), scores[at][1]))
+        return Table(name, heads, body, stated, resolve, split_of(name, data))
+    return None
+
+
+def _image_scores(grid: Grid, resolve: Resolver) -> dict[int, tuple[bool, int]]:
+    """For each column that names images: whether by their file names, and how many."""
+    step = max(1, len(grid.rows) // _SAMPLED_ROWS)
+    sample = grid.rows[:_SAMPLED_ROWS] + grid.rows[_SAMPLED_ROWS::step]
+    scores = {}
+    for column in range(len(sample[0].cells) if sample else 0):
+        cells = [row.cells[column] for row in sample]
+        named = [cell for cell in cells if resolve(cell)]
+        by_name = any(has_image_suffix(cell) or "/" in cell for cell in named)
+        # Any column of small numbers would name 0.jpg and 1.jpg, so ids must name many files.
+        enough = min(len(sample), len(resolve.index.images)) / 2
+        if by_name or len(set(named)) >= enough:
+            scores[column] = by_name, len(set(named))
+    return scores
+
+
+def _rank(head: str) -> int:
+    plain = plain_head(head)
+    return 2 if _IMAGE_HEAD.search(plain) else int(plain.endswith("id"))
+
+
+def _divided(grid: Grid, column: int, resolve: Resolver) -> tuple[list[str], list[Row]]:
+    """Titles may stand above the header, which is the last full row before the images."""
+    if grid.heads is not None:
+        return grid.heads, grid.rows
+    width = len(grid.rows[0].cells)
+    found = next(n for n, row in enumerate(grid.rows) if resolve(row.cells[column]))
+    is_numbered = any(map(str.isdecimal, grid.rows[found].cells[column]))
+
+    def is_image(cell: str) -> bool:  # Or was one, before its file went missing.
+        is_id = is_numbered and not has_image_suffix(grid.rows[found].cells[column])
+        return has_image_suffix(cell) or (is_id and _shape(cell) == shape)
+
+    shape = _shape(grid.rows[found].cells[column])
+    first = next((n for n in range(found) if is_image(grid.rows[n].cells[column])), found)
+    above = [row.cells for row in grid.rows[:first] if sum(map(bool, row.cells)) >= min(2, width)]
+    named = [cells for cells in above if _rank(cells[column])]
+    heads = (named[-1:] or above[-1:] or [[""] * width])[0]
+    return heads, [row for row in grid.rows[first:] if row.cells not in above]
+
+
+def _shape(cell: str) -> str:
+    """The same for ids of one series: a012 and a7, or two hashes."""
+    is_hash = len(cell) >= 8 and re.fullmatch(r"[\da-f-]+", cell)
+    return "0" if is_hash else re.sub(r"\d+", "0", cell)

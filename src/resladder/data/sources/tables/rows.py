@@ -1,0 +1,136 @@
+"""From a table's rows to images with their classes and splits."""
+
+import posixpath
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from resladder.data.sources.candidates import setting
+from resladder.data.sources.naming import Assignment, has_image_suffix
+from resladder.data.sources.summary import counted, listed
+from resladder.data.sources.tables.cells import Row
+from resladder.data.sources.tables.columns import Table, is_set, label_columns, split_column
+from resladder.errors import BadInput
+from resladder.experiment.data import Data
+
+_MISSING = re.compile(r"|#N/A|#[A-Z/0]+[!?]|(?i:n/a|<na>)|nan|NaN|NULL|null")
+_MISSING_OR_CLASS = ("NA", "?", "-")
+"""These are classes among others of their length, such as EU or +."""
+_SUMMARY = re.compile(r"#.*|(grand |sub)?totals?\b.*|sum|count", re.IGNORECASE)
+
+
+class Entry(NamedTuple):
+    name: str
+    """The file, or the cell if there is no such file."""
+    label: str
+    """Empty in a table that has no labels."""
+    split: Assignment
+
+
+@dataclass
+class Listing:
+    table: Table
+    description: str = ""
+    is_labelled: bool = False
+    entries: list[Entry] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+
+def missing_labels(labels: set[str], data: Data) -> set[str]:
+    if data.missing_labels is not None:
+        return labels & {"", *data.missing_labels}
+    lengths = {len(label) for label in labels - {*_MISSING_OR_CLASS} if not label.isdecimal()}
+    unlike = {marker for marker in _MISSING_OR_CLASS if len(marker) not in lengths}
+    return {label for label in labels if _MISSING.fullmatch(label) or label in unlike}
+
+
+def read_rows(table: Table, data: Data, *, is_stated: bool = False) -> Listing:
+    table, left_out = _without_remarks(table)
+    split_at, splits = split_column(table, data) or (None, {})
+    columns = label_columns(table, data, split_at, is_stated=is_stated)
+    labels = [_label(table, row, columns) for row in table.rows]
+    missing = missing_labels(set(labels), data)
+    listing = Listing(table, _description(table, columns, split_at), bool(set(labels) - missing))
+
+    for row, label in zip(table.rows, labels, strict=True):
+        place = f"{table.name}, line {row.line}"
+        if listing.is_labelled and label in missing:
+            left_out["with no label"].append(f"{row.line}" + (f" ({label})" if label else ""))
+            continue
+        split = table.split if split_at is None else splits[row.cells[split_at]]
+        if split_at is not None and split is None:
+            raise BadInput(
+                f"{place}: the split {row.cells[split_at]!r} is not train, val or test. Name the "
+                "values in data.train, data.val and data.test, or set data.split_column=''"
+            )
+        _check_width(table, row, place)
+        cell = row.cells[table.image_column]
+        files = table.resolve(cell, split, label)
+        if len(files) > 1:
+            raise BadInput(
+                f"{place}: {cell} could be {' or '.join(files[:3])}. Give whole paths, "
+                f"or set {setting('images', posixpath.dirname(files[0]) or '.')}"
+            )
+        listing.entries.append(Entry(files[0] if files else cell, label, split))
+
+    listing.notices = [
+        f"{table.name}: left out {counted(len(lines), 'row')} {cause}, at line {listed(lines, 5)}"
+        for cause, lines in left_out.items()
+    ]
+    return listing
+
+
+def _without_remarks(table: Table) -> tuple[Table, dict[str, list[str]]]:
+    """Totals, notes and comments are not images whose files went missing."""
+    cells = table.column(table.image_column)
+    has_suffixes = 2 * sum(map(has_image_suffix, cells)) > len(cells)
+    rows, left_out = [], defaultdict(list)
+    for row, cell in zip(table.rows, cells, strict=True):
+        if has_suffixes:
+            is_remark = not has_image_suffix(cell) or cell.startswith("#")
+        else:
+            is_remark = not cell or " " in cell or bool(_SUMMARY.fullmatch(cell))
+        if is_remark and not table.resolve(cell):
+            left_out["with no image"].append(f"{row.line}" + (f" ({cell[:30]})" if cell else ""))
+        else:
+            rows.append(row)
+    kept = Table(table.name, table.heads, rows, table.image_column, table.resolve, table.split)
+    return kept, left_out
+
+
+def _label(table: Table, row: Row, columns: list[int]) -> str:
+    if len(columns) == 1:
+        label = row.cells[columns[0]]
+        classes = label[1:-1].split(",") if re.fullmatch(r"\[.*,.*\]", label) else [label]
+    else:
+        classes = [table.heads[index] for index in columns if is_set(row.cells[index])]
+    if len(classes) > 1:
+        raise BadInput(
+            f"{table.name}, line {row.line}: the image has several classes "
+            f"({listed(map(str.strip, classes))}), and a classifier learns one. "
+            "Mend the row, or choose one column with data.label_column"
+        )
+    if (
+        classes
+        and "\n" in classes[0]
+        and any(map(has_image_suffix, re.split("[,;\n]", classes[0])))
+    ):
+        raise BadInput(f"{table.name}, line {row.line}: a quote is left open above. Close it")
+    return classes[0] if classes else ""
+
+
+def _check_width(table: Table, row: Row, place: str) -> None:
+    start = table.image_column
+    pairs = zip(row.cells[start:], table.heads[start:], strict=True)
+    if any(table.heads) and any(cell and not head for cell, head in pairs):
+        raise BadInput(f"{place}: more cells than the header has. Quote the label")
+
+
+def _description(table: Table, labels: list[int], splits: int | None) -> str:
+    parts = [f"images in {table.title(table.image_column)}"]
+    if labels:
+        parts.append(f"classes in {'one-hot columns' if labels[1:] else table.title(labels[0])}")
+    if splits is not None:
+        parts.append(f"splits in {table.title(splits)}")
+    return ", ".join(parts)
