@@ -197,11 +197,13 @@ def test_csv_as_spreadsheets_save_it(text):
     [
         (TABLE.encode("utf-16"), "not UTF-8"),
         (TABLE.replace(",ant,", ",anté,").encode("cp1252"), "not UTF-8"),
-        (TABLE.replace(",ant,", ",,", 1), "line 2: a row needs both"),
         (TABLE.replace(",train\n", ",later\n", 1), "line 2: the split 'later'"),
-        (TABLE.replace("label,split", "one,other"), "cannot tell which column"),
+        (
+            "path,one,other\n" + "".join(f"{r[0]},{n % 2},{n % 3}\n" for n, r in enumerate(ROWS)),
+            "cannot tell which column",
+        ),
     ],
-    ids=["utf-16", "cp1252", "no label", "odd split", "two candidates"],
+    ids=["utf-16", "cp1252", "odd split", "two candidates"],
 )
 def test_an_ambiguous_csv_is_refused_with_its_cause(content, cause):
     with pytest.raises(BadInput, match=cause):

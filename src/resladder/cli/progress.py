@@ -26,9 +26,7 @@ def show_stages() -> Iterator[Callable[[StageRecord], None]]:
             printed[name] = time.monotonic()
             if record.status != "running" or not is_live:
                 output.say(_line(record))
-            if reading := record.metrics.get("reading"):
-                say_reading(reading)
-            output.warn(record.metrics.get("warnings", ()))
+            say_findings(record.metrics)
         elif (
             record.status == "running"
             and not is_live
@@ -55,12 +53,20 @@ def show_stages() -> Iterator[Callable[[StageRecord], None]]:
         yield observe
 
 
-def say_reading(fields: Mapping[str, Any]) -> None:
-    """Print how a source was read, from the `reading` in a dataset's metrics."""
-    from resladder.data.sources.summary import Reading
+def say_findings(metrics: Mapping[str, Any]) -> None:
+    """Print how a source was read, if the metrics say, and then the warnings that add to that."""
+    notices: tuple[str, ...] = ()
+    if fields := metrics.get("reading"):
+        from resladder.data.sources.summary import Reading
 
-    for line in Reading.model_validate(fields).lines():
-        output.say(f"  {line}")
+        reading = Reading.model_validate(fields)
+        notices = reading.notices
+        output.say("\n".join(f"  {line}" for line in reading.lines()))
+    output.warn(warning for warning in metrics.get("warnings", ()) if warning not in notices)
+
+
+def say_reading(fields: Mapping[str, Any]) -> None:
+    say_findings({"reading": fields})
 
 
 def detail(record: StageRecord) -> str:

@@ -15,7 +15,6 @@ from resladder.data.sources.naming import (
 )
 from resladder.data.sources.source import Source
 from resladder.data.sources.split_folders import Folder, sibling_splits, split_by_folder
-from resladder.data.sources.summary import counted
 from resladder.data.sources.tables.rows import Listing
 from resladder.data.sources.tree import Example
 from resladder.errors import BadInput
@@ -86,22 +85,13 @@ def _candidate(source: Source, whole: Folder, root: Folder, choice: str) -> Cand
         if examples:
             contents.splits[split], contents.origins[split] = examples, table or holder.path
             contents.label_files += [table] if table else []
-        else:
-            count = counted(len(folder.images), "image")
-            contents.notices.append(f"{folder.path} is left out: it has {count} with no labels")
-    if train.path != root.path:
-        contents.notices += (
-            f"{child.path} is left out: it has {counted(len(child.images), 'image')} in no split"
-            for child in root.children.values()
-            if not any(path.startswith(child.path) for path in (train.path, *held))
-        )
-    elif not folders and all(sibling_splits(child.children) for child in classes):
+    if train is root and not folders and all(sibling_splits(child.children) for child in classes):
         split_by_folder(contents, source.data)
 
     is_stated = source.data.layout == "folders"
     if not classes:
         raise BadInput(
-            f"data.source has no labelled training images in {train.path or 'it'}. "
+            f"data.source: {source.data.source} has no labelled training images. "
             "Put each class in a folder of its own, or add a labels.csv"
         )
     if not is_stated and (cause := doubt(root, train, classes, is_split=contents.split_count > 1)):

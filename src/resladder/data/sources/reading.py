@@ -1,6 +1,8 @@
 """Finding the labelled images in whatever a user points at."""
 
 import hashlib
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from resladder.data.sources import (
@@ -18,7 +20,9 @@ from resladder.data.sources.candidates import Candidate, Evidence, causes, choos
 from resladder.data.sources.checks import check_classes, finish
 from resladder.data.sources.naming import suffix, words
 from resladder.data.sources.source import Source
+from resladder.data.sources.split_folders import Folder
 from resladder.data.sources.split_lists import apply_split_lists
+from resladder.data.sources.summary import counted
 from resladder.data.sources.tree import Found, Tree, list_source
 from resladder.data.splits import make_splits
 from resladder.errors import BadInput
@@ -45,6 +49,7 @@ _SETTINGS_APPLY_TO = {
     "split_column": {"folders", "table", "parquet"},
 }
 """A setting rules out the layouts that would ignore it."""
+_MOST_NAMED = 8
 _LABEL_WORDS = frozenset("label labels class classes annotations train val test split".split())
 
 
@@ -106,7 +111,10 @@ def read_source(
     read = {example.name for example in contents.examples()} | {*contents.label_files}
     found.unused = [name for name in opened.images if name not in read]
     ignored = [name for name in _label_files(opened, candidates) if name not in read]
-    found.reading = found.reading.replace(label_files_ignored=tuple(ignored))
+    found.reading = found.reading.replace(
+        label_files_ignored=tuple(ignored),
+        notices=(*found.reading.notices, *islice(_left_out(opened, found), _MOST_NAMED)),
+    )
     return found
 
 
@@ -119,6 +127,20 @@ def _layouts(data: Data) -> list[str]:
                 "which the other settings rule out. Remove one of them"
             )
     return layouts
+
+
+def _left_out(source: Source, found: Found) -> Iterator[str]:
+    """The outermost folders of which no image is read, such as a test folder with no labels."""
+    unused = set(found.unused)
+    pending = [Folder.holding(source.images)] if unused else []
+    while pending:
+        folder = pending.pop(0)
+        if not folder.path or not unused.issuperset(folder.images):
+            pending += folder.children.values()
+            continue
+        has_classes = not folder.children.keys().isdisjoint(found.reading.classes)
+        cause = "in no split" if has_classes else "with no label"
+        yield f"left out {folder.path}, which has {counted(len(folder.images), 'image')} {cause}"
 
 
 def _label_files(source: Source, candidates: list[Candidate]) -> list[str]:

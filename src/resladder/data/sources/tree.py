@@ -38,6 +38,12 @@ class Location(NamedTuple):
     """Set if the bytes are raw H×W×C pixels and not an image file."""
     dtype: str = "uint8"
     """The NumPy type of raw pixels, in this machine's byte order."""
+    file_size: int = 0
+    """Of a whole file, as it was listed."""
+
+    @property
+    def size(self) -> int:
+        return self.span[1] if self.span else self.file_size
 
     def read(self) -> bytes:
         if self.span is None:
@@ -85,7 +91,7 @@ class Tree:
     @classmethod
     def open(cls, source: str, scratch: Path, *, sampling: bool = False) -> "Tree":
         storage, entries = list_source(source)
-        files = {entry.key: Location(storage.uri, entry.key) for entry in entries}
+        files = {e.key: Location(storage.uri, e.key, file_size=e.size) for e in entries}
         tree = cls(scratch, sampling=sampling)
         if _is_one_file(source, storage) and not source.lower().endswith(_READ_AS_THEY_ARE):
             if source.lower().endswith(_TABLES):

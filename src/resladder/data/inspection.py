@@ -1,0 +1,149 @@
+"""What is in a source, and what is wrong with it, found in seconds by sampling where need be."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from resladder.data.sampling import Seen, compare_bytes, decode_sample
+from resladder.data.sources.reading import find_examples
+from resladder.data.sources.summary import Reading, counted, listed
+from resladder.data.sources.tree import SKIPPED
+from resladder.experiment.data import SPLITS, Data, Split
+from resladder.experiment.loading import resolve_source
+from resladder.schema import Model
+
+_IMBALANCED = 3
+"""A largest class of this many times the smallest is worth a warning."""
+
+
+class Image(Model):
+    name: str
+    label: str
+    split: Split
+
+
+class Sizes(Model):
+    """Each is a width and a height. They are ordered by area."""
+
+    smallest: tuple[int, int]
+    median: tuple[int, int]
+    largest: tuple[int, int]
+
+
+class Inspection(Reading):
+    class_counts: dict[str, dict[Split, int]]
+    imbalance: float
+    """The training images of the largest class, over those of the smallest."""
+    decoded: int
+    """How many images were decoded, for their sizes, damage and pixels."""
+    compared: int
+    """How many images were checked for a copy with the same bytes."""
+    sizes: Sizes | None
+    duplicates: list[list[Image]]
+    """Groups of images with the same bytes, or with the same pixels among those decoded."""
+    conflicts: list[list[Image]]
+    """The groups of duplicates whose labels differ."""
+    damaged: list[tuple[str, str]]
+    unused: list[str]
+    warnings: list[str]
+
+    def lines(self) -> list[str]:
+        total = sum(self.counts.values())
+
+        def among(count: int, verb: str) -> str:
+            return f"all {total:,} {verb}" if count == total else f"a sample of {count:,} {verb}"
+
+        lines = super().lines()
+        if self.sizes:
+            sizes = ", ".join(f"{name} {width}×{height}" for name, (width, height) in self.sizes)
+            lines.append(f"image sizes: {sizes} ({among(self.decoded, 'decoded')})")
+        trained = {name: counts["train"] for name, counts in self.class_counts.items()}
+        most, fewest = (pick(trained, key=trained.__getitem__) for pick in (max, min))
+        lines.append(
+            f"imbalance: {self.imbalance:.1f}× ({most} has {trained[most]:,} training images, "
+            f"and {fewest} {trained[fewest]:,})"
+            if most != fewest
+            else f"imbalance: none (each class has {counted(trained[most], 'training image')})"
+        )
+        lines.append(
+            f"duplicates: {counted(len(self.duplicates), 'group')}, {len(self.conflicts):,} with "
+            f"conflicting labels ({among(self.compared, 'compared by bytes')}, and "
+            f"{among(self.decoded, 'by pixels')})"
+        )
+        return lines + [f"warning: {warning}" for warning in self.warnings]
+
+
+def inspect_source(source: Data | str | PathLike[str]) -> Inspection:
+    """Read a source as a run would, and check its images. Nothing is written or trained."""
+    data = source if isinstance(source, Data) else Data(source=str(source))
+    data = data.replace(source=resolve_source(data.source))
+    with TemporaryDirectory(prefix="resladder-") as scratch:
+        found, classes = find_examples(data, Path(scratch), sampling=True)
+        members = [(split, example) for split in SPLITS for example in found[split]]
+        places = {at: e.location for at, (_, e) in enumerate(members) if e.location}
+        places = {at: location for at, location in places.items() if location != SKIPPED}
+        byte_keys, compared = compare_bytes(places)
+        decoded = decode_sample(places)
+
+    causes = {at: result for at, result in decoded.items() if isinstance(result, str)}
+    missing = (at for at, (_, example) in enumerate(members) if example.location is None)
+    causes |= dict.fromkeys(missing, "it is listed, but there is no such file")
+    seen = {at: result for at, result in decoded.items() if isinstance(result, Seen)}
+    # Copies of a decoded image join it, whether or not they were decoded themselves.
+    pixel_keys = {byte_keys.get(at, at): image.digest for at, image in seen.items()}
+    groups = defaultdict(list)
+    for at in sorted((byte_keys.keys() | seen.keys()) - causes.keys()):
+        split, example = members[at]
+        key = byte_keys.get(at, at)
+        groups[pixel_keys.get(key, key)].append((example.name, example.label, split))
+    duplicates = [
+        [Image(name=name, label=label, split=split) for name, label, split in group]
+        for group in groups.values()
+        if len(group) > 1
+    ]
+
+    counts = Counter((example.label, split) for split, example in members)
+    trained = [counts[name, "train"] for name in classes]
+    inspection = Inspection(
+        **dict(found.reading),
+        class_counts={c: {s: counts[c, s] for s in found.reading.counts} for c in classes},
+        imbalance=max(trained) / min(trained),
+        decoded=len(decoded.keys() | causes.keys()),
+        compared=compared + sum(example.location is None for _, example in members),
+        sizes=_sizes([image.size for image in seen.values()]),
+        duplicates=duplicates,
+        conflicts=[group for group in duplicates if len({image.label for image in group}) > 1],
+        damaged=[(members[at][1].name, cause) for at, cause in sorted(causes.items())],
+        unused=found.unused,
+        warnings=[],
+    )
+    paged = [members[at][1].name for at, image in sorted(seen.items()) if image.has_more]
+    return inspection.replace(warnings=[*_warnings(inspection, paged)])
+
+
+def _sizes(sizes: Sequence[tuple[int, int]]) -> Sizes | None:
+    if not (by_area := sorted(sizes, key=lambda size: (size[0] * size[1], size))):
+        return None
+    return Sizes(smallest=by_area[0], median=by_area[len(by_area) // 2], largest=by_area[-1])
+
+
+def _warnings(found: Inspection, paged: list[str]) -> Iterator[str]:
+    def joined(groups: list[list[Image]]) -> list[str]:
+        return [" = ".join(f"{i.name} ({i.label})" for i in group[:3]) for group in groups]
+
+    crossing = [group for group in found.duplicates if len({image.split for image in group}) > 1]
+    untested = [name for name, counts in found.class_counts.items() if counts.get("test") == 0]
+    for heading, names in {
+        "group(s) of duplicates with conflicting labels": joined(found.conflicts),
+        "group(s) of duplicates across splits, which flatter accuracy": joined(crossing),
+        "damaged image(s)": [f"{name} ({cause})" for name, cause in found.damaged],
+        "image(s) with extra pages, frames or channels, which are not used": paged,
+        "class(es) with no test image": untested,
+        "file(s) not used": found.unused,
+    }.items():
+        if names:
+            yield f"{len(names):,} {heading}: {listed(names)}"
+    if found.imbalance >= _IMBALANCED:
+        yield "the classes are imbalanced, so top-1 accuracy says little about the small ones"
