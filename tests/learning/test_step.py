@@ -18,7 +18,6 @@ from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples, training_batches
 from resladder.training.device import Device
 from resladder.training.loop import State, fit
-from resladder.training.scoring import summarise
 from resladder.training.step import Step
 from resladder.training.update import Update, orthogonalise, rate_factor
 
@@ -174,13 +173,3 @@ def test_an_automatic_ladder_climbs_the_recipes_sizes_when_each_saves_a_little()
     costs = {size: size / 1000 for size in budget(arm, top, length=1).sizes}
     chosen = [rung.size for rung in choose_rungs(top, costs, seconds=100)]
     assert chosen == [rung.size for rung in recipe.arms["ladder"].rungs]
-
-
-def test_scores_on_a_worked_example():
-    probabilities = torch.tensor([[0.9, 0.1, 0], [0.55, 0.45, 0], [0.05, 0.95, 0], [0.2, 0.8, 0]])
-    summary = summarise(probabilities, torch.tensor([0, 1, 1, 1]))
-    assert (summary["top1"], summary["top5"]) == (0.75, 1)
-    assert summary["per_class"] == [1, 2 / 3, None]
-    assert summary["confusion"] == [(0, 0, 1), (1, 0, 1), (1, 1, 2)]
-    assert summary["calibration_error"] == pytest.approx((0.1 + 0.05 + 0.55 + 0.2) / 4)
-    assert dict(summary["set_aside"])[0.2] == 1

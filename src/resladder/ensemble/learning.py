@@ -10,13 +10,13 @@ from torch import Tensor
 from resladder.ensemble.boosting import Composite, boost, draw
 from resladder.ensemble.model import Ensemble, Lesson
 from resladder.errors import BadInput
-from resladder.experiment.specs import LearnSpec
+from resladder.experiment.specs import LearnSpec, RungSpec
 from resladder.models.classifier import Blueprint, Classifier
 from resladder.models.resizing import widen
 from resladder.training.batches import Examples, derive_seed
-from resladder.training.climbing import begin, step_up
+from resladder.training.climbing import begin, climb
 from resladder.training.device import Device
-from resladder.training.loop import State, fit
+from resladder.training.loop import State
 from resladder.training.scoring import apply, scores
 
 
@@ -47,6 +47,7 @@ def learn(
     spec: LearnSpec,
     device: Device,
     progress: Callable[[str], None],
+    pretrained: Mapping[str, Tensor] | None = None,
 ) -> int:
     """Extend the ensemble in place, and give the number of members that were discarded."""
     started = time.perf_counter()
@@ -63,7 +64,7 @@ def learn(
         even = spec.learner.even_share
         count = max(2, round(spec.learner.subset * len(labels)))
         drawn = batch.subset(draw(distribution * (1 - even) + even / len(labels), count))
-        member = _climb(drawn, spec, device, derive_seed(seed, attempts))
+        member = _train(drawn, spec, device, derive_seed(seed, attempts), pretrained)
         return member, scores(member, batch.largest).argmax(1).cpu()
 
     composite: Composite[Classifier]
@@ -72,7 +73,7 @@ def learn(
         assert previous is None or isinstance(previous, Classifier)
         # Batch norm needs two images, so a lone one is shown twice.
         shown = batch if len(labels) > 1 else batch.subset(torch.tensor([0, 0]))
-        net = _climb(shown.relabelled(classes), spec, device, seed, previous)
+        net = _train(shown.relabelled(classes), spec, device, seed, pretrained, previous)
         composite = Composite([net], [1], [1])
     elif blueprint.vote == "gated" and len(batch.classes) == 1:
         composite = Composite()  # A member that knows one class has nothing to add to the gate.
@@ -100,11 +101,17 @@ def learn(
     return composite.discarded
 
 
-def _climb(
-    batch: Batch, spec: LearnSpec, device: Device, seed: int, previous: Classifier | None = None
+def _train(
+    batch: Batch,
+    spec: LearnSpec,
+    device: Device,
+    seed: int,
+    pretrained: Mapping[str, Tensor] | None,
+    previous: Classifier | None = None,
 ) -> Classifier:
-    state: State | None = None
-    for rung, growth in zip(spec.rungs, [None, *spec.growths], strict=True):
+    """A net that has climbed the rungs, from `previous`, pretrained or random weights."""
+
+    def untrained(rung: RungSpec, weights: Mapping[str, Tensor] | None = None) -> State:
         train = batch.by_size[rung.size]
         channels = train.images.shape[3]
         # A mean for each channel, since the mean image of a tiny batch would be one of its images.
@@ -112,14 +119,23 @@ def _climb(
         blueprint = Blueprint(
             net=rung.net, size=rung.size, channels=channels, classes=batch.classes
         )
-        fresh = begin(blueprint, mean[:, None, None].expand(-1, rung.size, rung.size), seed)
-        if previous:
-            new = fresh.net.state_dict()
-            fresh.net.load_state_dict(
-                {n: widen(t, new[n]) for n, t in previous.state_dict().items()}
-            )
-        state = step_up(state, fresh, growth, train) if state and growth else fresh
-        for _ in fit(state, rung, train, device, seed):
+        return begin(blueprint, mean[:, None, None].expand(-1, rung.size, rung.size), seed, weights)
+
+    first = untrained(spec.rungs[0], pretrained)
+    if previous:
+        new = first.net.state_dict()
+        first.net.load_state_dict({n: widen(t, new[n]) for n, t in previous.state_dict().items()})
+    net = first.net
+    for _, state, steps in climb(
+        first,
+        spec.rungs,
+        spec.growths,
+        untrained=untrained,
+        examples=lambda rung: batch.by_size[rung.size],
+        device=device,
+        seed=seed,
+    ):
+        for _ in steps:
             pass
-    assert state
-    return state.net
+        net = state.net
+    return net

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from resladder.errors import BadInput
+from resladder.experiment.augmentation import Augmentation
+from resladder.experiment.ramp import Ramp
 from resladder.experiment.search import Search
 from resladder.experiment.solver import Solver
 from resladder.models.families import Net
@@ -16,6 +18,8 @@ class Rung(Growth):
     size: Size
     epochs: Positive | None = None
     steps: Count | None = None
+    ramp: Ramp | None = None
+    """Other sizes to train at within this rung, for a net that takes any size."""
     filters: tuple[Count, ...] | None = None
     """A thesis net's filters in each layer, from this rung on."""
     width: Count | None = None
@@ -25,6 +29,8 @@ class Rung(Growth):
     patch: Count | None = None
     """A transformer's patch size from this rung on."""
     solver: Solver | None = None
+    """Settings that differ from the arm's."""
+    augmentation: Augmentation | None = None
     """Settings that differ from the arm's."""
 
     @property
@@ -57,7 +63,7 @@ class Learner(Model):
 
 
 class Arm(Model):
-    """A baseline has one rung, and a ladder several."""
+    """A baseline has one size. A ladder has several rungs, or a rung with a ramp."""
 
     rungs: tuple[Rung, ...] = ()
     ladder: Literal["auto"] | None = None
@@ -68,6 +74,7 @@ class Arm(Model):
     net: Net | None = None
     solver: Solver | None = None
     """Settings that differ from the experiment's."""
+    augmentation: Augmentation | None = None
     learner: Learner | None = None
     search: Search | None = None
     """Choose the net and the size too, as `resladder train` does."""
@@ -89,9 +96,9 @@ class Arm(Model):
 
 
 class Batches(Model):
-    """How one source is dealt into batches for arms that have a learner."""
+    """How one source is divided into batches for arms that have a learner."""
 
     count: Count = 1
     images: Count | None = None
-    """The most images in a batch. The default deals out the whole training set."""
+    """The most images in a batch. The default uses the whole training set."""
     classes: Literal["random", "accumulate", "disjoint"] = "random"

@@ -7,6 +7,7 @@ from resladder import limits
 from resladder.errors import BadInput
 from resladder.experiment import rungs
 from resladder.experiment.data import Data
+from resladder.experiment.loop import Loop
 from resladder.experiment.settings import Experiment
 from resladder.experiment.specs import (
     ArmKind,
@@ -18,6 +19,7 @@ from resladder.experiment.specs import (
     SearchSpec,
     Spec,
     Stage,
+    TimingSpec,
     TrainSpec,
     Trial,
     UpscaleSpec,
@@ -25,7 +27,7 @@ from resladder.experiment.specs import (
 )
 from resladder.models.families import AnyNet
 
-KINDS = ("dataset", "weights", "train", "upscale", "evaluate", "learn", "report")
+KINDS = ("dataset", "weights", "train", "upscale", "timing", "evaluate", "learn", "report")
 _LEARNER_KINDS: dict[str, ArmKind] = {
     "learn++": "ensemble",
     "sequential": "sequential",
@@ -66,8 +68,23 @@ class Plan:
             if weights
         }
 
-    def add_report(self, title: str, trials: Sequence[Trial]) -> None:
-        spec = ReportSpec(title=title, trials=tuple(trials))
+    def add_timing(self, trials: Sequence[Trial], loop: Loop) -> str | None:
+        """Add a stage that times the trials' steps, if they set a ladder against a baseline."""
+        specs = {stage.name: stage.spec for stage in self.stages}
+        kinds, timed = set(), []
+        for trial in trials:
+            for spec in (specs[name] for name in trial.stages):
+                if isinstance(spec, TrainSpec):
+                    kinds.add(trial.kind)
+                    timed += [rung for rung in spec.candidates if rung not in timed]
+        if "ladder" not in kinds or len(kinds) == 1:
+            return None
+        if loop.world_size > 1:  # One device cannot show what the exchange of gradients costs.
+            return None
+        return self.add("timing", TimingSpec(rungs=tuple(timed), loop=loop), _after([]))
+
+    def add_report(self, title: str, trials: Sequence[Trial], timing: str | None = None) -> None:
+        spec = ReportSpec(title=title, trials=tuple(trials), timing=timing)
         self.add("report", spec, spec.inputs)
 
 
@@ -86,7 +103,8 @@ def make_plan(experiment: Experiment) -> Plan:
             sizes.append(arm.search.size)
             continue
         budget = rungs.budget(arm, ladders[name][-1], experiment.length)
-        sizes += budget.sizes if budget else [rung.size for rung in ladders[name]]
+        for rung in ladders[name]:
+            sizes += TrainSpec(rung=rung, budget=budget).dataset_sizes
         plan.cautions += rungs.cautions(name, arm, ladders[name])
     plan.add_dataset(experiment.data, sizes)
 
@@ -101,7 +119,8 @@ def make_plan(experiment: Experiment) -> Plan:
             else:
                 add = _add_learning if arm.learner else _add_climb
                 stages = add(plan, experiment, name, label, ladders[name], seed)
-            evaluation = plan.add(f"evaluate-{label}", EvaluateSpec(), _after(stages))
+            evaluate = EvaluateSpec(device=experiment.loop.device)
+            evaluation = plan.add(f"evaluate-{label}", evaluate, _after(stages))
             kind = _arm_kind(experiment, name)
             trials.append(
                 Trial(
@@ -113,7 +132,7 @@ def make_plan(experiment: Experiment) -> Plan:
                     evaluation=evaluation,
                 )
             )
-    plan.add_report(experiment.name, trials)
+    plan.add_report(experiment.name, trials, plan.add_timing(trials, experiment.loop))
 
     for key in experiment.cluster.pods.keys() - {"all", *KINDS, *(s.name for s in plan.stages)}:
         raise BadInput(f"cluster.pods.{key}: this is not `all`, a kind of stage or a stage's name")
@@ -135,7 +154,7 @@ def _arm_kind(experiment: Experiment, name: str) -> ArmKind:
         return _LEARNER_KINDS[arm.learner.method]
     if arm.search:
         return "fixed" if arm.search.nets[0].weights else "ladder"
-    if len(arm.rungs) != 1:
+    if len(arm.rungs) != 1 or arm.rungs[0].ramp:
         return "ladder"
     return "fixed" if (arm.net or experiment.net).weights else "scratch"
 
@@ -152,7 +171,14 @@ def _add_climb(
     stages: list[str] = []
     for rung, growth in zip(ladder, [None, *rungs.growths(arm)], strict=True):
         if growth:
-            upscale = UpscaleSpec(net=rung.net, size=rung.size, growth=growth, seed=seed)
+            upscale = UpscaleSpec(
+                net=rung.net,
+                size=rung.size,
+                growth=growth,
+                frozen=rung.solver.frozen,
+                seed=seed,
+                device=experiment.loop.device,
+            )
             stages.append(plan.add(f"upscale-{label}-{rung.size}", upscale, _after(stages)))
         train = TrainSpec(rung=rung, budget=budget, loop=experiment.loop, seed=seed)
         inputs = _after(stages) | ({} if stages else plan.add_weights(train.nets))
@@ -165,10 +191,17 @@ def _add_learning(
 ) -> list[str]:
     arm = experiment.arms[name]
     assert arm.learner
-    if experiment.loop.processes > 1:
-        raise BadInput(f"arms.{name}: a learner trains in one process, so unset loop.processes")
+    if experiment.loop.world_size > 1:
+        raise BadInput(
+            f"arms.{name}: a learner trains in one process, so unset loop.processes and loop.nodes"
+        )
     if arm.learner.method == "sequential" and len(ladder) > 1:
         raise BadInput(f"arms.{name}: a sequential net goes on at one size, so give one rung")
+    if any(rung.stored_size != rung.size for rung in ladder):
+        raise BadInput(
+            f"arms.{name}: a learner trains on images of its rungs' sizes, so unset "
+            "augmentation.crop_from and ramp only upwards"
+        )
     stages: list[str] = []
     for batch in range(1 if arm.learner.method == "joint" else experiment.batches.count):
         spec = LearnSpec(

@@ -7,6 +7,8 @@ from typing import Any
 from resladder import limits
 from resladder.errors import BadInput
 from resladder.experiment.arms import Arm, Rung
+from resladder.experiment.augmentation import Augmentation
+from resladder.experiment.loop import Loop
 from resladder.experiment.settings import Experiment
 from resladder.experiment.specs import Budget, RungSpec
 from resladder.models.family import Growth
@@ -16,6 +18,7 @@ def resolve_rungs(experiment: Experiment, name: str) -> list[RungSpec]:
     """The arm's rungs. An automatic ladder has only its top one, with no length yet."""
     arm = experiment.arms[name]
     net = (arm.net or experiment.net).scaled(experiment.scale)
+    augmentation = Augmentation().overlaid(arm.augmentation)
     resolved: list[RungSpec] = []
     for index, rung in enumerate(arm.rungs or [Rung(size=arm.size or 1, epochs=1)]):
         try:
@@ -32,8 +35,11 @@ def resolve_rungs(experiment: Experiment, name: str) -> list[RungSpec]:
                 epochs=rung.epochs and rung.epochs * experiment.length,
                 steps=rung.steps and max(1, round(rung.steps * experiment.length)),
                 solver=experiment.solver.overlaid(arm.solver, rung.solver),
+                ramp=rung.ramp and rung.ramp.scaled(experiment.scale),
+                augmentation=augmentation.overlaid(rung.augmentation).scaled(experiment.scale),
             )
-            _check_trainable(spec, experiment.loop.processes)
+            _check_sizes(spec)
+            _check_solver(spec, experiment.loop)
         except BadInput as error:
             raise BadInput(f"arms.{name}.rungs.{index}: {error}") from None
         resolved.append(spec)
@@ -71,11 +77,33 @@ def cautions(name: str, arm: Arm, rungs: Sequence[RungSpec]) -> Iterator[str]:
             yield f"{name}, {small.size} to {large.size} px: {caution}"
 
 
-def _check_trainable(rung: RungSpec, processes: int) -> None:
-    rung.net.check_size(rung.size)
-    if rung.solver.optimizer == "levenberg-marquardt" and not rung.net.has_curvature:
-        raise BadInput("levenberg-marquardt trains lenet alone")
-    if rung.solver.batch % processes:
-        raise BadInput(
-            f"a batch of {rung.solver.batch} does not divide among {processes} processes"
-        )
+def _check_sizes(rung: RungSpec) -> None:
+    if rung.ramp and not rung.net.takes_any_size:
+        raise BadInput("this net is built for one size, so it cannot ramp. Give it several rungs")
+    if rung.stored_size > limits.RUNG_PIXELS:
+        raise BadInput(f"it needs images of {rung.stored_size} px, over {limits.RUNG_PIXELS}")
+    for size in {rung.size, *rung.sizes}:
+        rung.net.check_size(size)
+    for size in rung.ramp.batches.keys() - rung.sizes if rung.ramp else ():
+        raise BadInput(f"ramp.batches: {size} is not one of the ramp's sizes, {rung.sizes}")
+
+
+def _check_solver(rung: RungSpec, loop: Loop) -> None:
+    solver, processes = rung.solver, loop.world_size
+    if solver.optimizer == "levenberg-marquardt":
+        if not rung.net.has_curvature:
+            raise BadInput("levenberg-marquardt trains lenet alone")
+        if loop.cuda_graph is True:
+            raise BadInput(
+                "levenberg-marquardt does not repeat the same step, so unset loop.cuda_graph"
+            )
+        if (
+            solver.clip
+            or solver.accumulate > 1
+            or solver.depth_decay < 1
+            or rung.augmentation.mixup
+        ):
+            raise BadInput("levenberg-marquardt takes no clip, accumulate, depth_decay or mixup")
+    for batch in (solver.batch, *(rung.ramp.batches.values() if rung.ramp else ())):
+        if batch % processes:
+            raise BadInput(f"a batch of {batch} does not divide among {processes} processes")

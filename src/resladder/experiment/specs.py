@@ -5,9 +5,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from resladder.experiment.arms import Batches, Learner
+from resladder.experiment.augmentation import Augmentation
 from resladder.experiment.data import Data
+from resladder.experiment.loop import Loop
+from resladder.experiment.ramp import Part, Ramp, Segment, divide
 from resladder.experiment.search import Search
-from resladder.experiment.solver import Loop, Solver
+from resladder.experiment.solver import Frozen, Solver
 from resladder.models.families import AnyNet, Net
 from resladder.models.family import Growth, Weights
 from resladder.schema import Count, Model, Name, Positive, Seed, Size
@@ -22,13 +25,44 @@ class RungSpec(Model):
     size: Size
     epochs: Positive | None = None
     steps: Count | None = None
+    seconds: Positive | None = None
+    """Train until the clock reads this, in place of a number of epochs or steps."""
+    ramp: Ramp | None = None
     solver: Solver = Solver()
+    augmentation: Augmentation = Augmentation()
     span: tuple[float, float] = (0.0, 1.0)
     """The part of the schedule that this rung covers."""
 
-    def step_count(self, images: int) -> int:
-        per_epoch = images / min(self.solver.batch, images)
-        return self.steps or max(1, round((self.epochs or 1) * per_epoch))
+    @property
+    def sizes(self) -> list[int]:
+        """Every size that it may train at."""
+        return self.ramp.possible_sizes(self.size, self.net) if self.ramp else [self.size]
+
+    @property
+    def stored_size(self) -> int:
+        """The size of the stored images that its batches are made from."""
+        crop_from = self.augmentation.crop_from if self.augmentation.crop < 1 else None
+        return max(self.size, *self.sizes, crop_from or 0)
+
+    def batch_at(self, size: int) -> int:
+        batch = self.solver.batch
+        return self.ramp.batch_at(size, self.size, batch) if self.ramp else batch
+
+    def augmentation_at(self, size: int) -> Augmentation:
+        own, solver = self.augmentation.at(size), self.solver
+        return own.replace(flip=own.flip or solver.flip, shift=own.shift or solver.shift)
+
+    def parts(self, images: int, seed: int = 0) -> list[Part]:
+        """Its sizes in their order, for a training set of this many images."""
+        if self.ramp is None:
+            return [Part(self.size, min(self.solver.batch, images))]
+        parts = self.ramp.plan(self.size, self.solver.batch, seed, self.net)
+        return [part._replace(batch=min(part.batch, images)) for part in parts]
+
+    def segments(self, images: int, seed: int = 0) -> list[Segment]:
+        """Its steps, unless it follows the clock."""
+        shown = (self.epochs or 1) * images
+        return divide(self.parts(images, seed), steps=self.steps, images=shown)
 
 
 class Budget(Model):
@@ -75,8 +109,33 @@ class TrainSpec(StageSpec):
         return (self.rung.net,)
 
     @property
+    def candidates(self) -> tuple[RungSpec, ...]:
+        """The rungs that it may train."""
+        if self.budget is None:
+            return (self.rung,)
+        if self.rung.net.takes_any_size:
+            return (self.rung.replace(ramp=Ramp(sizes=self.budget.sizes)),)
+        return tuple(self.rung.replace(size=size) for size in self.budget.sizes)
+
+    @property
     def dataset_sizes(self) -> tuple[int, ...]:
-        return self.budget.sizes if self.budget else (self.rung.size,)
+        return tuple(sorted({s for rung in self.candidates for s in (rung.size, rung.stored_size)}))
+
+
+class TimingSpec(StageSpec):
+    """Times every kind of step in these rungs, turn about."""
+
+    kind: Literal["timing"] = "timing"
+    rungs: tuple[RungSpec, ...]
+    loop: Loop = Loop()
+
+    @property
+    def nets(self) -> tuple[AnyNet, ...]:
+        return tuple(rung.net for rung in self.rungs)
+
+    @property
+    def dataset_sizes(self) -> tuple[int, ...]:
+        return tuple(sorted({s for rung in self.rungs for s in (rung.size, rung.stored_size)}))
 
 
 class SearchSpec(StageSpec):
@@ -101,7 +160,10 @@ class UpscaleSpec(StageSpec):
     net: Net
     size: Size
     growth: Growth = Growth()
+    frozen: Frozen = 0
+    """The layers whose norms keep their statistics."""
     seed: Seed = 0
+    device: str = "auto"
 
     @property
     def nets(self) -> tuple[AnyNet, ...]:
@@ -130,6 +192,7 @@ class LearnSpec(StageSpec):
 
 class EvaluateSpec(StageSpec):
     kind: Literal["evaluate"] = "evaluate"
+    device: str = "auto"
 
 
 class Trial(Model):
@@ -158,11 +221,13 @@ class ReportSpec(StageSpec):
     kind: Literal["report"] = "report"
     title: str
     trials: tuple[Trial, ...]
+    timing: str | None = None
+    """The stage that timed the arms' steps, if there is a ladder to compare with a baseline."""
 
     @property
     def inputs(self) -> dict[str, str]:
         used = ["dataset", *(name for trial in self.trials for name in trial.stages)]
-        return {name: name for name in used}
+        return {name: name for name in [*used, self.timing] if name}
 
 
 def _tag(spec: Any) -> Any:
@@ -175,6 +240,7 @@ Spec = Annotated[
     | Annotated[WeightsSpec, Tag("weights")]
     | Annotated[TrainSpec, Tag("train")]
     | Annotated[SearchSpec, Tag("search")]
+    | Annotated[TimingSpec, Tag("timing")]
     | Annotated[UpscaleSpec, Tag("upscale")]
     | Annotated[LearnSpec, Tag("learn")]
     | Annotated[EvaluateSpec, Tag("evaluate")]

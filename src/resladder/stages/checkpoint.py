@@ -3,18 +3,30 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from typing import Any
 
+from pydantic import model_validator
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, frombuffer, uint8
 
+from resladder.experiment.ramp import Segment
 from resladder.experiment.specs import RungSpec
 from resladder.schema import Document
 from resladder.stages.model_files import storable
 from resladder.store.backends import Storage
+from resladder.training.device import FastPath
 from resladder.training.loop import State
+from resladder.training.slots import RULES
 
 _FILE = "checkpoint.safetensors"
+
+
+class Schedule(Document):
+    """The steps that a stage took at each rung. Given to `fit` again, they repeat it exactly."""
+
+    rungs: tuple[RungSpec, ...]
+    segments: tuple[tuple[Segment, ...], ...]
 
 
 class Position(Document):
@@ -22,22 +34,48 @@ class Position(Document):
 
     rungs: tuple[RungSpec, ...]
     finished: tuple[dict[str, int | float], ...] = ()
-    """A summary of each rung that is done. The next one is in progress."""
+    """A summary of each size that is done."""
+    taken: tuple[tuple[Segment, ...], ...] = ()
+    """The steps of each rung that is done. The next rung is in progress."""
+    segments: tuple[Segment, ...] = ()
+    """Those of the rung in progress. Format 1 had none, since they followed from the rung."""
+    fast_paths: tuple[FastPath, ...] | None = None
     curve: tuple[dict[str, int | float], ...] = ()
     step: int = 0
     loss: float = 0.0
     seconds: float = 0.0
     setup_seconds: float = 0.0
+    progress: float = 0.0
     eval_seconds: float = 0.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: Any) -> Any:
+        """Each of its rungs had one size, and a summary if it was done."""
+        if not (isinstance(fields, dict) and fields.get("format") == 1):
+            return fields
+        done = zip(fields["rungs"], fields["finished"], strict=False)
+        taken = [[(rung["size"], rung["solver"]["batch"], own["steps"])] for rung, own in done]
+        return {"taken": taken} | fields
+
+    def schedule(self) -> Schedule:
+        return Schedule(rungs=self.rungs, segments=self.taken)
 
 
 def write_checkpoint(storage: Storage, folder: str, position: Position, state: State) -> None:
     position = position.replace(
-        step=state.step, loss=state.loss, seconds=state.seconds, setup_seconds=state.setup_seconds
+        format=Position.NEWEST_FORMAT,
+        segments=tuple(state.segments),
+        fast_paths=state.fast_paths,
+        step=state.step,
+        progress=state.progress,
+        loss=state.loss,
+        seconds=state.seconds,
+        setup_seconds=state.setup_seconds,
     )
     tensors = storable(
         {f"net/{name}": tensor for name, tensor in state.net.state_dict().items()}
-        | {f"momentum/{name}": tensor for name, tensor in state.momentum.items()}
+        | {f"{slot}/{name}": t for slot, held in state.slots.items() for name, t in held.items()}
         | {"position": frombuffer(bytearray(position.encode()), dtype=uint8)}
     )
     tensors["sha256"] = frombuffer(bytearray(_digest(tensors)), dtype=uint8)
@@ -60,8 +98,12 @@ def restore(state: State, position: Position, tensors: Mapping[str, Tensor]) -> 
         return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 
     state.net.load_state_dict(part("net/"))
-    state.momentum = part("momentum/")
-    state.step, state.loss = position.step, position.loss
+    state.slots = {slot: held for slot in RULES if (held := part(f"{slot}/"))}
+    solver = position.rungs[len(position.taken)].solver
+    if position.format == 1 and solver.optimizer == "levenberg-marquardt":
+        state.slots = {"curvature": state.momentum}  # Format 1 had one slot, whatever it held.
+    state.segments, state.fast_paths = list(position.segments), position.fast_paths
+    state.step, state.loss, state.progress = position.step, position.loss, position.progress
     state.seconds, state.setup_seconds = position.seconds, position.setup_seconds
 
 

@@ -1,23 +1,25 @@
 """Datasets and models, between an artifact's files and torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from resladder.data.database import Description, StoredDataset
 from resladder.data.montage import save_montage
 from resladder.experiment.data import Split
 from resladder.models.classifier import Blueprint, Classifier
 from resladder.models.families import Net
+from resladder.stages.context import Context
 from resladder.stages.model_files import load_model, save_model, storable
+from resladder.stages.weights import TENSORS
 from resladder.training.batches import Examples
 from resladder.training.climbing import begin
 from resladder.training.loop import State
+from resladder.training.slots import RULES
 
-MOMENTUM = "momentum.safetensors"
 _SHOWN_FILTERS = 48
 
 
@@ -32,24 +34,43 @@ def load_examples(
     return Examples(torch.from_numpy(file.read()).to(device), labels)
 
 
-def new_state(stored: StoredDataset, net: Net, size: int, seed: int) -> State:
+def pretrained_tensors(context: Context, net: Net) -> dict[str, Tensor] | None:
+    return load_file(context.locate(net.weights.role)(TENSORS)) if net.weights else None
+
+
+def new_state(
+    stored: StoredDataset,
+    net: Net,
+    size: int,
+    seed: int,
+    pretrained: Mapping[str, Tensor] | None = None,
+) -> State:
     described = stored.description
     blueprint = Blueprint(
         net=net, size=size, channels=described.channels, classes=described.classes
     )
-    return begin(blueprint, torch.from_numpy(stored.mean(size)), seed)
+    return begin(blueprint, torch.from_numpy(stored.mean(size)), seed, pretrained)
 
 
-def save_state(state: State, dataset: Description, folder: Path, *, with_momentum: bool) -> None:
+def save_state(state: State, dataset: Description, folder: Path, *, with_slots: bool) -> None:
+    """Each of the optimiser's slots is a file. There is always one for momentum, if only empty."""
     save_model(state.net, dataset, folder)
-    save_file(storable(state.momentum if with_momentum else {}), folder / MOMENTUM)
+    for name, slot in {"momentum": {}, **(state.slots if with_slots else {})}.items():
+        save_file(storable(slot), folder / _slot_file(name))
     save_filters(state.net, folder / "filters.png")
 
 
-def load_state(locate: Callable[[str], Path]) -> State:
+def load_state(locate: Callable[[str], Path], slots: Iterable[str] = ("momentum",)) -> State:
     net, _ = load_model(locate)
     assert isinstance(net, Classifier)
-    return State(net, load_file(locate(MOMENTUM)))
+    loaded = {name: load_file(locate(_slot_file(name))) for name in slots}
+    return State(net, {name: slot for name, slot in loaded.items() if slot})
+
+
+def input_state(context: Context) -> State:
+    """The stage's input model, with every slot that was saved beside it."""
+    held = context.inputs["model"].manifest.files
+    return load_state(context.locate("model"), [name for name in RULES if _slot_file(name) in held])
 
 
 def save_filters(net: Classifier, path: Path) -> None:
@@ -58,3 +79,7 @@ def save_filters(net: Classifier, path: Path) -> None:
         weight = first.weight.detach().cpu()[:_SHOWN_FILTERS]
         unit = weight / weight.abs().amax((1, 2, 3), keepdim=True).clamp(min=1e-12)
         save_montage((127.5 + 127 * unit).byte().permute(0, 2, 3, 1).numpy(), path)
+
+
+def _slot_file(name: str) -> str:
+    return f"{name}.safetensors"

@@ -28,7 +28,8 @@ def run(spec: LearnSpec, context: Context) -> Outcome:
         ensemble = Ensemble(blueprint)
 
     batch = _batch(spec, stored, ensemble.blueprint.channels, device)
-    discarded = learn(ensemble, batch, spec, device, context.progress)
+    pretrained = files.pretrained_tensors(context, spec.rungs[0].net)
+    discarded = learn(ensemble, batch, spec, device, context.progress, pretrained)
     model_files.save_model(ensemble, stored.description, context.out)
     lesson = ensemble.blueprint.lessons[-1]
     metrics = {

@@ -1,178 +1,192 @@
 """The train stage: one rung, or all the rungs of an automatic ladder."""
 
-import json
 import time
+from collections import Counter
+from collections.abc import Iterator
 from datetime import timedelta
+from functools import reduce
 from typing import Any
-
-import torch
-import torch.distributed as dist
-from tensorboardX import SummaryWriter
 
 from resladder.data.database import StoredDataset
 from resladder.errors import Interrupted
-from resladder.experiment.data import Split
-from resladder.experiment.specs import RungSpec, TrainSpec
+from resladder.experiment.costs import cost_key
+from resladder.experiment.specs import RungSpec, SearchSpec, TrainSpec
 from resladder.models.family import Growth
 from resladder.signals import deferred_signals
-from resladder.stages import distributed, files
+from resladder.stages import files
 from resladder.stages.checkpoint import Position, read_checkpoint, restore, write_checkpoint
 from resladder.stages.context import Context, Outcome
-from resladder.training.automatic import choose_rungs, step_seconds
+from resladder.stages.curve import Scorer, write_curve
+from resladder.training import ranks
+from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples
-from resladder.training.climbing import step_up
+from resladder.training.climbing import climb
 from resladder.training.device import Device
-from resladder.training.loop import State, fit, timed
-from resladder.training.scoring import scores, spaced_sample, top_k
+from resladder.training.loop import State, timed
+from resladder.training.timing import TimedSteps
 
-_CURVE_POINTS = 5
-_CURVE_IMAGES = 1000
 _PROGRESS_SECONDS = 0.5
+_PROBED_STEPS = 2
 
 
-def run(spec: TrainSpec, context: Context) -> Outcome:
-    if spec.loop.processes > 1 and not dist.is_initialized():
-        return distributed.launch(spec, context)
+def run(spec: TrainSpec | SearchSpec, context: Context) -> Outcome:
+    if isinstance(spec, SearchSpec):
+        from resladder.stages import search  # type: ignore[attr-defined]
+
+        outcome: Outcome = search.run(spec, context)
+        return outcome
+    if spec.loop.world_size > 1:
+        from resladder.stages import distributed  # torch's launcher takes long to import.
+
+        return distributed.launch(spec, context, train)
+    return train(spec, context)
+
+
+def train(spec: TrainSpec, context: Context) -> Outcome:
+    """What each of the stage's processes does."""
     return _Training(spec, context).run()
 
 
 class _Training:
     def __init__(self, spec: TrainSpec, context: Context) -> None:
-        self.started = time.perf_counter()
+        started = time.perf_counter()
         self.spec, self.context = spec, context
         self.device = Device.choose(spec.loop)
         self.stored = StoredDataset(context.locate("dataset"))
-        self.is_leader = not dist.is_initialized() or dist.get_rank() == 0
         self.position, self.state = self._resume_or_begin()
+        self.state.setup_seconds += time.perf_counter() - started
 
     def run(self) -> Outcome:
-        resumed_at = self.state.step
-        while len(self.position.finished) < len(self.position.rungs):
-            rung = self.position.rungs[len(self.position.finished)]
-            train = self._examples("train", rung.size)
-            if self.state.net.blueprint.size != rung.size:
-                self._step_up(rung, train)
-            self.state.setup_seconds += time.perf_counter() - self.started
-            self._train(rung, train, self._examples("test", rung.size))
-            self.started = time.perf_counter()
-        if self.is_leader:
-            self._write()
+        resumed_at, left = self.state.step, self.position.rungs[len(self.position.taken) :]
+        for rung, self.state, steps in climb(  # noqa: B020
+            self.state,
+            left,
+            [Growth()] * (len(left) - 1),
+            untrained=self._untrained,
+            examples=self._examples,
+            device=self.device,
+            seed=self.spec.seed,
+        ):
+            self._follow(rung, steps)
+        state, position, described = self.state, self.position, self.stored.description
+        if ranks.rank() == 0:
+            goes_on = position.rungs[-1].span[1] < 1
+            files.save_state(state, described, self.context.out, with_slots=goes_on)
+            write_curve(position.curve, described.curve_split, self.context.out)
+            (self.context.out / "schedule.json").write_bytes(position.schedule().encode())
+        steps_by_cost: Counter[str] = Counter()
+        for rung, segments in zip(position.rungs, position.taken, strict=True):
+            for segment in segments:
+                steps_by_cost[cost_key(rung, segment.size, self.spec.loop)] += segment.steps
         metrics: dict[str, Any] = {
-            "top1": self.position.finished[-1]["top1"],
-            "loss": self.state.loss,
-            "train_seconds": self.state.seconds,
-            "setup_seconds": self.state.setup_seconds,
-            "eval_seconds": self.position.eval_seconds,
-            "rungs": self.position.finished,
+            "top1": position.finished[-1]["top1"],
+            "split": described.curve_split,
+            "loss": state.loss,
+            "train_seconds": state.seconds,
+            "setup_seconds": state.setup_seconds,
+            "eval_seconds": position.eval_seconds,
+            "rungs": sorted(position.finished, key=lambda summary: summary["size"]),
+            "steps_by_cost": dict(steps_by_cost),
             "resumed_at_step": resumed_at,
         }
-        processes = f", {self.spec.loop.processes} processes" if dist.is_initialized() else ""
-        return Outcome(metrics, self.device.describe() + processes)
+        device, world = (
+            reduce(Device.taking, state.fast_paths or (), self.device),
+            ranks.world_size(),
+        )
+        return Outcome(metrics, device.describe() + (f", {world} processes" if world > 1 else ""))
 
     def _resume_or_begin(self) -> tuple[Position, State]:
         if saved := read_checkpoint(self.context.store.storage, self.context.checkpoint):
-            state = self._new_state(saved[0].rungs[len(saved[0].finished)])
+            state = self._untrained(saved[0].rungs[len(saved[0].taken)])
             restore(state, *saved)
             return saved[0], state
         position = Position(rungs=tuple(self._rungs()))
-        if "model" not in self.context.inputs:
-            return position, self._new_state(position.rungs[0])
-        state = files.load_state(self.context.locate("model"))
-        if self.spec.rung.solver.restart:
-            state.momentum = {}
-        return position, state
+        if "model" in self.context.inputs:
+            return position, files.input_state(self.context)
+        first = position.rungs[0]
+        pretrained = files.pretrained_tensors(self.context, first.net)
+        return position, files.new_state(
+            self.stored, first.net, first.size, self.spec.seed, pretrained
+        )
 
     def _rungs(self) -> list[RungSpec]:
-        top, budget = self.spec.rung, self.spec.budget
-        if budget is None:
-            return [top]
-        costs = []
-        for rung in (top.replace(size=size) for size in budget.sizes):
-            train = self._examples("train", rung.size)
-            costs.append(step_seconds(self._new_state(rung).net, rung, train, self.device))
-        measured = dict(zip(budget.sizes, self._greatest(costs), strict=True))
-        return choose_rungs(top, measured, budget.seconds)
+        if self.spec.budget is None:
+            return [self.spec.rung]
+        costs = {}
+        for rung in self.spec.candidates:
+            state, examples = self._untrained(rung), self._examples(rung)
+            for size in rung.sizes:
+                timer = TimedSteps(state, rung, size, examples, self.device)
+                costs[size] = min(timer.seconds(1) for _ in range(_PROBED_STEPS))
+        agreed = dict(zip(costs, ranks.maximum(list(costs.values())), strict=True))
+        return choose_rungs(self.spec.rung, agreed, self.spec.budget.seconds)
 
-    def _step_up(self, rung: RungSpec, train: Examples) -> None:
-        below = self.state
-        with timed(self.device) as elapsed:
-            self.state = step_up(below, self._new_state(rung), Growth(), train)
-        self.state.seconds = below.seconds + elapsed()
-        self.state.setup_seconds = below.setup_seconds - elapsed()
-
-    def _train(self, rung: RungSpec, train: Examples, test: Examples) -> None:
+    def _follow(self, rung: RungSpec, steps: Iterator[int]) -> None:
+        """Run a rung's training, with its scores, checkpoints and messages."""
         state, loop = self.state, self.spec.loop
-        steps = rung.step_count(len(train))
-        test_every = loop.test_every or -(-steps // _CURVE_POINTS)
-        sample = spaced_sample(test, _CURVE_IMAGES)
-        first = last = state.step
+        scorer = Scorer(self.stored, rung, loop.test_every, self.device)
+        last, mark, first = state.step, scorer.mark(state), state.progress
         began = saved = shown = time.perf_counter()
-
-        def passed(every: int | None) -> bool:
-            return every is not None and state.step // every > last // every
-
         with deferred_signals() as signalled:
-            for step in fit(state, rung, train, self.device, self.spec.seed):
+            for step in steps:
                 now = time.perf_counter()
-                if passed(test_every) and step < steps:
-                    self._test(rung, sample)
-                (stopping,) = self._greatest([signalled()])
-                is_due = passed(loop.checkpoint_every) or now - saved > loop.checkpoint_seconds
-                if (stopping or is_due) and self.is_leader:
-                    write_checkpoint(
-                        self.context.store.storage, self.context.checkpoint, self.position, state
-                    )
+                if scorer.leaves_listed_size(state):
+                    self._score(scorer, state.size, is_last=True)
+                elif scorer.mark(state) > mark and state.progress < 1 - 1e-9:
+                    self._score(scorer, min(state.size, rung.size), is_last=False)
+                (stopping,) = ranks.maximum([signalled()])
+                every = loop.checkpoint_every
+                is_due = every and step // every > last // every
+                if ranks.rank() == 0 and (
+                    stopping or is_due or now - saved > loop.checkpoint_seconds
+                ):
+                    storage = self.context.store.storage
+                    write_checkpoint(storage, self.context.checkpoint, self.position, state)
                     saved = time.perf_counter()
                 if stopping:
-                    self._greatest([0])  # No process may end before the leader has saved.
-                    raise Interrupted(f"stopped at step {step} of {steps}, with a checkpoint")
+                    ranks.barrier()  # No process may end before the first has saved.
+                    raise Interrupted(f"stopped at {_place(state, rung)}, with a checkpoint")
                 if now - shown > _PROGRESS_SECONDS:
-                    left = timedelta(seconds=round((now - began) / (step - first) * (steps - step)))
+                    left = _seconds_left(state, rung, (now - began) / (state.progress - first))
                     self.context.progress(
-                        f"step {step:,} of {steps:,}, loss {state.loss:.3f}, {left} left"
+                        f"{_place(state, rung)}, loss {state.loss:.3f}, "
+                        f"{timedelta(seconds=round(left))} left"
                     )
                     shown = now
-                last = step
-        summary = {"size": rung.size, "steps": steps, "top1": self._test(rung, test)}
-        self.position = self.position.replace(finished=(*self.position.finished, summary))
+                last, mark = step, scorer.mark(state)
+        self._score(scorer, rung.size, is_last=True)
+        self.position = self.position.replace(taken=(*self.position.taken, tuple(state.segments)))
 
-    def _test(self, rung: RungSpec, test: Examples) -> float:
+    def _score(self, scorer: Scorer, size: int, *, is_last: bool) -> None:
+        """Add a point to the curve. The last at a size is of the whole split, and is its score."""
         state, position = self.state, self.position
         with timed(self.device) as elapsed:
-            top1 = top_k(scores(state.net, test), test.labels_N)
-        step = state.step + sum(done["steps"] for done in position.finished)
-        point = {
-            "size": rung.size,
-            "step": step,
-            "seconds": state.seconds,
-            "loss": state.loss,
-            "top1": top1,
-        }
+            top1 = scorer.top1(state, size, whole=is_last)
+        step = state.step + sum(segment.steps for rung in position.taken for segment in rung)
+        point = {"size": size, "step": step, "seconds": state.seconds, "loss": state.loss}
+        steps = sum(segment.steps for segment in state.segments if segment.size == size)
+        summaries = [{"size": size, "steps": steps, "top1": top1}] if is_last else []
         self.position = position.replace(
-            curve=(*position.curve, point), eval_seconds=position.eval_seconds + elapsed()
+            curve=(*position.curve, point | {"top1": top1}),
+            finished=(*position.finished, *summaries),
+            eval_seconds=position.eval_seconds + elapsed(),
         )
-        return top1
 
-    def _write(self) -> None:
-        out, rung = self.context.out, self.position.rungs[-1]
-        files.save_state(self.state, self.stored.description, out, with_momentum=rung.span[1] < 1)
-        (out / "curve.json").write_text(json.dumps({"format": 1, "points": self.position.curve}))
-        with SummaryWriter(str(out)) as events:
-            for point in self.position.curve:
-                for name in ("loss", "top1", "seconds"):
-                    events.add_scalar(name, point[name], int(point["step"]))
+    def _examples(self, rung: RungSpec) -> Examples:
+        return files.load_examples(
+            self.stored, "train", rung.stored_size, self.device.torch, self.spec.loop.memory_mb
+        )
 
-    def _examples(self, split: Split, size: int) -> Examples:
-        memory_mb = self.spec.loop.memory_mb if split == "train" else 0
-        return files.load_examples(self.stored, split, size, self.device.torch, memory_mb)
-
-    def _new_state(self, rung: RungSpec) -> State:
+    def _untrained(self, rung: RungSpec) -> State:
         return files.new_state(self.stored, rung.net, rung.size, self.spec.seed)
 
-    def _greatest(self, values: list[float]) -> list[float]:
-        """Each value's maximum over the processes, so that they all decide alike."""
-        if not dist.is_initialized():
-            return values
-        shared = torch.tensor(values, dtype=torch.float32, device=self.device.torch)
-        dist.all_reduce(shared, dist.ReduceOp.MAX)
-        return shared.tolist()
+
+def _place(state: State, rung: RungSpec) -> str:
+    total = "" if rung.seconds else f" of {sum(segment.steps for segment in state.segments):,}"
+    return f"step {state.step:,}{total}" + (f" at {state.size} px" if rung.ramp else "")
+
+
+def _seconds_left(state: State, rung: RungSpec, seconds_for_all: float) -> float:
+    if rung.seconds:
+        return max(0.0, rung.seconds - state.seconds)
+    return seconds_for_all * (1 - state.progress)

@@ -3,7 +3,7 @@
 import torch
 
 from resladder.data.database import StoredDataset
-from resladder.experiment.solver import Loop
+from resladder.experiment.loop import Loop
 from resladder.experiment.specs import UpscaleSpec
 from resladder.stages import files
 from resladder.stages.context import Context, Outcome
@@ -14,15 +14,14 @@ from resladder.training.scoring import scores, top_k
 
 
 def run(spec: UpscaleSpec, context: Context) -> Outcome:
-    device = Device.choose(Loop(precision="float32"))
+    device = Device.choose(Loop(device=spec.device, precision="float32"))
     stored = StoredDataset(context.locate("dataset"))
     train = files.load_examples(stored, "train", spec.size, device.torch)
-    small = files.load_state(context.locate("model"))
+    small = files.input_state(context)
     with timed(device) as upscaling:
-        large = step_up(
-            small, files.new_state(stored, spec.net, spec.size, spec.seed), spec.growth, train
-        )
-    files.save_state(large, stored.description, context.out, with_momentum=True)
+        fresh = files.new_state(stored, spec.net, spec.size, spec.seed)
+        large = step_up(small, fresh, spec.growth, train, spec.frozen)
+    files.save_state(large, stored.description, context.out, with_slots=True)
 
     def tested(state: State) -> tuple[torch.Tensor, float]:
         test = files.load_examples(stored, "test", state.net.blueprint.size, device.torch)
@@ -33,6 +32,7 @@ def run(spec: UpscaleSpec, context: Context) -> Outcome:
         (before, top1_before), (after, top1_after) = tested(small), tested(large)
     metrics = {
         "agreement": int((before == after).sum()) / len(before),
+        "split": "test",
         "top1_before": top1_before,
         "top1_after": top1_after,
         "train_seconds": upscaling(),

@@ -1,40 +1,97 @@
-"""Starting a net at a rung, and moving it up to the next."""
+"""Starting a net at a rung, and moving it up through the next ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
+from resladder.errors import BadInput
+from resladder.experiment.solver import Frozen
 from resladder.experiment.specs import RungSpec
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.family import Growth
 from resladder.training.batches import Examples, derive_seed
-from resladder.training.loop import State
+from resladder.training.device import Device
+from resladder.training.loop import State, fit, timed
 from resladder.training.scoring import reestimate_norms
+from resladder.training.slots import grow_slots
 
 
-def begin(blueprint: Blueprint, mean_CHW: Tensor, seed: int) -> State:
+def begin(
+    blueprint: Blueprint,
+    mean_CHW: Tensor | None,
+    seed: int,
+    pretrained: Mapping[str, Tensor] | None = None,
+) -> State:
     torch.manual_seed(derive_seed(seed, "weights", blueprint.size))
-    return State(build_classifier(blueprint, mean_CHW))
+    net = build_classifier(blueprint, mean_CHW)
+    if pretrained is not None:
+        net.load_pretrained(pretrained)
+    return State(net)
 
 
-def step_up(state: State, above: State, growth: Growth, train: Examples) -> State:
+def step_up(
+    state: State, above: State, growth: Growth, train: Examples, frozen: Frozen = 0
+) -> State:
     """Fill `above`, which `begin` made for the next rung, from `state`."""
-    momentum = {name: tensor.cpu() for name, tensor in state.momentum.items()}
     above.net.grow_from(state.net.cpu(), growth)
-    above.momentum = above.net.grow_like_weights(state.net, momentum, growth) if momentum else {}
-    reestimate_norms(above.net.to(train.labels_N.device), train)
+    above.slots = grow_slots(state.slots, state.net, above.net, growth)
+    reestimate_norms(above.net.to(train.labels_N.device), train, frozen)
     return above
 
 
-def check_ladder(rungs: Sequence[RungSpec], growths: Sequence[Growth], channels: int = 3) -> None:
-    """Climb with untrained nets, so that one that cannot climb is refused before any training."""
-    nets = (
-        build_classifier(
-            Blueprint(net=rung.net, size=rung.size, channels=channels, classes=("a", "b"))
+def climb(
+    state: State,
+    rungs: Sequence[RungSpec],
+    growths: Sequence[Growth],
+    *,
+    untrained: Callable[[RungSpec], State],
+    examples: Callable[[RungSpec], Examples],
+    device: Device,
+    seed: int,
+) -> Iterator[tuple[RungSpec, State, Iterator[int]]]:
+    """Each rung, its state, and its training as `fit` gives it, which the caller runs to the end.
+
+    `state` is at the first rung, and may be part of the way through it. Its times run on.
+    """
+    for rung, growth in zip(rungs, [None, *growths], strict=True):
+        with timed(device) as loading:
+            train = examples(rung)
+        if growth:
+            with timed(device) as upscaling:
+                above = step_up(state, untrained(rung), growth, train, rung.solver.frozen)
+            above.seconds, above.setup_seconds = state.seconds + upscaling(), state.setup_seconds
+            state = above
+        state.setup_seconds += loading()
+        if rung.solver.restart and state.step == 0:
+            state.slots = {}
+        yield rung, state, fit(state, rung, train, device, seed)
+
+
+def check_ladder(
+    rungs: Sequence[RungSpec], growths: Sequence[Growth], channels: int | None = None
+) -> None:
+    """Climb with untrained nets, so that one that cannot climb is refused before any training.
+
+    If the images' `channels` are not known yet, a net need only climb in colour or in grey.
+    """
+    refusals = []
+    for count in [channels] if channels else [3, 1]:
+        blueprints = (
+            Blueprint(net=rung.net, size=rung.size, channels=count, classes=("a", "b"))
+            for rung in rungs
         )
-        for rung in rungs
-    )
-    for (small, large), growth in zip(pairwise(nets), growths, strict=True):
-        large.grow_from(small, growth)
+        built = 0
+        try:
+            nets = [build_classifier(next(blueprints))]
+            built = 1
+            nets += map(build_classifier, blueprints)
+            for (small, large), growth in zip(pairwise(nets), growths, strict=True):
+                large.grow_from(small, growth)
+        except BadInput as error:
+            refusals.append((built, error))
+        else:
+            return
+    # The attempt that could build the first rung had the right number of channels.
+    raise max(refusals, key=lambda refusal: refusal[0])[1]

@@ -41,18 +41,19 @@ def second_derivatives(net: Distances, x: Tensor) -> dict[str, Tensor]:
 
 
 class LevenbergStep(Step):
-    """Each weight's rate is γ / (μ + h). The running estimate of h takes the momentum's place.
+    """Each weight's rate is γ / (μ + h). A running estimate of h is the `curvature` slot.
 
     A batch's gradients are summed, not averaged, so γ means what it does for single examples.
     """
 
     def _run(self, images: Tensor, labels: Tensor, factor: float | Tensor) -> Tensor:
-        body, curvature = self.net.body, self.update.momentum
+        body, curvature = self.net.body, self.update.slots["curvature"]
         assert isinstance(body, Distances)
-        is_first = not curvature["code.bias"].any()
+        is_first = not any(estimate.any() for estimate in reversed(curvature.values()))
         if torch.rand(()) < _REESTIMATE_SHARE or is_first:
             for name, estimate in second_derivatives(body, self.net.prepare(images)).items():
-                curvature[name].lerp_(estimate, 1.0 if is_first else 1 - _MEMORY)
+                if name in curvature:  # A frozen weight has none.
+                    curvature[name].lerp_(estimate, 1.0 if is_first else 1 - _MEMORY)
         self.net.zero_grad()
         distance = -self.forward(images).gather(1, labels[:, None]).sum()
         distance.backward()

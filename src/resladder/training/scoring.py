@@ -1,12 +1,18 @@
-"""Running a net over a split, and what its answers are worth."""
+"""Running a net over a split, to score it or to measure its norms."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
 
+from resladder.experiment.solver import Frozen
+from resladder.models.classifier import Classifier
+from resladder.training import ranks
+from resladder.training.augmentation import resize
 from resladder.training.batches import Examples
+from resladder.training.device import Device
+from resladder.training.layers import BatchNorm, frozen_norms
 
 _PIXELS_PER_BATCH = 256 * 32 * 32
 _NORM_BATCHES = 8
@@ -15,8 +21,7 @@ _NORM_BATCHES = 8
 @torch.no_grad()
 def apply(function: Callable[[Tensor], Tensor], examples: Examples) -> Tensor:
     """A function of N×C×H×W images, applied to a whole split."""
-    batch = max(8, _PIXELS_PER_BATCH // examples.images.shape[1] ** 2)
-    return torch.cat([function(images) for images in examples.in_order(batch)])
+    return torch.cat([function(inputs) for inputs in examples.in_order(_batch(examples))])
 
 
 def scores(net: nn.Module, examples: Examples) -> Tensor:
@@ -25,6 +30,22 @@ def scores(net: nn.Module, examples: Examples) -> Tensor:
     outputs = apply(net.eval(), examples)
     net.train(was_training)
     return outputs
+
+
+@torch.no_grad()
+def accuracy(net: nn.Module, examples: Examples, device: Device, size: int | None = None) -> float:
+    """Top-1 in the precision of training, at `size` if given. Every process scores a share."""
+
+    def guesses(rows: Tensor) -> Tensor:
+        batches = _inputs(examples, rows.split(_batch(examples)), size)
+        return torch.cat([net(inputs).argmax(1) for inputs in batches])
+
+    was_training = net.training
+    ranks.share_buffers(net.eval())
+    with device.autocast():
+        right = ranks.divided(len(examples), guesses) == examples.labels_N
+    net.train(was_training)
+    return int(right.sum()) / len(examples)
 
 
 def top_k(scores_NK: Tensor, labels_N: Tensor, k: int = 1) -> float:
@@ -40,44 +61,33 @@ def spaced_sample(examples: Examples, most: int) -> Examples:
     return examples.subset(torch.arange(count) * len(examples) // count)
 
 
-def summarise(probabilities_NK: Tensor, labels_N: Tensor) -> dict[str, Any]:
-    """Accuracy overall and by class, the confusion matrix, and what the confidence is worth."""
-    classes = probabilities_NK.shape[1]
-    confidence, guesses = probabilities_NK.max(1)
-    right = (guesses == labels_N).double()
-    confusion = torch.bincount(labels_N * classes + guesses, minlength=classes**2).view(classes, -1)
-    totals, hits = confusion.sum(1).tolist(), confusion.diagonal().tolist()
-
-    bins = (confidence * 10).long().clamp(max=9)
-    calibration = [
-        (
-            confidence[bins == b].mean().item(),
-            right[bins == b].mean().item(),
-            int((bins == b).sum()),
-        )
-        for b in bins.unique()
-    ]
-    surest_first = right[confidence.argsort(descending=True, stable=True)]
-    return {
-        "top1": top_k(probabilities_NK, labels_N),
-        "top5": top_k(probabilities_NK, labels_N, 5),
-        "per_class": [hit / n if n else None for hit, n in zip(hits, totals, strict=True)],
-        # Sparse, since most of a thousand classes are never confused: (true, given, count).
-        "confusion": [(i, j, int(confusion[i, j])) for i, j in confusion.nonzero().tolist()],
-        "calibration": calibration,
-        "calibration_error": sum(abs(c - a) * n for c, a, n in calibration) / len(right),
-        "set_aside": [
-            (share, surest_first[: max(1, round(len(right) * (1 - share)))].mean().item())
-            for share in (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
-        ],
-    }
-
-
 @torch.no_grad()
-def reestimate_norms(net: nn.Module, examples: Examples) -> None:
-    """Batch-norm statistics shift with the images' size, so measure them anew."""
-    if any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in net.modules()):
-        order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0))
-        batches = [rows for rows in order.split(64)[:_NORM_BATCHES] if len(rows) > 1]
-        images = (batch.permute(0, 3, 1, 2) for _, batch in examples.load(batches))
-        torch.optim.swa_utils.update_bn(images, net)
+def reestimate_norms(net: Classifier, examples: Examples, frozen: Frozen = 0) -> None:
+    """Batch-norm statistics shift with the images' size, so measure them anew at the net's."""
+    kept = frozen_norms(net, frozen)
+    norms = (layer for layer in net.modules() if isinstance(layer, BatchNorm))
+    momenta = {norm: norm.momentum for norm in norms if norm not in kept}
+    if not momenta:
+        return
+    was_training = net.training
+    net.eval()
+    for norm in momenta:
+        norm.reset_running_stats()
+        norm.train().momentum = None  # A plain mean over the batches.
+    order = torch.randperm(len(examples), generator=torch.Generator().manual_seed(0))
+    batches = tuple(rows for rows in order.split(64)[:_NORM_BATCHES] if len(rows) > 1)
+    for inputs in _inputs(examples, batches, net.blueprint.size):
+        net(inputs)
+    for norm, momentum in momenta.items():
+        norm.momentum = momentum
+    net.train(was_training)
+
+
+def _inputs(examples: Examples, batches: tuple[Tensor, ...], size: int | None) -> Iterator[Tensor]:
+    for inputs in examples.inputs(batches):
+        yield resize(inputs, size) if size and examples.are_images else inputs
+
+
+def _batch(examples: Examples) -> int:
+    shape = examples.images.shape
+    return max(8, _PIXELS_PER_BATCH // math.prod(shape[1:3] if examples.are_images else shape[1:]))

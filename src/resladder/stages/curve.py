@@ -1,0 +1,66 @@
+"""A train stage's scores as it goes, and the files that show them."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tensorboardX import SummaryWriter
+
+from resladder.data.database import StoredDataset
+from resladder.experiment.data import Split
+from resladder.experiment.specs import RungSpec
+from resladder.stages import files
+from resladder.training.device import Device
+from resladder.training.loop import State
+from resladder.training.scoring import accuracy, spaced_sample
+
+Point = Mapping[str, int | float]
+POINTS = 5
+_SCORED_SHARE = 0.1
+"""The curve scores about this many images for each one that is trained on."""
+_FEWEST_IMAGES, _MOST_IMAGES = 100, 1000
+
+
+class Scorer:
+    """Scores one rung on the dataset's `curve_split`, and says when a score is due."""
+
+    def __init__(
+        self, stored: StoredDataset, rung: RungSpec, every: int | None, device: Device
+    ) -> None:
+        self.rung, self.device, self.stored = rung, device, stored
+        self.examples = files.load_examples(
+            stored, stored.description.curve_split, rung.size, device.torch
+        )
+        segments = rung.segments(stored.description.counts["train"])
+        shown = sum(segment.steps * segment.batch for segment in segments)
+        allowed = round(_SCORED_SHARE * shown / (POINTS - 1))
+        self.sample = spaced_sample(self.examples, min(max(allowed, _FEWEST_IMAGES), _MOST_IMAGES))
+        steps = sum(segment.steps for segment in segments)
+        self.every = every or (None if rung.seconds else -(-steps // POINTS))
+
+    def mark(self, state: State) -> int:
+        """A number that rises whenever a point of the curve is due."""
+        return state.step // self.every if self.every else int(state.progress * POINTS)
+
+    def leaves_listed_size(self, state: State) -> bool:
+        """Whether the last step was the last at one of a ramp's listed, lower sizes."""
+        if not (self.rung.ramp and self.rung.ramp.sizes) or state.size >= self.rung.size:
+            return False
+        if self.rung.seconds is None:
+            ahead = [s.size for s in state.segments if s.end > state.progress + 1e-9]
+        else:
+            parts = self.rung.parts(self.stored.description.counts["train"])
+            is_between = state.progress >= state.segments[-1].end - 1e-9
+            ahead = [part.size for part in parts if part.end > state.progress or not is_between]
+        return state.size not in ahead
+
+    def top1(self, state: State, size: int, *, whole: bool) -> float:
+        return accuracy(state.net, self.examples if whole else self.sample, self.device, size)
+
+
+def write_curve(points: Sequence[Point], split: Split, folder: Path) -> None:
+    (folder / "curve.json").write_text(json.dumps({"format": 2, "split": split, "points": points}))
+    with SummaryWriter(str(folder)) as events:
+        for point in points:
+            for name in ("loss", "top1", "seconds"):
+                events.add_scalar(name, point[name], int(point["step"]))
