@@ -1,31 +1,40 @@
 """An experiment's results over time, and whether the latest is a regression or just noise."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median
+from functools import cached_property
+from statistics import fmean, geometric_mean, stdev
 
-from resladder.analysis.comparison import ArmResult, compare, trials_of
-from resladder.report.charts import Series, line_chart
+import numpy as np
+
+from resladder.analysis.arms import ArmRecords, ArmResult, finished_arms
+from resladder.analysis.comparison import compare
+from resladder.analysis.pricing import Time, ratio_margin
+from resladder.analysis.uncertainty import Scores, critical_value, difference_margin
 from resladder.store.records import RunState
 
 WINDOW = 14
-FEWEST_NIGHTS = 3
-_BARS = "▁▂▃▄▅▆▇█"
-_SIGMAS = 4
+FEWEST_RUNS = 3
+FALSE_ALARMS = 0.01
+"""The share of checks in which noise may pass for a fall in accuracy, and for a slowdown."""
 _LEAST_TOP1_DROP = 0.01
-_LEAST_SLOWDOWN = 0.25
+_LEAST_SLOWDOWN = 1.25
 _LEAST_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Night:
+class PastRun:
     state: RunState
-    arms: dict[str, ArmResult]
+
+    @cached_property
+    def arms(self) -> dict[str, ArmResult]:
+        return {arm.name: arm for arm in compare(self.state).arms}
 
     @property
     def settings(self) -> object:
-        """Nights are comparable if these are equal. Seeds may differ: that is part of the noise."""
-        ignored = ("seeds", "cluster", "name")
+        """Runs are comparable if these are equal. Seeds may differ: that is part of the noise."""
+        ignored = ("seeds", "cluster", "name", "track")
         return {
             key: value for key, value in self.state.run.experiment.items() if key not in ignored
         }
@@ -40,85 +49,81 @@ class Night:
         }
 
 
-def nights(states: Sequence[RunState], name: str) -> list[Night]:
+def runs_of(states: Sequence[RunState], name: str) -> list[PastRun]:
     """The runs of a schedule or an experiment, oldest first. Reruns are left out."""
     own = [state for state in states if state.run.series == name] or [
         state
         for state in states
         if state.run.experiment.get("name") == name and not state.run.parent
     ]
-    return [
-        Night(s, {arm.name: arm for arm in compare(trials_of(s.records), s.records).arms})
-        for s in own
-    ]
+    return [PastRun(state) for state in own]
 
 
-def regressions(history: Sequence[Night]) -> list[str]:
-    """What is worse in the latest finished night than the earlier ones' scatter explains."""
-    finished = [night for night in history if night.state.status not in ("pending", "running")]
+nights = runs_of
+
+
+def regressions(history: Sequence[PastRun]) -> list[str]:
+    """What is worse in the latest finished run than noise explains."""
+    finished = [run for run in history if run.state.status not in ("pending", "running")]
     if not finished:
         return []
     *earlier, latest = finished
     if latest.state.status != "succeeded":
         return [f"{latest.state.run.name} did not succeed"]
-    alike = [n for n in earlier if n.state.status == "succeeded" and n.settings == latest.settings]
+    alike = [r for r in earlier if r.state.status == "succeeded" and r.settings == latest.settings]
+    before = [arm for run in alike[-WINDOW:] for arm in finished_arms(run.state.records)]
+    arms = finished_arms(latest.state.records)
     return [
-        f"{latest.state.run.name}, {name}: {fault}"
-        for name, arm in latest.arms.items()
+        f"{latest.state.run.name}, {arm.name}: {fault}"
+        for arm in arms
         for fault in _faults(
-            arm, [night.arms[name] for night in alike[-WINDOW:] if name in night.arms]
+            arm, [other for other in before if other.name == arm.name], FALSE_ALARMS / len(arms)
         )
     ]
 
 
-def _faults(arm: ArmResult, earlier: Sequence[ArmResult]) -> Iterator[str]:
-    if len(earlier) >= FEWEST_NIGHTS:
-        usual, noise = _usual([night.top1 for night in earlier])
-        if usual - arm.top1 > max(noise, _LEAST_TOP1_DROP):
-            yield f"top-1 fell to {arm.top1:.2%} from a usual {usual:.2%}"
-    timed_alike = [night.train_seconds for night in earlier if night.devices == arm.devices]
-    if len(timed_alike) >= FEWEST_NIGHTS:
-        usual, noise = _usual(timed_alike)
-        if arm.train_seconds - usual > max(noise, _LEAST_SLOWDOWN * usual, _LEAST_SECONDS):
-            yield f"training took {arm.train_seconds:.1f} s, against a usual {usual:.1f} s"
+def has_fallen(latest: Scores, earlier: Sequence[Scores], tail: float) -> bool:
+    """Whether a fall is beyond the seeds and the test sample, and the earlier runs' scatter."""
+    correct = [run.correct_SN for run in earlier if run.correct_SN is not None]
+    is_paired = len(correct) == len(earlier) and len({run.images for run in earlier}) == 1
+    pooled = Scores(
+        [top1 for run in earlier for top1 in run.by_seed],
+        earlier[-1].images,
+        np.concatenate(correct) if is_paired else None,
+    )
+    noise = difference_margin(latest, pooled, tail)
+    scatter = _prediction_margin([run.mean for run in earlier], tail)
+    return pooled.mean - latest.mean > max(noise, scatter, _LEAST_TOP1_DROP)
 
 
-def _usual(values: Sequence[float]) -> tuple[float, float]:
-    """The median, and how far noise may go from it. One bad night moves neither."""
-    middle = median(values)
-    return middle, _SIGMAS * 1.4826 * median(abs(value - middle) for value in values)
+def has_slowed(latest: Time, earlier: Sequence[Time], tail: float) -> bool:
+    """Whether a slowdown is beyond the clock's error, and the earlier runs' scatter."""
+    means = [run.mean for run in earlier]
+    usual = geometric_mean(means)
+    noise = ratio_margin(latest, Time(means), tail)
+    scatter = _prediction_margin([math.log(mean) for mean in means], tail)
+    is_beyond = latest.mean / usual > max(math.exp(max(noise, scatter)), _LEAST_SLOWDOWN)
+    return is_beyond and latest.mean - usual > _LEAST_SECONDS
 
 
-def sparklines(history: Sequence[Night], arm: str) -> list[str]:
-    """An arm's accuracy and time over the latest nights, each as a line of bars and its range."""
-    results = [night.arms[arm] for night in history if arm in night.arms][-2 * WINDOW :]
-    lines = []
-    for values, form in (
-        ([r.top1 for r in results], "{:.2%}"),
-        ([r.train_seconds for r in results], "{:.1f} s"),
-    ):
-        low, high = min(values), max(values)
-        bars = "".join(
-            _BARS[round((len(_BARS) - 1) * (v - low) / (high - low or 1))] for v in values
-        )
-        lines.append(f"{bars} {form.format(low)} to {form.format(high)}")
-    return lines
+def _faults(arm: ArmRecords, earlier: Sequence[ArmRecords], tail: float) -> Iterator[str]:
+    scores = sorted((run.scores for run in earlier if run.scores), key=lambda run: run.mean)
+    # An earlier regression would widen the scatter and hide the next one, so it is left out.
+    if len(scores) > FEWEST_RUNS and has_fallen(scores[0], scores[1:], tail):
+        del scores[0]
+    if arm.scores and len(scores) >= FEWEST_RUNS and has_fallen(arm.scores, scores, tail):
+        usual = fmean(run.mean for run in scores)
+        yield f"{arm.result().split} top-1 fell to {arm.scores.mean:.2%} from a usual {usual:.2%}"
+
+    times = sorted((r.clock for r in earlier if r.devices == arm.devices), key=lambda r: -r.mean)
+    if len(times) > FEWEST_RUNS and has_slowed(times[0], times[1:], tail):
+        del times[0]
+    if len(times) >= FEWEST_RUNS and has_slowed(arm.clock, times, tail):
+        usual = geometric_mean([run.mean for run in times])
+        yield f"training took {arm.clock.mean:.1f} s, against a usual {usual:.1f} s"
 
 
-def history_html(history: Sequence[Night], name: str) -> str:
-    from resladder.report.page import render
-
-    arms = dict.fromkeys(arm for night in history for arm in night.arms)
-    figures = []
-    for title, field, scale in (
-        ("top-1 (%)", "top1", 100),
-        ("training time (s)", "train_seconds", 1),
-    ):
-        series = []
-        for arm in arms:
-            nightly = enumerate((night.arms.get(arm) for night in history), 1)
-            points = [(float(n), scale * getattr(result, field)) for n, result in nightly if result]
-            series.append(Series(arm, points, marks=[(x, y, "") for x, y in points]))
-        figures += [line_chart(series, "run, oldest first", title)] if series else []
-    verdict = "; ".join(regressions(history)) or "No regression."
-    return render("history.html", name=name, verdict=verdict, figures=figures)
+def _prediction_margin(values: Sequence[float], tail: float) -> float:
+    """How far one more value may fall from the mean of these."""
+    count = len(values)
+    return float(critical_value(count - 1, tail)) * stdev(values) * math.sqrt(1 + 1 / count)

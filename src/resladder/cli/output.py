@@ -55,25 +55,19 @@ def seconds(value: float | None) -> str:
 
 
 def print_comparison(results: "Results") -> None:
-    from resladder.analysis.comparison import accuracy
+    from resladder.analysis.comparison import is_one_model, trials_of
+    from resladder.report import tables
 
     comparison = results.comparison
-    rows = [
-        [
-            arm.name,
-            arm.kind,
-            accuracy(arm),
-            seconds(arm.train_seconds),
-            arm.speed_up,
-            " → ".join(
-                [f"{size} px {top1:.1%}" for size, top1 in arm.rungs.items() if len(arm.rungs) > 1]
-                + [f"{top1:.1%}" for top1 in arm.after_batch if len(arm.after_batch) > 1]
-            ),
-        ]
-        for arm in comparison.arms
-    ]
-    if rows:
-        print_table(["arm", "kind", "top-1", "training", "speed-up", "on the way"], rows)
-        print("", comparison.verdict, *comparison.notes, sep="\n")
+    arms = comparison.arms
+    shown = [tables.accuracies(arms), tables.times(arms), tables.speed_ups(arms)]
+    if is_one_model(trials_of(results.state.records)):
+        shown = shown[:1] if arms and len(arms[0].rungs) > 1 else []
+    for heads, rows in [*shown, tables.retention(arms)]:
+        if rows:
+            print_table(heads, rows)
+            print()
+    if arms:
+        print(comparison.verdict, *comparison.notes, sep="\n")
     if results.report:
         print(f"Report: {results.report}")

@@ -69,7 +69,8 @@ def compare(
     as_json: opt.AsJson = False,
 ) -> None:
     """Set runs side by side, with the settings that differ."""
-    from resladder.analysis.comparison import accuracy
+    from resladder.analysis.verdict import accuracy
+    from resladder.report.tables import percent
     from resladder.runs.results import Results, differing_settings
     from resladder.store import Store
 
@@ -82,12 +83,18 @@ def compare(
     rows = [[path, *values] for path, values in settings.items()]
     for name in dict.fromkeys(name for run in runs for name in run.arms):
         each = [run.arms.get(name) for run in runs]
-        rows.append([f"{name}: top-1", *(arm and accuracy(arm) for arm in each)])
+        for split in dict.fromkeys(arm.split for arm in each if arm):
+            of_split = (accuracy(arm) if arm and arm.split == split else None for arm in each)
+            rows.append([f"{name}: {split} top-1", *of_split])
+        if any(val := [arm and arm.val_top1 for arm in each]):
+            rows.append([f"{name}: val top-1", *map(percent, val)])
         rows.append(
             [f"{name}: training", *(arm and output.seconds(arm.train_seconds) for arm in each)]
         )
         if any(arm and arm.speed_up for arm in each):
             rows.append([f"{name}: speed-up", *(arm and arm.speed_up for arm in each)])
+        if any(single := [arm and arm.speed_up_single for arm in each]):
+            rows.append([f"{name}: over the best single size", *single])
     output.print_table(["", *names], rows)
     devices = {device for run in runs for arm in run.arms.values() for device in arm.devices}
     if len(devices) > 1:
@@ -105,32 +112,22 @@ def history(
     as_json: opt.AsJson = False,
 ) -> None:
     """Show an experiment's results over time."""
-    from resladder.analysis.history import history_html, nights, regressions, sparklines
+    from resladder.analysis.history import regressions, runs_of
+    from resladder.report import history as shown
     from resladder.store import Store
 
-    found = nights(Store(store).runs.all(), name)
+    found = runs_of(Store(store).runs.all(), name)
     if not found:
         raise BadInput(f"no schedule or experiment named {name!r} has a run. See `resladder runs`")
     worse = regressions(found)
     if html:
-        html.write_text(history_html(found, name), encoding="utf-8")
+        html.write_text(shown.page(found, name, worse), encoding="utf-8")
     if as_json:
-        output.print_json({"runs": [night.document() for night in found], "regressions": worse})
+        output.print_json({"runs": [run.document() for run in found], "regressions": worse})
     else:
-        arms = dict.fromkeys(arm for night in found for arm in night.arms)
-        rows = [
-            [night.state.run.name, night.state.status]
-            + [
-                f"{a.top1:.2%} in {output.seconds(a.train_seconds)}" if a else ""
-                for a in map(night.arms.get, arms)
-            ]
-            for night in found
-        ]
-        output.print_table(["run", "status", *arms], rows)
+        output.print_table(*shown.by_run(found))
         print()
-        output.print_table(
-            ["arm", "top-1", "training time"], [[a, *sparklines(found, a)] for a in arms]
-        )
+        output.print_table(*shown.sparklines(found))
     if worse and check:
         raise ResladderError("regression: " + "; ".join(worse))
     output.warn(worse)

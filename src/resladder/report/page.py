@@ -1,34 +1,25 @@
-"""The self-contained HTML pages."""
+"""A run's report, as one self-contained page."""
 
 import base64
 import json
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from resladder.analysis.comparison import Comparison, accuracy
-from resladder.experiment.specs import Trial, UpscaleSpec
-from resladder.report import charts
+from resladder.analysis.arms import ArmResult
+from resladder.analysis.comparison import Comparison, is_one_model
+from resladder.experiment.specs import Trial
 from resladder.report.charts import Chart, Series, line_chart
+from resladder.report.evaluation import Evaluation, data_uri
+from resladder.report.rendering import render
 from resladder.store.artifacts import Artifact
 from resladder.store.records import StageRecord
 
-_MOST_LISTED = 10
-
-
-def render(template: str, **values: Any) -> str:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {"charts": charts, "accuracy": accuracy}
-    environment.filters["percent"] = lambda share: "–" if share is None else f"{share:.2%}"
-    return environment.get_template(template).render(values)
+_FILTERS = "filters.png"
+_MOST_SAMPLE_SIZES = 6
+_LARGEST_LINKED_CSV = 50_000
 
 
 @dataclass(frozen=True)
@@ -36,6 +27,7 @@ class ReportPage:
     """Tables give means over the seeds. Curves and pictures show each arm's first seed."""
 
     title: str
+    run: str
     command: str
     experiment: str
     trials: Sequence[Trial]
@@ -44,50 +36,93 @@ class ReportPage:
     artifacts: Mapping[str, Artifact]
 
     def html(self) -> str:
-        return render("report.html", page=self)
+        return render("model.html" if is_one_model(self.trials) else "report.html", page=self)
 
     @property
+    def default(self) -> ArmResult:
+        return self.comparison.best or self.comparison.arms[0]
+
+    @cached_property
     def shown(self) -> dict[str, Trial]:
         first: dict[str, Trial] = {}
         for trial in self.trials:
             first.setdefault(trial.arm, trial)
         return first
 
+    @cached_property
+    def data(self) -> Any:
+        return self.document("dataset", "dataset.json")
+
     def document(self, stage: str, name: str) -> Any:
         return json.loads(self.artifacts[stage].read(name))
 
-    def evaluation(self, arm: str) -> Any:
-        return self.document(self.shown[arm].evaluation, "evaluation.json")
+    def evaluation(self, arm: str) -> Evaluation:
+        return Evaluation(self.artifacts[self.shown[arm].evaluation])
 
-    def picture(self, stage: str, name: str) -> str | None:
-        if name not in self.artifacts[stage].manifest.files:
+    @cached_property
+    def csv_files(self) -> dict[str, str]:
+        return self.evaluation(self.default.name).csv_files(self.default.split)
+
+    def csv_link(self, name: str) -> str | None:
+        """The file as a link's address, unless it would swell the page."""
+        content = self.csv_files[name].encode()
+        if len(content) > _LARGEST_LINKED_CSV:
             return None
-        return (
-            "data:image/png;base64," + base64.b64encode(self.artifacts[stage].read(name)).decode()
-        )
+        return f"data:text/csv;charset=utf-8;base64,{base64.b64encode(content).decode()}"
+
+    def metric(self, name: str) -> Any:
+        """A metric of the default arm's last stage that has it, or None."""
+        stages = (self.records[stage] for stage in reversed(self.shown[self.default.name].stages))
+        return next((record.metrics[name] for record in stages if name in record.metrics), None)
+
+    def warnings(self) -> list[str]:
+        """Each warning of the stages once, with its arm's name if there are several arms."""
+        found = list(self.records["dataset"].metrics.get("warnings", ()))
+        for arm, trial in self.shown.items():
+            prefix = f"{arm}: " if len(self.shown) > 1 else ""
+            for stage in trial.stages:
+                found += [prefix + w for w in self.records[stage].metrics.get("warnings", ())]
+        return list(dict.fromkeys(found))
+
+    def usage(self) -> dict[str, str]:
+        """Ways to use the default model, by what each is for."""
+        run = shlex.quote(self.run)
+        return {
+            "Classify images": f"resladder predict {run} IMAGE...",
+            "Score other labelled images": f"resladder evaluate {run} --data SOURCE",
+            "Export it": f"resladder export {run} --out model.onnx",
+            "In Python": f"resladder.load_model(resladder.read_run({self.run!r})).predict(paths)",
+        }
+
+    def samples(self) -> dict[int, str]:
+        """The dataset's sample pictures, at a few sizes from the largest down."""
+        sizes = self.data["sizes"]
+        sizes = sorted(sizes[:: -1 - (len(sizes) - 1) // _MOST_SAMPLE_SIZES])
+        pictures = {s: data_uri(self.artifacts["dataset"], f"samples-{s}.png") for s in sizes}
+        return {size: picture for size, picture in pictures.items() if picture}
 
     def time_chart(self) -> Chart | None:
-        series = []
+        series, splits = [], {arm.name: arm.rungs_split for arm in self.comparison.arms}
         for arm, trial in self.shown.items():
             points, marks, spent = [], {}, 0.0
             for name in trial.stages:
-                if self.records[name].stage.kind == "train":
-                    for point in self.document(name, "curve.json")["points"]:
-                        points.append((spent + point["seconds"], 100 * point["top1"]))
-                        marks[point["size"]] = (
-                            *points[-1],
-                            f"{point['size']}" if trial.kind == "ladder" else "",
-                        )
+                for point in self.curve(name):
+                    points.append((spent + point["seconds"], 100 * point["top1"]))
+                    label = f"{point['size']}" if trial.kind == "ladder" else ""
+                    marks[point["size"]] = (*points[-1], label)
                 spent += self.records[name].metrics.get("train_seconds", 0)
             if points:
                 series.append(Series(arm, points, trial.kind != "ladder", list(marks.values())))
-        return line_chart(series, "training time (s)", "top-1 (%)", log_x=True) if series else None
+        if not series:
+            return None
+        y_title = " or ".join(sorted({splits[line.name] for line in series})) + " top-1 (%)"
+        return line_chart(series, "training time by the clock (s)", y_title, log_x=True)
 
     def learning_chart(self) -> Chart | None:
         batches = max(len(arm.after_batch) for arm in self.comparison.arms)
         series = []
         for arm in (arm for arm in self.comparison.arms if arm.after_batch):
-            moments = self.evaluation(arm.name)["after_member"]
+            moments = self.evaluation(arm.name).figures["after_member"]
             members = {batch: count for batch, count, _ in moments}
             points = [(b - 1 + (n / members[b] if n else 1), 100 * top1) for b, n, top1 in moments]
             if arm.kind == "scratch":
@@ -96,38 +131,24 @@ class ReportPage:
                 )
             else:
                 series.append(Series(arm.name, points, marks=[(x, y, "") for x, y in points]))
-        return (
-            line_chart(series, "batches learned (a dot a member)", "top-1 (%)") if series else None
-        )
-
-    def calibration_chart(self, arm: str) -> Chart:
-        points = [
-            (100 * said, 100 * right) for said, right, _ in self.evaluation(arm)["calibration"]
-        ]
-        ideal = Series("perfectly calibrated", [(0, 0), (100, 100)], dashed=True)
-        own = Series(arm, points, marks=[(x, y, "") for x, y in points])
-        return line_chart([own, ideal], "confidence (%)", "top-1 (%)")
+        y_title = f"{self.default.split} top-1 (%)"
+        return line_chart(series, "batches learned (a dot a member)", y_title) if series else None
 
     def upscales(self) -> list[dict[str, Any]]:
-        names = dict.fromkeys(name for trial in self.shown.values() for name in trial.stages)
-        return [
-            {
-                "name": name,
-                "before": self.picture(record.stage.inputs["model"], "filters.png"),
-                "after": self.picture(name, "filters.png"),
-                **record.metrics,
-            }
-            for name in names
-            if isinstance((record := self.records[name]).stage.spec, UpscaleSpec)
-        ]
+        """Each upscale stage's figures, with pictures of the filters if it changed them."""
+        found = []
+        for name in dict.fromkeys(name for trial in self.shown.values() for name in trial.stages):
+            if (record := self.records[name]).stage.kind == "upscale":
+                before = data_uri(self.artifacts[record.stage.inputs["model"]], _FILTERS)
+                after = data_uri(self.artifacts[name], _FILTERS)
+                changed = {"before": before, "after": after} if before and after != before else {}
+                split = record.metrics.get("split", "test")
+                split = self.default.split if split == "test" else split
+                found.append({**record.metrics, "name": name, "filters": changed, "split": split})
+        return found
 
-    def confusions(self, arm: str) -> list[tuple[str, str, int]]:
-        evaluation = self.evaluation(arm)
-        wrong = sorted((c for c in evaluation["confusion"] if c[0] != c[1]), key=lambda c: -c[2])
-        names = evaluation["classes"]
-        return [(names[true], names[given], count) for true, given, count in wrong[:_MOST_LISTED]]
-
-    def weakest_classes(self, arm: str) -> list[tuple[float, str]]:
-        evaluation = self.evaluation(arm)
-        scored = zip(evaluation["per_class"], evaluation["classes"], strict=True)
-        return sorted(pair for pair in scored if pair[0] is not None)[:_MOST_LISTED]
+    def curve(self, stage: str) -> list[dict[str, Any]]:
+        if "curve.json" not in self.artifacts[stage].manifest.files:
+            return []
+        points = self.document(stage, "curve.json")["points"]
+        return [point for point in points if point.get("top1") is not None and point["seconds"] > 0]

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from resladder.analysis.comparison import ArmResult, Comparison, compare, trials_of
+from resladder.analysis.arms import ArmResult
+from resladder.analysis.comparison import Comparison, compare, trials_of
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.store import Store
 from resladder.store.artifacts import Artifact
 from resladder.store.records import RunState, RunStatus, StageRecord
 
+_UNSHOWN = ("correct",)
+"""Metrics that are packed for the statistics, and of no use to a reader."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Results:
     store: Store
     state: RunState
@@ -21,6 +25,15 @@ class Results:
     @classmethod
     def read(cls, store: Store, run: str) -> "Results":
         return cls(store, store.runs.state(run))
+
+    def __repr__(self) -> str:
+        return f"<Results {self.name!r}, {self.status}, with arms {list(self.arms)}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from resladder.report.rendering import render
+
+        return render("notebook.html", results=self)
 
     @property
     def name(self) -> str:
@@ -36,7 +49,7 @@ class Results:
 
     @cached_property
     def comparison(self) -> Comparison:
-        return compare(trials_of(self.state.records), self.state.records)
+        return compare(self.state)
 
     @property
     def report(self) -> str | None:
@@ -57,14 +70,13 @@ class Results:
         return f"{self.store.uri}/{record.artifact}" if has_result else None
 
     def model_artifact(self, arm: str | None = None) -> Artifact:
-        """The final model of an arm's first seed. By default, the ensemble or the best ladder."""
+        """The final model of an arm's first seed. By default, that of `comparison.default_arm`."""
         records = self.state.records
         trials = [t for t in trials_of(records) if records[t.model].is_current]
         names = list(dict.fromkeys(trial.arm for trial in trials))
         if not names:
             raise BadInput(f"{self.name!r} has no finished model")
-        best = self.comparison.best
-        arm = arm or (best.name if best else names[0])
+        arm = arm or self.comparison.default_arm or names[0]
         if arm not in names:
             raise BadInput(f"{self.name!r} has no finished arm {arm!r}. It has: {', '.join(names)}")
         address = next(records[t.model].artifact for t in trials if t.arm == arm)
@@ -82,7 +94,7 @@ class Results:
                 "inputs": record.stage.upstream,
                 "uri": self.uri(record),
                 "seconds": record.seconds,
-                "metrics": record.metrics,
+                "metrics": {k: v for k, v in record.metrics.items() if k not in _UNSHOWN},
                 "device": record.device,
                 "message": record.message,
             }
@@ -101,21 +113,23 @@ class Results:
         }
 
 
+def dotted_settings(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each setting within nested mappings, with its dotted path."""
+    is_nested = isinstance(value, list) and any(isinstance(item, dict) for item in value)
+    if not (is_nested or isinstance(value, dict)):
+        yield path, value
+        return
+    for key, item in enumerate(value) if is_nested else value.items():
+        yield from dotted_settings(item, f"{path}.{key}" if path else str(key))
+
+
 def differing_settings(runs: Sequence[Results]) -> dict[str, list[Any]]:
     """Each run's value of every setting that they do not all share, by its dotted path."""
-
-    def leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
-        is_nested = isinstance(value, list) and any(isinstance(item, dict) for item in value)
-        if not (is_nested or isinstance(value, dict)):
-            yield path, value
-            return
-        for key, item in enumerate(value) if is_nested else value.items():
-            yield from leaves(item, f"{path}.{key}" if path else str(key))
 
     def settings(written: dict[str, Any]) -> dict[str, Any]:
         """With defaults filled in, except in the arms, where a missing value is inherited."""
         filled = Experiment.model_validate(written).model_dump(mode="json") if written else {}
-        return dict(leaves(filled | {"arms": written.get("arms", {})}, ""))
+        return dict(dotted_settings(filled | {"arms": written.get("arms", {})}))
 
     each = [settings(run.state.run.experiment) for run in runs]
     rows = {path: [other.get(path) for other in each] for one in each for path in one}

@@ -129,16 +129,18 @@ class _Evaluation:
     def _saved_scores(self, split: Split) -> Floats | None:
         """The probabilities that training left with the model, if they are of this dataset."""
         made, name = self.context.inputs["model"].manifest, f"{split}-scores.npy"
-        is_same_data = self.context.inputs["dataset"].address in made.inputs.values()
-        if not (is_same_data and name in made.files):
+        dataset = self.context.inputs["dataset"]
+        # A reused model may have been trained on another artifact that holds the same images.
+        digests = {key: file.sha256 for key, file in dataset.manifest.files.items()}
+        is_copy = made.dataset_files and made.dataset_files.items() <= digests.items()
+        if name not in made.files or not (is_copy or dataset.address in made.inputs.values()):
             return None
         scores_NK: Floats = np.load(self.context.locate("model")(name))
         return scores_NK
 
     def _listed(self, split: Split, rows: Labels, scores_NK: Floats) -> list[dict[str, Any]]:
         """Some images with their labels and the model's answers. The first few get a thumbnail."""
-        names = self.stored.names(split) if hasattr(self.stored, "names") else None
-        labels_N = self._labels(split)
+        names, labels_N = self.stored.names(split), self._labels(split)
         pictures = self._write_thumbnails(split, rows[:_MOST_PICTURED].tolist())
         return [
             {

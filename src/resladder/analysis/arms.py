@@ -1,0 +1,234 @@
+"""Each arm's figures, from the records of its stages."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, stdev
+from typing import Any, Literal
+
+import numpy as np
+
+from resladder.analysis.metrics import unpack_correct, wilson_interval
+from resladder.analysis.pricing import Price, Time, price
+from resladder.analysis.speedup import SpeedUp
+from resladder.analysis.uncertainty import TAIL, Scores, critical_value
+from resladder.experiment.specs import ArmKind, DatasetSpec, ReportSpec, Trial
+from resladder.schema import Model
+from resladder.store.records import StageRecord
+
+SplitName = Literal["val", "test", "holdout"]
+"""`holdout` is the slice of training that `data.holdout` puts in the test split's place."""
+
+
+class ArmResult(Model):
+    """Figures are means over the seeds, and a spread is their standard deviation."""
+
+    name: str
+    kind: ArmKind
+    split: SplitName = "test"
+    """Where the figures are from, except `rungs` and those named `val`."""
+    top1: float | None
+    """None, like the other figures of `split`, if that has no images."""
+    top1_interval: tuple[float, float] | None = None
+    """The 90% interval, over the images and any seeds."""
+    top5: float | None
+    balanced_accuracy: float | None = None
+    macro_f1: float | None = None
+    val_top1: float | None = None
+    val_balanced_accuracy: float | None = None
+    train_seconds: float
+    """All its training and upscaling, by the clock."""
+    priced_seconds: float | None = None
+    """Its steps at the costs that the timing stage measured, and its upscaling."""
+    flops: float | None = None
+    setup_seconds: float
+    """Loading, compiling and warming up."""
+    eval_seconds: float
+    top1_spread: float | None
+    seeds: int
+    test_images: int | None = None
+    rungs: dict[int, float]
+    """Top-1 at the end of each rung, by size."""
+    rungs_split: SplitName = "test"
+    after_batch: tuple[float, ...] = ()
+    forgetting: float | None = None
+    retention: dict[str, Any] | None = None
+    """Top-1 on old and new images, before and after its first seed's latest batch."""
+    devices: tuple[str, ...]
+    baselines: tuple[str, ...] = ()
+    """The arms of one size that end in the same net at the same size."""
+    speed_up: SpeedUp | None = None
+    """Over `baselines`."""
+    speed_up_single: SpeedUp | None = None
+    """Over the best single size of any kind, if there are such arms besides `baselines`."""
+
+
+@dataclass(frozen=True)
+class ArmRecords:
+    """An arm's finished trials, and the records of the run that they belong to."""
+
+    trials: Sequence[Trial]
+    records: Mapping[str, StageRecord]
+    costs: Mapping[str, Any]
+    """The timing stage's costs of a step. Empty if there are none."""
+
+    @property
+    def name(self) -> str:
+        return self.trials[0].arm
+
+    @property
+    def kind(self) -> ArmKind:
+        return self.trials[0].kind
+
+    @property
+    def seeds(self) -> list[list[StageRecord]]:
+        return [[self.records[name] for name in trial.stages] for trial in self.trials]
+
+    @property
+    def evaluations(self) -> list[dict[str, Any]]:
+        return [self.records[trial.evaluation].metrics for trial in self.trials]
+
+    @property
+    def final_net(self) -> tuple[object, int] | None:
+        """The net and size that it ends in, if its model is a train stage's."""
+        rung = getattr(self.records[self.trials[0].model].stage.spec, "rung", None)
+        return (rung.net, rung.size) if rung else None
+
+    @property
+    def devices(self) -> tuple[str, ...]:
+        trained = (r for stages in self.seeds for r in stages if r.stage.kind in ("train", "learn"))
+        return tuple(sorted({record.device or "" for record in trained}))
+
+    @property
+    def clock(self) -> Time:
+        return Time([_total(stages, "train_seconds") for stages in self.seeds])
+
+    @cached_property
+    def price(self) -> Price | None:
+        return price(self.seeds, self.costs)
+
+    @cached_property
+    def scores(self) -> Scores | None:
+        evaluations = self.evaluations
+        if not all("top1" in e for e in evaluations):
+            return None
+        correct = [unpack_correct(e["correct"], e["images"]) for e in evaluations if "correct" in e]
+        is_whole = len(correct) == len(evaluations) and len({len(row) for row in correct}) == 1
+        top1s, images = [e["top1"] for e in evaluations], evaluations[0].get("images")
+        return Scores(top1s, images, np.array(correct) if is_whole else None)
+
+    @property
+    def val_scores(self) -> Scores | None:
+        top1s = [e["val_top1"] for e in self.evaluations if "val_top1" in e]
+        images = self.evaluations[0].get("val_images")
+        return Scores(top1s, images) if len(top1s) == len(self.trials) else None
+
+    @property
+    def rung_scores(self) -> dict[int, Scores]:
+        by_size = defaultdict(list)
+        for stages in self.seeds:
+            rungs = (rung for record in stages for rung in record.metrics.get("rungs", ()))
+            for size, top1 in {rung["size"]: rung.get("top1") for rung in rungs}.items():
+                if top1 is not None:
+                    by_size[size].append(top1)
+        images = self.evaluations[0].get("val_images" if self._rungs_are_on_val else "images")
+        return {size: Scores(top1s, images) for size, top1s in sorted(by_size.items())}
+
+    @property
+    def is_above_chance(self) -> bool:
+        """Whether most of its seeds are. Format 1 left that to be worked out from top-1."""
+        classes = self.records["dataset"].metrics.get("classes") if self._dataset else None
+
+        def is_above(e: Mapping[str, Any]) -> bool:
+            if "above_chance" in e or not (classes and e.get("images")):
+                return bool(e.get("above_chance", True))
+            return bool(wilson_interval(e["top1"], e["images"])[0] > 1 / classes)
+
+        return fmean(map(is_above, self.evaluations)) > 0.5
+
+    def latest(self, metric: str) -> Any:
+        """A metric of the first seed's last stage that has it, or None."""
+        stages = reversed(self.seeds[0])
+        return next((r.metrics[metric] for r in stages if metric in r.metrics), None)
+
+    def result(self) -> ArmResult:
+        evaluations, count = self.evaluations, len(self.trials)
+        records = [record for stages in self.seeds for record in stages]
+        is_held_out = self._dataset and self._dataset.data.holdout
+        split = evaluations[0].get("split", "holdout" if is_held_out else "test")
+
+        def mean(metric: str) -> float | None:
+            values = [e[metric] for e in evaluations if e.get(metric) is not None]
+            return fmean(values) if values else None
+
+        batches = zip(*(e.get("after_batch", ()) for e in evaluations), strict=True)
+        return ArmResult(
+            name=self.name,
+            kind=self.kind,
+            split=split,
+            top1=mean("top1"),
+            top1_interval=self.scores and _interval(self.scores),
+            top5=mean("top5"),
+            balanced_accuracy=mean("balanced_accuracy"),
+            macro_f1=mean("macro_f1"),
+            val_top1=mean("val_top1"),
+            val_balanced_accuracy=mean("val_balanced_accuracy"),
+            train_seconds=_total(records, "train_seconds") / count,
+            priced_seconds=self.price and self.price.time.mean,
+            flops=self.price and self.price.flops,
+            setup_seconds=_total(records, "setup_seconds") / count,
+            eval_seconds=_total(records, "eval_seconds") / count,
+            top1_spread=stdev(self.scores.by_seed) if self.scores and count > 1 else None,
+            seeds=count,
+            test_images=evaluations[0].get("images"),
+            rungs={size: scores.mean for size, scores in self.rung_scores.items()},
+            rungs_split="val" if self._rungs_are_on_val else split,
+            after_batch=tuple(map(fmean, batches)),
+            forgetting=mean("forgetting"),
+            retention=self.records[self.trials[0].model].metrics.get("retention"),
+            devices=self.devices,
+        )
+
+    @property
+    def _dataset(self) -> DatasetSpec | None:
+        spec = record.stage.spec if (record := self.records.get("dataset")) else None
+        return spec if isinstance(spec, DatasetSpec) else None
+
+    @property
+    def _rungs_are_on_val(self) -> bool:
+        return any(r.metrics.get("split") == "val" for r in self.seeds[0] if "rungs" in r.metrics)
+
+
+def report_spec(records: Mapping[str, StageRecord]) -> ReportSpec | None:
+    specs = (record.stage.spec for record in records.values())
+    return next((spec for spec in specs if isinstance(spec, ReportSpec)), None)
+
+
+def finished_arms(records: Mapping[str, StageRecord]) -> list[ArmRecords]:
+    """In the experiment's order. Trials with a stage that is unfinished or stale are left out."""
+    if (spec := report_spec(records)) is None:
+        return []
+    current = {name for name, record in records.items() if record.is_current}
+    timing = getattr(spec, "timing", None)
+    costs = records[timing].metrics["costs"] if timing in current else {}
+    by_arm: dict[str, list[Trial]] = {trial.arm: [] for trial in spec.trials}
+    for trial in spec.trials:
+        if current >= {*trial.stages, trial.model, trial.evaluation}:
+            by_arm[trial.arm].append(trial)
+    return [ArmRecords(trials, records, costs) for trials in by_arm.values() if trials]
+
+
+def _total(stages: Iterable[StageRecord], metric: str) -> float:
+    return float(sum(record.metrics.get(metric, 0) for record in stages))
+
+
+def _interval(scores: Scores) -> tuple[float, float] | None:
+    if not scores.images:
+        return None
+    mean, count, seeds = scores.mean, len(scores.by_seed), 0.0
+    if count > 1:
+        seeds = float(critical_value(count - 1, TAIL)) * stdev(scores.by_seed) / math.sqrt(count)
+    below, above = (math.hypot(end - mean, seeds) for end in wilson_interval(mean, scores.images))
+    return max(0.0, mean - below), min(1.0, mean + above)

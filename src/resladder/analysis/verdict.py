@@ -1,0 +1,101 @@
+"""The sentence that a run's results come to."""
+
+from collections.abc import Sequence
+
+from resladder.analysis.arms import ArmRecords, ArmResult
+from resladder.analysis.metrics import LEVEL
+from resladder.analysis.rivals import Contest
+from resladder.analysis.speedup import Answer, SpeedUp
+
+_OPENINGS: dict[Answer, str] = {
+    "pays": "The ladder pays",
+    "even": "The ladder breaks even",
+    "loses": "The ladder does not pay",
+    "unclear": "It is unclear whether the ladder pays",
+}
+_ENDINGS: dict[Answer, str] = {
+    "pays": "it pays",
+    "even": "it breaks even",
+    "loses": "it does not pay",
+    "unclear": "the answer is unclear",
+}
+_LEARNERS = {
+    "sequential": "one net retrained on each batch",
+    "scratch": "one net given all the data",
+}
+
+
+def accuracy(arm: ArmResult) -> str:
+    """Top-1, with its standard deviation over the seeds in points."""
+    if arm.top1 is None:
+        return "–"
+    spread = "" if arm.top1_spread is None else f" ± {100 * arm.top1_spread:.2f}"
+    return f"{arm.top1:.2%}{spread}"
+
+
+def of_ladder(arm: ArmResult, contest: Contest, arms: Sequence[ArmRecords]) -> str:
+    seeds = "one seed" if arm.seeds == 1 else f"{arm.seeds} seeds"
+    reaches = f"{arm.name} reaches {accuracy(arm)} {arm.split} top-1"
+    if contest.learned_nothing:
+        return (
+            f"{_OPENINGS['unclear']}: {reaches} ({seeds}), and neither it nor a baseline can be "
+            "told from chance."
+        )
+    sizes = {other.name: other.final_net[1] for other in arms if other.final_net}
+    top, single = arm.speed_up, arm.speed_up_single
+    first = top or single
+    assert first
+    is_qualified = top and single and top.answer == "pays" and single.answer != "pays"
+    opening = _OPENINGS[first.answer] + (" against its top size" if is_qualified else "")
+    seconds = (
+        f"{contest.time(contest.ladder).mean:.1f} s{' of priced time' if first.priced else ''}"
+    )
+    sentences = [f"{opening}: {reaches} in {seconds} ({seeds})."]
+    if top:
+        sentences.append(f"Against {sizes[arm.name]} px alone, {_how_fast(top)}.")
+    if single and single.rival:
+        rival = f"the best single size ({single.rival}, {sizes[single.rival]} px)"
+        ending = f"{_ENDINGS[single.answer]}: " if top else ""
+        sentences.append(f"Against {rival}, {ending}{_how_fast(single)}.")
+    return " ".join(sentences)
+
+
+def _how_fast(found: SpeedUp) -> str:
+    return f"it is {found}" if found.interval else "the speed-up is undetermined"
+
+
+def of_model(arm: ArmResult, records: ArmRecords) -> str:
+    model = describe_model(records)
+    if arm.top1 is None:
+        return f"{model}. It has no figures, since there are no {arm.split} images."
+    figures = f"{arm.split} top-1 is {arm.top1:.1%}"
+    if arm.top1_interval:
+        low, high = arm.top1_interval
+        figures += f" ({LEVEL:.0%} interval: {low:.1%} to {high:.1%})"
+    if arm.balanced_accuracy is not None and arm.macro_f1 is not None:
+        figures += (
+            f", balanced accuracy {arm.balanced_accuracy:.1%} and macro F1 {arm.macro_f1:.1%}"
+        )
+    images = f", on {arm.test_images:,} images" if arm.test_images else ""
+    return f"{model}. Its {figures}{images}."
+
+
+def describe_model(arm: ArmRecords) -> str:
+    size = f" at {arm.final_net[1]} px" if arm.final_net else ""
+    return f"The model is {arm.latest('model') or f'the arm {arm.name}{size}'}"
+
+
+def of_arms(default: ArmResult, arms: Sequence[ArmResult]) -> str:
+    """For a run with no ladder to set against a baseline."""
+    if default.top1 is None:
+        return f"{default.name} has no figures, since there are no {default.split} images."
+    reaches = f"reaches {accuracy(default)} {default.split} top-1"
+    if default.kind != "ensemble":
+        return f"No speed-up is measured. The default arm, {default.name}, {reaches}."
+    beside = "".join(
+        f"; {_LEARNERS[arm.kind]} reaches {accuracy(arm)}" for arm in arms if arm.kind in _LEARNERS
+    )
+    count = len(default.after_batch)
+    return (
+        f"After {'one batch' if count == 1 else f'{count} batches'} the ensemble {reaches}{beside}."
+    )
