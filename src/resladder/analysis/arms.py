@@ -211,8 +211,8 @@ def finished_arms(records: Mapping[str, StageRecord]) -> list[ArmRecords]:
     if (spec := report_spec(records)) is None:
         return []
     current = {name for name, record in records.items() if record.is_current}
-    timing = getattr(spec, "timing", None)
-    costs = records[timing].metrics["costs"] if timing in current else {}
+    timing = spec.timing
+    costs = records[timing].metrics["costs"] if timing and timing in current else {}
     by_arm: dict[str, list[Trial]] = {trial.arm: [] for trial in spec.trials}
     for trial in spec.trials:
         if current >= {*trial.stages, trial.model, trial.evaluation}:

@@ -36,7 +36,7 @@ _THUMBNAIL_PIXELS = 128
 
 
 def run(spec: EvaluateSpec, context: Context) -> Outcome:
-    device = Device.choose(Loop(precision="float32", device=getattr(spec, "device", "auto")))
+    device = Device.choose(Loop(precision="float32", device=spec.device))
     with timed(device) as elapsed:
         evaluation, correct = _Evaluation(context, device).run()
     (context.out / "evaluation.json").write_text(json.dumps({"format": 2, **evaluation}))
