@@ -29,8 +29,8 @@ _SEARCH_DEPTH = 3
 
 def candidates(source: Source) -> Iterator[Candidate]:
     # In a folder of images, any other file but a document is reported as a damaged image.
-    parents = {posixpath.dirname(name) for name in source.images}
-    names = (name for name in source.tree.files if posixpath.dirname(name) in parents)
+    parents = {name.rpartition("/")[0] for name in source.images}
+    names = (name for name in source.tree.files if name.rpartition("/")[0] in parents)
     whole = Folder.holding(name for name in names if not is_document(name))
     if all(map(is_packed, whole.images)):
         return

@@ -44,7 +44,9 @@ _HEIF = frozenset((".heic", ".heif", ".hif"))  # Pillow knows these only with pi
 
 
 def suffix(name: str) -> str:
-    return posixpath.splitext(name)[1].lower()
+    """In lower case. It is taken of every file many times, and `splitext` is slow."""
+    dot = name.rfind(".")
+    return name[dot:].lower() if dot > name.rfind("/") + 1 else ""
 
 
 def stem(name: str) -> str:

@@ -84,11 +84,13 @@ def candidates(source: Source) -> Iterator[Candidate]:
                 raise BadInput(f"{array.name} has no array of {array.shape[0]:,} labels beside it")
             classes = _labels(labels, arrays) if labels else [""] * array.shape[0]
             contents.splits[split] = _examples(source, array, classes)
-            contents.label_files += [labels.name] if labels else []
+            contents.label_files += [labels.file] if labels else []
         return contents
 
     sets = group_sets({name: _set_name(array) for name, array in images.items()}, data)
-    yield from packed_candidates("npz", Evidence.PACKED, sets, data, size, read)
+    yield from packed_candidates(
+        "npz", Evidence.PACKED, sets, data, size, read, lambda name: images[name].file
+    )
 
 
 def _set_name(array: _Array) -> str:

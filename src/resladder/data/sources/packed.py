@@ -55,8 +55,12 @@ def packed_candidates(
     data: Data,
     size: Callable[[Files], int],
     read: Callable[[Files], Contents],
+    container: Callable[[str], str] = str,
 ) -> Iterator[Candidate]:
-    """One for each set, or for those that `data.subset` names."""
+    """One for each set, or for those that `data.subset` names.
+
+    `container` gives the file that holds a member of a set, if members are not files.
+    """
     if data.subset:
         wanted = "-".join(re.split(r"[\W_]+", data.subset)).lower()
         exact = {name: files for name, files in sets.items() if name.lower() == wanted}
@@ -67,12 +71,14 @@ def packed_candidates(
         sets = exact or near
     for name, files in sets.items():
         choice = setting("subset", name) if len(sets) > 1 else f"data.layout={layout}"
-        every = [file for _, file in each_file(files)]
-        load = partial(_read, read, files, data)
+        every = [*dict.fromkeys(container(file) for _, file in each_file(files))]
+        load = partial(_read, read, files, every, data)
         yield Candidate(layout, evidence, choice, size(files), load, every, is_packed=True)
 
 
-def _read(read: Callable[[Files], Contents], files: Files, data: Data) -> Contents:
+def _read(
+    read: Callable[[Files], Contents], files: Files, every: list[str], data: Data
+) -> Contents:
     contents = read(files)
     missing = missing_labels({example.label for example in contents.examples()}, data)
     for split, examples in contents.splits.items():
@@ -82,7 +88,7 @@ def _read(read: Callable[[Files], Contents], files: Files, data: Data) -> Conten
             contents.splits[split] = labelled
             count = counted(unlabelled, "image")
             contents.notices.append(f"left out {count} with no label, from {origin}")
-    contents.label_files += (file for _, file in each_file(files))
+    contents.label_files += every
     return contents
 
 

@@ -10,7 +10,6 @@ from resladder.data.sources.naming import (
     is_packed,
     matches,
     named_split,
-    suffix,
 )
 from resladder.data.sources.tables.finding import Tables, find_tables, stated_tables
 from resladder.data.sources.tables.rows import Listing, read_rows
@@ -66,7 +65,7 @@ class Source:
         return listings
 
     def ending_in(self, *suffixes: str) -> list[str]:
-        return [name for name in self.tree.files if suffix(name) in suffixes]
+        return [name for name in self.tree.files if name.lower().endswith(suffixes)]
 
     def example(self, name: str, label: str) -> Example:
         return Example(name, label, self.tree.files.get(name))

@@ -100,13 +100,13 @@ def _partners(lead: Listing, labelled: list[Listing]) -> list[Listing]:
 
 def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> Candidate:
     names = [listing.table.name for listing in listings]
-    contents = Contents(listings[0].description, label_files=names)
-    classes = {entry.label for entry in listings[0].entries}
+    contents = Contents(listings[0].description)
     scored = {e.name for each in listings for e in each.entries if e.split in ("val", "test")}
     for listing in listings:
-        if {entry.label for entry in listing.entries} == {"-1"} - classes:
-            contents.notices.append(f"{listing.table.name} is left out: its every label is -1")
+        if _is_blind(listing, listings[0]):
+            contents.notices.append(f"{listing.table.name} is left out: it has no labels")
             continue
+        contents.label_files.append(listing.table.name)
         contents.notices += listing.notices
         for name, label, split in listing.entries:
             # A table of the whole set also lists the images that another table holds out.
@@ -120,6 +120,13 @@ def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> C
         _name_numbered_classes(contents)
     contents.notices += _remarks(contents)
     return Candidate.of("table", evidence, setting("labels", names[0]), contents)
+
+
+def _is_blind(listing: Listing, lead: Listing) -> bool:
+    """Whether a test table has only -1 for labels, or only some other column that repeats."""
+    labels = {entry.label for entry in listing.entries}
+    is_foreign = labels.isdisjoint(entry.label for entry in lead.entries)
+    return is_foreign and (labels == {"-1"} or listing.label_head != lead.label_head)
 
 
 def _drop_repeats(contents: Contents) -> None:

@@ -46,8 +46,11 @@ class Location(NamedTuple):
         return self.span[1] if self.span else self.file_size
 
     def read(self) -> bytes:
-        if self.span is None:
+        if "://" in self.root:
             return _storage(self.root, os.getpid()).read(self.key)
+        if self.span is None:
+            with open(f"{self.root}/{self.key}", "rb", buffering=0) as file:
+                return file.read()
         with open(self.root, "rb", buffering=0) as file:
             file.seek(self.span[0])
             return file.read(self.span[1])

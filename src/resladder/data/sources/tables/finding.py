@@ -17,7 +17,10 @@ _MOST_TRIED = 64
 """Files that are opened to see whether they are tables, the shallowest first."""
 _SAMPLED_ROWS = 100
 _IMAGE_HEAD = re.compile(r"file|path|image|img|name|photo|picture")
-_OUTPUT_WORDS = frozenset("submission submit prediction predictions preds results".split())
+_NOT_LABELS = frozenset(
+    "readme license licence submission submit prediction predictions preds results".split()
+)
+"""Words in the names of files that mention images without labelling them."""
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".mat")
 
 
@@ -37,7 +40,7 @@ def find_tables(tree: Tree, data: Data, images: Sequence[str], image_folder: str
         stems = {stem(posixpath.basename(image)) for image in images}
         names = [name for name in names if stem(posixpath.basename(name)) not in stems]
     names.sort(key=lambda name: (name.count("/"), suffix(name) != ".csv"))
-    inputs = [name for name in names if _OUTPUT_WORDS.isdisjoint(words(posixpath.basename(name)))]
+    inputs = [name for name in names if _NOT_LABELS.isdisjoint(words(posixpath.basename(name)))]
     tried = [*dict.fromkeys(stated + inputs[:_MOST_TRIED])] if images and data.labels != () else []
 
     tables, index = Tables(), ImageIndex(images, image_folder)

@@ -33,6 +33,7 @@ class Listing:
     table: Table
     description: str = ""
     is_labelled: bool = False
+    label_head: str = ""
     entries: list[Entry] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
@@ -52,6 +53,8 @@ def read_rows(table: Table, data: Data, *, is_stated: bool = False) -> Listing:
     labels = [_label(table, row, columns) for row in table.rows]
     missing = missing_labels(set(labels), data)
     listing = Listing(table, _description(table, columns, split_at), bool(set(labels) - missing))
+
+    listing.label_head = table.heads[columns[0]] if columns else ""
 
     for row, label in zip(table.rows, labels, strict=True):
         place = f"{table.name}, line {row.line}"
