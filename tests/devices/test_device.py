@@ -84,6 +84,7 @@ def test_only_auto_is_left_to_a_check(settings, candidates, on, three_gpus):
 def test_a_cpu_leaves_nothing_to_timing():
     device = Device.choose(Loop(device="cpu"))
     assert (device.candidates, device.compile, device.cuda_graph) == ((), False, False)
+    assert device.taking("cuda_graph") == device  # As when it resumes a GPU's checkpoint.
 
 
 def test_the_description_tells_a_choice_from_a_setting(three_gpus):

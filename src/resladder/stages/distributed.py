@@ -7,12 +7,11 @@ import json
 import logging
 import os
 import signal
-import socket
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch.distributed as dist
@@ -22,7 +21,8 @@ from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from resladder.errors import Interrupted, ResladderError
 from resladder.experiment.specs import TrainSpec
-from resladder.stages import rendezvous, worker
+from resladder.stages import liveness, rendezvous, worker
+from resladder.stages.channel import SILENCE_SECONDS, Channel
 from resladder.stages.context import Context, Outcome
 from resladder.stages.rendezvous import Job
 from resladder.store import Store
@@ -31,7 +31,7 @@ Work = Callable[[TrainSpec, Context], Outcome]
 _PROGRESS_SECONDS = 0.5
 
 
-def launch(spec: TrainSpec, context: Context, work: Work | None = None) -> Outcome:
+def launch(spec: TrainSpec, context: Context, work: Work) -> Outcome:
     """Run `work(spec, context)` in each of `spec.loop.world_size` processes. Gives rank 0's result.
 
     `work` is a function at the top level of a module. It is called with the process group set up
@@ -41,45 +41,46 @@ def launch(spec: TrainSpec, context: Context, work: Work | None = None) -> Outco
     """
     loop, store = spec.loop, context.store
     nodes = loop.nodes if _is_one_of_several(spec, context) else 1
-    host = _own_address() if nodes > 1 else "127.0.0.1"
-    channel = _serve(host)
+    host = rendezvous.own_address() if nodes > 1 else "127.0.0.1"
+    channel = Channel.serve(host)
     job = Job(
-        work=f"{work.__module__}:{work.__qualname__}" if work else "resladder.stages.train:run",
+        work=f"{work.__module__}:{work.__qualname__}",
         spec=spec,
         run=context.run,
         inputs={role: artifact.address for role, artifact in context.inputs.items()},
         checkpoint=context.checkpoint,
         host=host,
-        port=channel.port,
+        port=channel.store.port,
     )
 
     def missing() -> list[int]:
-        absent = [node for node in range(1, nodes) if not channel.check([_joined(node)])]
+        absent = [node for node in range(1, nodes) if not channel.read(f"joined/{node}")]
         context.progress(f"{nodes - len(absent)} of {nodes} nodes have joined")
         return absent
 
     if nodes > 1:
         rendezvous.invite(store, job, missing)
-        channel.set(_joined(0), "")
+        channel.report("all joined", "yes")
     with _relayed_progress(channel, context.progress):
         _run_processes(job, 0, nodes, store, context.scratch, channel)
-    return Outcome(**json.loads(channel.get(worker.OUTCOME)))
+    return Outcome(**json.loads(channel.store.get("outcome")))
 
 
 def join(job: Job, node: int, store: Store, scratch: Path) -> None:
     """Run the processes of a node other than 0."""
     try:
-        channel = worker.connect(job)
-        channel.set(_joined(node), "")
-        while not channel.check([_joined(0)]):
-            time.sleep(0.2)
+        with liveness.node_0_watched(job):
+            channel = Channel.connect(job)
+            channel.report(f"joined/{node}", "yes")
+            while not channel.read("all joined"):
+                time.sleep(0.2)
+            _run_processes(job, node, job.spec.loop.nodes, store, scratch, channel)
     except dist.DistError as error:
         raise Interrupted(f"lost contact with node 0 at {job.host}: {error}") from error
-    _run_processes(job, node, job.spec.loop.nodes, store, scratch, channel)
 
 
 def _run_processes(
-    job: Job, node: int, nodes: int, store: Store, scratch: Path, channel: dist.Store
+    job: Job, node: int, nodes: int, store: Store, scratch: Path, channel: Channel
 ) -> None:
     processes = job.spec.loop.world_size // nodes
     (scratch / "job.json").write_bytes(job.encode())
@@ -90,7 +91,7 @@ def _run_processes(
         run_id="train",
         rdzv_backend="static",
         rdzv_endpoint=f"[{job.host}]:{job.port}" if ":" in job.host else f"{job.host}:{job.port}",
-        rdzv_configs={"rank": node, "timeout": worker.SILENCE_SECONDS},
+        rdzv_configs={"rank": node, "timeout": SILENCE_SECONDS},
         max_restarts=0,
         logs_specs=DefaultLogsSpecs(str(scratch / "logs"), redirects=Std.ALL),
         signals_to_handle="SIGTERM,SIGINT",
@@ -105,18 +106,17 @@ def _run_processes(
         with _launcher_contained():
             elastic_launch(config, "env")(*environment, *command)
     except SignalException:
-        failure = worker.first_failure(channel)
-        raise (
-            failure if isinstance(failure, Interrupted) else Interrupted("interrupted")
-        ) from None
+        failure = channel.first_failure()
+        message = str(failure) if isinstance(failure, Interrupted) else "interrupted"
+        raise Interrupted(message) from None
     except dist.DistError as error:
         raise Interrupted(f"lost contact with another node: {error}") from error
     except ChildFailedError as error:
         raise _cause(error, channel, scratch) from None
 
 
-def _cause(error: ChildFailedError, channel: dist.Store, scratch: Path) -> ResladderError:
-    failure = worker.first_failure(channel)
+def _cause(error: ChildFailedError, channel: Channel, scratch: Path) -> ResladderError:
+    failure = channel.first_failure()
     if failure and not isinstance(failure, Interrupted):
         return failure
     for rank, ended in error.failures.items():
@@ -125,11 +125,8 @@ def _cause(error: ChildFailedError, channel: dist.Store, scratch: Path) -> Resla
             return ResladderError(f"process {rank} was ended by {ended.signal_name()}{hint}")
     if failure:
         return failure
-    with suppress(dist.DistError):
-        channel.num_keys()
-        logs = "".join(path.read_text(errors="replace") for path in scratch.glob("logs/**/stderr*"))
-        return ResladderError(f"a training process failed:\n{logs[-4000:]}")
-    return Interrupted("lost contact with node 0")
+    logs = "".join(path.read_text(errors="replace") for path in scratch.glob("logs/**/stderr*"))
+    return ResladderError(f"a training process failed:\n{logs[-4000:]}")
 
 
 def _is_one_of_several(spec: TrainSpec, context: Context) -> bool:
@@ -140,37 +137,13 @@ def _is_one_of_several(spec: TrainSpec, context: Context) -> bool:
     return run is not None and run.engine != "local"
 
 
-def _own_address() -> str:
-    name = os.environ.get("RESLADDER_NODE_ADDRESS") or socket.gethostname()
-    try:
-        return str(socket.getaddrinfo(name, None)[0][4][0])
-    except socket.gaierror as error:
-        raise ResladderError(
-            f"node 0 cannot find its address from {name!r}: {error}. Set RESLADDER_NODE_ADDRESS"
-        ) from error
-
-
-def _serve(host: str) -> dist.TCPStore:
-    """A TCP store on a free port of that address alone. The launcher shares it."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    listener = socket.create_server((host, 0), family=family)
-    port = listener.getsockname()[1]
-    return dist.TCPStore(
-        host, port, is_master=True, multi_tenant=True, master_listen_fd=listener.detach()
-    )
-
-
-def _joined(node: int) -> str:
-    return f"resladder/joined/{node}"
-
-
 @contextmanager
-def _relayed_progress(channel: dist.Store, progress: Callable[[str], None]) -> Iterator[None]:
+def _relayed_progress(channel: Channel, progress: Callable[[str], None]) -> Iterator[None]:
     finished = threading.Event()
 
     def relay() -> None:
         while not finished.wait(_PROGRESS_SECONDS):
-            if message := worker.reported(channel, worker.PROGRESS):
+            if message := channel.read("progress"):
                 progress(message)
 
     thread = threading.Thread(target=relay, daemon=True)

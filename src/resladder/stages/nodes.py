@@ -39,10 +39,10 @@ def run_node(store: Store, run: Run, stage: Stage, observe: Observer) -> StageRe
         )
     if rank == 0:
         return run_stage(store, run, stage, observe)
+    from resladder.stages import distributed  # It imports torch, which other stages may lack.
+
     try:
         for job in rendezvous.invitations(store, run.name, stage.name):
-            from resladder.stages import distributed  # It imports torch.
-
             with TemporaryDirectory(prefix="resladder-") as scratch:
                 distributed.join(job, rank, store, Path(scratch))
     except KeyboardInterrupt:

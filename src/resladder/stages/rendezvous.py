@@ -5,6 +5,7 @@ has seen change, so it never connects to an address left by an earlier try, and 
 """
 
 import os
+import socket
 import time
 from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
@@ -42,6 +43,17 @@ def node_rank(nodes: int) -> int | None:
                 raise BadInput(f"{name} must be from 0 to {nodes - 1}, not {text!r}")
             return int(text)
     return None
+
+
+def own_address() -> str:
+    """Kubernetes lists a pod's own name in /etc/hosts, so this needs no DNS."""
+    name = os.environ.get("RESLADDER_NODE_ADDRESS") or socket.gethostname()
+    try:
+        return str(socket.getaddrinfo(name, None)[0][4][0])
+    except socket.gaierror as error:
+        raise ClusterError(
+            f"node 0 cannot find its address from {name!r}: {error}. Set RESLADDER_NODE_ADDRESS"
+        ) from error
 
 
 def invite(store: Store, job: Job, missing: Callable[[], list[int]]) -> None:

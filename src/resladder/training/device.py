@@ -59,7 +59,12 @@ class Device:
         )
 
     def taking(self, path: FastPath) -> "Device":
-        """The same device with one more fast path turned on."""
+        """The same device with one more fast path turned on, if that is among its candidates.
+
+        A checkpoint may name a path that was chosen on another kind of device.
+        """
+        if path not in self.candidates:
+            return self
         changes: dict[str, Any] = {path: True}
         return replace(self, **changes, winograd=False, chosen=(*self.chosen, path))
 

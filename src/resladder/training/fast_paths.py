@@ -29,17 +29,19 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Trial:
+class Trial:
     losses: Tensor
     update: Tensor
     """How far every weight moved in the checked steps."""
     seconds: float
     """Of one step."""
 
-    def agrees_with(self, plain: "_Trial") -> bool:
-        error, size = (self.update - plain.update).norm(), plain.update.norm()
+    def update_error(self, plain: "Trial") -> float:
+        return float((self.update - plain.update).norm() / plain.update.norm())
+
+    def agrees_with(self, plain: "Trial") -> bool:
         is_close = self.losses.allclose(plain.losses, rtol=LOSS_TOLERANCE, atol=0.01)
-        return is_close and bool(error <= UPDATE_TOLERANCE * size)
+        return is_close and self.update_error(plain) <= UPDATE_TOLERANCE
 
 
 def choose(device: Device, net: nn.Module, make_step: StepFactory, steps: int) -> Device:
@@ -56,21 +58,20 @@ def choose(device: Device, net: nn.Module, make_step: StepFactory, steps: int) -
     """
     if not device.candidates:
         return device
-    with _dropout_off(net):
-        plain = _try(device, net, make_step)
-        best, (best_seconds,) = device, ranks.maximum([plain.seconds])
-        for path in device.candidates:
-            if path == "compile" and steps * best_seconds < COMPILE_FROM_SECONDS:
-                continue
-            (seconds,) = ranks.maximum([_seconds_if_sound(best, path, plain, net, make_step)])
-            _log.info("%s: %.3g s a step, against %.3g s", path, seconds, best_seconds)
-            if seconds < WORTHWHILE * best_seconds:
-                best, best_seconds = best.taking(path), seconds
+    plain = measure(device, net, make_step)
+    best, (best_seconds,) = device, ranks.maximum([plain.seconds])
+    for path in device.candidates:
+        if path == "compile" and steps * best_seconds < COMPILE_FROM_SECONDS:
+            continue
+        (seconds,) = ranks.maximum([_seconds_if_sound(best, path, plain, net, make_step)])
+        _log.info("%s: %.3g s a step, against %.3g s", path, seconds, best_seconds)
+        if seconds < WORTHWHILE * best_seconds:
+            best, best_seconds = best.taking(path), seconds
     return replace(best, candidates=())
 
 
 def _seconds_if_sound(
-    device: Device, path: FastPath, plain: _Trial, net: nn.Module, make_step: StepFactory
+    device: Device, path: FastPath, plain: Trial, net: nn.Module, make_step: StepFactory
 ) -> float:
     """A step's seconds with `path` added, or infinity if it fails or disagrees."""
     try:
@@ -78,7 +79,7 @@ def _seconds_if_sound(
             # A capture that fails leaves CUDA's generator unusable, so find the usual cause first.
             with _restored(device, net), _host_waits_refused(net):
                 make_step(replace(device, compile=False))()
-        trial = _try(device.taking(path), net, make_step)
+        trial = measure(device.taking(path), net, make_step)
     except Exception as error:  # A user's net, the compiler or the driver may raise anything.
         _log.info("%s failed: %s", path, error)
         return math.inf
@@ -88,8 +89,9 @@ def _seconds_if_sound(
     return trial.seconds
 
 
-def _try(device: Device, net: nn.Module, make_step: StepFactory) -> _Trial:
-    with _restored(device, net):
+def measure(device: Device, net: nn.Module, make_step: StepFactory) -> Trial:
+    """Take a few steps without dropout, and put the net back as it was."""
+    with _restored(device, net), _dropout_off(net):
         before = _weights(net)
         step = make_step(device)
         losses = torch.tensor([float(step()) for _ in range(CHECKED_STEPS)])
@@ -102,7 +104,7 @@ def _try(device: Device, net: nn.Module, make_step: StepFactory) -> _Trial:
                 step()
             device.synchronize()
             rounds.append(time.perf_counter() - start)
-    return _Trial(losses, update, min(rounds) / _TIMED_STEPS)
+    return Trial(losses, update, min(rounds) / _TIMED_STEPS)
 
 
 def _weights(net: nn.Module) -> Tensor:
