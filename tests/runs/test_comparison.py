@@ -54,7 +54,7 @@ def test_a_slow_and_poor_baseline_does_not_flatter_the_ladder():
     ("fields", "words"),
     [
         ({"factor": 2, "low": 1.5, "high": 3}, "2.0× faster (90% interval: 1.5× to 3.0× faster)"),
-        ({"factor": 0.49, "high": 0.8}, "2.0× slower (90% interval: at least 1.25× slower)"),
+        ({"factor": 0.49, "high": 0.8}, "2.0× slower (90% interval: 1.25× slower or worse)"),
         (
             {"factor": 1.1, "low": 0.5, "high": 2},
             "1.10× faster (90% interval: 2.0× slower to 2.0× faster)",
@@ -90,7 +90,7 @@ def test_the_verdict(ladder, answer, opening):
     [
         ({"top1": 0.4, "seconds": 1}, {}, "add a shorter baseline, of about 0.5 s."),
         ({"top1": 0.7, "seconds": 50}, {}, "add a longer baseline, of about 100.0 s."),
-        ({"top1": [0.54, 0.6], "seconds": 9}, {"seeds": 2}, "seeds (seeds: [0, 1, 2"),
+        ({"top1": [0.54, 0.6], "seconds": 9}, {"seeds": 2}, " seeds."),
         ({"seconds": 7}, {"images": 20}, "score on about"),
     ],
 )

@@ -135,6 +135,7 @@ def test_one_models_report(browser, one_model, cli):
     assert page.locator("#classes tr").count() == page.locator("#confusion tr").count() == 4
     assert page.locator("#mistakes img").count() == 2
     assert page.locator("#wrong-labels img").count() == 1
+    assert "train/=HYPERLINK(1)/000.png" in page.inner_text("#wrong-labels")
     assert "90.0%" in page.inner_text("#tried .chosen")
     assert "80.00%" in page.inner_text("#retention")
     assert "the test splits" in cli("show", "my model").out

@@ -52,7 +52,7 @@ def what_would_settle(contest: Contest) -> str:
     # What new baselines will show is unknown, so they come with the usual three seeds.
     count, images_times = enough if enough and not steps else (_SEEDS_TO_TRY[0], 1)
     if count > seeds:
-        steps.append(f"run {count} seeds (seeds: {list(range(count))})")
+        steps.append(f"run {count} seeds")
     if images_times > 1 and ladder.scores.images:
         steps.append(f"score on about {images_times * ladder.scores.images:,} images")
     return f"To settle it, {' and '.join(steps)}."

@@ -14,6 +14,7 @@ from resladder.analysis.metrics import unpack_correct, wilson_interval
 from resladder.analysis.pricing import Price, Time, price
 from resladder.analysis.speedup import SpeedUp
 from resladder.analysis.uncertainty import TAIL, Scores, critical_value
+from resladder.experiment.nets import Net
 from resladder.experiment.specs import ArmKind, DatasetSpec, ReportSpec, Trial
 from resladder.schema import Model
 from resladder.store.records import StageRecord
@@ -91,7 +92,7 @@ class ArmRecords:
         return [self.records[trial.evaluation].metrics for trial in self.trials]
 
     @property
-    def final_net(self) -> tuple[object, int] | None:
+    def final_net(self) -> tuple[Net, int] | None:
         """The net and size that it ends in, if its model is a train stage's."""
         rung = getattr(self.records[self.trials[0].model].stage.spec, "rung", None)
         return (rung.net, rung.size) if rung else None

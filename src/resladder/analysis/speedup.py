@@ -46,20 +46,22 @@ class SpeedUp(Model):
     """Whether the times are steps at their measured costs, rather than the clock's."""
 
     def __str__(self) -> str:
-        if self.bound or not self.interval:
-            return self.interval or "undetermined"
-        return f"{in_words(self.factor)} ({LEVEL:.0%} interval: {self.interval})"
-
-    @property
-    def interval(self) -> str | None:
-        if self.low and self.high:
-            start, side = in_words(self.low), in_words(self.high).split()[1]
-            return f"{start.removesuffix(f' {side}')} to {in_words(self.high)}"
-        if self.low:
-            return f"at {'least' if self.low >= 1 else 'most'} {in_words(self.low)}"
-        if self.high:
-            return f"at {'most' if self.high >= 1 else 'least'} {in_words(self.high)}"
-        return None
+        """A bound is given as its interval's one end, which is all that is shown to hold."""
+        low, high = self.low, self.high
+        if low and high:
+            end = in_words(high)
+            interval = f"{in_words(low).removesuffix(f' {end.split()[1]}')} to {end}"
+        elif low:
+            if self.bound:
+                return f"at {'least' if low >= 1 else 'most'} {in_words(low)}"
+            interval = f"{in_words(low)} or better"
+        elif high:
+            if self.bound:
+                return f"at {'most' if high >= 1 else 'least'} {in_words(high)}"
+            interval = f"{in_words(high)} or worse"
+        else:
+            return "undetermined"
+        return f"{in_words(self.factor)} ({LEVEL:.0%} interval: {interval})"
 
 
 def in_words(factor: float) -> str:

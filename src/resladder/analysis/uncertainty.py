@@ -87,7 +87,8 @@ class Noise:
         doubt_G = ((squares_GA * self.seed_variance_A) ** 2 / self.freedom_A).sum(-1)
         doubt_G += sample_G**2 / max(self.images - 1, 1)
         freedom_G = np.maximum(variance_G**2 / (doubt_G + 1e-45), 1)
-        return critical_value(freedom_G, tail) * np.sqrt(variance_G)
+        margin_G: Floats = critical_value(freedom_G, tail) * np.sqrt(variance_G)
+        return margin_G
 
     def projected(self, seeds: int, images_times: int = 1) -> Self:
         """The noise to expect with at least this many seeds, and a larger test split."""

@@ -61,11 +61,11 @@ def of_ladder(arm: ArmResult, contest: Contest, arms: Sequence[ArmRecords]) -> s
 
 
 def _how_fast(found: SpeedUp) -> str:
-    return f"it is {found}" if found.interval else "the speed-up is undetermined"
+    return f"it is {found}" if found.low or found.high else "the speed-up is undetermined"
 
 
 def of_model(arm: ArmResult, records: ArmRecords) -> str:
-    model = describe_model(records)
+    model = f"The model is {_described(records)}"
     if arm.top1 is None:
         return f"{model}. It has no figures, since there are no {arm.split} images."
     figures = f"{arm.split} top-1 is {arm.top1:.1%}"
@@ -80,9 +80,13 @@ def of_model(arm: ArmResult, records: ArmRecords) -> str:
     return f"{model}. Its {figures}{images}."
 
 
-def describe_model(arm: ArmRecords) -> str:
-    size = f" at {arm.final_net[1]} px" if arm.final_net else ""
-    return f"The model is {arm.latest('model') or f'the arm {arm.name}{size}'}"
+def _described(arm: ArmRecords) -> str:
+    if sentence := arm.latest("model"):
+        return str(sentence)
+    if arm.final_net is None:
+        return f"that of the arm {arm.name}"
+    net, size = arm.final_net
+    return f"a net of the {net.family} family at {size} px"
 
 
 def of_arms(default: ArmResult, arms: Sequence[ArmResult]) -> str:

@@ -86,7 +86,7 @@ def compare(
         for split in dict.fromkeys(arm.split for arm in each if arm):
             of_split = (accuracy(arm) if arm and arm.split == split else None for arm in each)
             rows.append([f"{name}: {split} top-1", *of_split])
-        if any(val := [arm and arm.val_top1 for arm in each]):
+        if any(val := [arm.val_top1 if arm else None for arm in each]):
             rows.append([f"{name}: val top-1", *map(percent, val)])
         rows.append(
             [f"{name}: training", *(arm and output.seconds(arm.train_seconds) for arm in each)]
