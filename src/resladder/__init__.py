@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         rerun,
         run,
         submit,
+        train,
         wait,
     )
     from resladder.data.build import build_dataset
@@ -41,6 +42,7 @@ __all__ = [
     "rerun",
     "run",
     "submit",
+    "train",
     "upscale_module",
     "wait",
 ]
@@ -64,3 +66,7 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

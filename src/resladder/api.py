@@ -37,6 +37,40 @@ def run(
     return start(new_run(experiment, name, fresh=fresh), Store(store), None, observe)
 
 
+def train(
+    source: Location,
+    minutes: float = 5,
+    name: str | None = None,
+    *,
+    net: str | None = None,
+    weights: Location | None = None,
+    size: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    parent: Results | None = None,
+    store: Location | None = None,
+    target: Target | None = None,
+    observe: Observer = _quiet,
+) -> Results:
+    """The best model that `minutes` of wall time allow, here or on `target`.
+
+    `net` and `size` fix those choices. With `parent`, the search goes on from that run's model.
+    """
+    from resladder.runs.training import TrainingRequest
+
+    request = TrainingRequest(
+        source=str(source),
+        minutes=minutes,
+        net=net,
+        weights=weights and str(weights),
+        size=size,
+        seed=seed,
+        settings=settings or {},
+        parent=parent,
+    )
+    return start(request.draft(name), parent.store if parent else Store(store), target, observe)
+
+
 def submit(
     experiment: Experiment,
     target: Target,

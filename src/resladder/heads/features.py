@@ -1,6 +1,6 @@
 """Labelled feature vectors: extracting them, and keeping them for later learning."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,6 +15,7 @@ from resladder.schema import Document
 
 FILE = "features.safetensors"
 MOST_KEPT = 20_000
+_LARGEST_HALF = torch.finfo(torch.half).max
 
 
 class _Header(Document):
@@ -47,8 +48,7 @@ class Features:
     def save(self, path: Path) -> None:
         """Write the first `MOST_KEPT` rows, in half precision."""
         kept = self[:MOST_KEPT]
-        largest = torch.finfo(torch.half).max
-        values = kept.values_ND.clamp(-largest, largest).half().contiguous()
+        values = kept.values_ND.half().contiguous()
         header = _Header(widths=self.widths).model_dump_json()
         save_file({"values": values, "labels": kept.labels_N.clone()}, path, {"header": header})
 
@@ -63,12 +63,19 @@ class Features:
 def extract(net: Classifier, depth: int, images_NCHW: Tensor, labels_N: Tensor) -> Features:
     parts = net.eval().features(images_NCHW, depth)
     widths = tuple(part.shape[1] for part in parts)
-    return Features(torch.cat(parts, 1).float().cpu(), labels_N.cpu(), widths)
+    # Rounded as they will be stored, so that a head fitted later is the one that is fitted now.
+    values_ND = torch.cat(parts, 1).clamp(-_LARGEST_HALF, _LARGEST_HALF).half().float()
+    return Features(values_ND.cpu(), labels_N.cpu(), widths)
 
 
 def balanced_order(labels_N: Tensor, seed: int) -> Tensor:
     """A shuffle that takes an image of each class in turn, so that every prefix is balanced."""
     order = torch.randperm(len(labels_N), generator=torch.Generator().manual_seed(seed))
     by_class = order[labels_N[order].argsort(stable=True)]
-    turns = torch.cat([torch.arange(count) for count in labels_N.bincount().tolist()])
-    return by_class[turns.argsort(stable=True)]
+    return by_class[turns(labels_N[by_class]).argsort(stable=True)]
+
+
+def turns(labels_N: Tensor) -> Tensor:
+    """For each image, how many of its class come before it."""
+    counted = torch.cat([torch.arange(count) for count in labels_N.bincount().tolist()])
+    return torch.empty_like(counted).scatter_(0, labels_N.argsort(stable=True), counted)

@@ -32,6 +32,8 @@ class Kernel:
     depths: range
     bandwidth: float
     loss: float
+    accuracy: float
+    """Both by leave-one-out, on the images that it was chosen on."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,9 @@ def choose_kernels(train: Features, classes: int) -> list[Kernel]:
         kernel_NN = torch.exp(-bandwidth * torch.as_tensor(distance_NN))
         inverse_NN = torch.cholesky_inverse(torch.linalg.cholesky(kernel_NN + penalty_NN))
         left_out_NK = targets_NK - inverse_NN @ targets_NK / inverse_NN.diagonal()[:, None]
-        loss = calibrate(left_out_NK[judged], labels_N[judged], counts_K).loss
-        return Kernel(depths, bandwidth, loss)
+        scores, labels = left_out_NK[judged], labels_N[judged]
+        loss = calibrate(scores, labels, counts_K).loss
+        return Kernel(depths, bandwidth, loss, balanced_accuracy(scores, labels))
 
     runs = [range(*ends) for ends in combinations(range(len(distances) + 1), 2)]
     usual = [tried(depths, _USUAL_BANDWIDTH) for depths in runs]

@@ -49,14 +49,6 @@ class Classifier(nn.Module):
     layout = torch.channels_last
     mean: Tensor
 
-    def __new__(cls, blueprint: Blueprint | None = None, *_: object) -> Self:
-        family = pkgutil.resolve_name(_class_name(blueprint)) if blueprint else cls
-        return super().__new__(family)
-
-    @property
-    def is_thesis(self) -> bool:
-        return self.preprocessing == "images - mean"
-
     def __init__(self, blueprint: Blueprint, mean_CHW: Tensor | None = None) -> None:
         super().__init__()
         self.blueprint = blueprint

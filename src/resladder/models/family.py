@@ -64,8 +64,20 @@ class Family(Model):
         """The weights that it starts from, or None if it starts from random ones."""
         return None
 
+    @property
+    def title(self) -> str:
+        return str(self.model_dump()["family"])
+
+    def side(self, size: int) -> int:
+        """The side at which its layers see images of `size` pixels."""
+        return size
+
     def scaled(self, scale: float) -> Self:
         """The net for an experiment whose sizes are all multiplied by `scale`."""
+        return self
+
+    def at_resolution(self, side: int, size: int) -> Self:
+        """The net that sees `size`-pixel images at about `side` pixels, if it can resize them."""
         return self
 
     def reshaped(self, changes: Mapping[str, Any], *, is_first: bool) -> Self:

@@ -20,7 +20,7 @@ _MOST_STAGES, _TRANSFORMER_TAPS = 5, 4
 class Body(nn.Module):
     def __init__(self, net: TimmNet, size: int, classes: int) -> None:
         super().__init__()
-        self.backbone = create_backbone(net, net.resolution or size)
+        self.backbone = create_backbone(net, net.side(size))
         width = getattr(self.backbone, "head_hidden_size", self.backbone.num_features)
         self.head = nn.Linear(width, classes)
         nn.init.zeros_(self.head.weight)

@@ -42,13 +42,24 @@ class TimmNet(Family):
         named = re.search(r"_patch(\d+)_", self.name)
         return self.patch or (int(named[1]) if named else None)
 
+    @property
+    def title(self) -> str:
+        return self.name
+
+    def side(self, size: int) -> int:
+        return self.resolution or size
+
+    def at_resolution(self, side: int, size: int) -> Self:
+        side = self.nearest_size(side) if self.patch_size else side
+        return self.replace(resolution=None if side == size else side)
+
     def reshaped(self, changes: Mapping[str, Any], *, is_first: bool) -> Self:
         others = dict(changes)
         patch = others.pop("patch", self.patch)
         return super().reshaped(others, is_first=is_first).replace(patch=patch)
 
     def check_size(self, size: int) -> None:
-        side, patch = self.resolution or size, self.patch_size or 1
+        side, patch = self.side(size), self.patch_size or 1
         if side % patch:
             raise BadInput(
                 f"{self.name} cuts images into {patch} px patches, so it cannot take {side} px. "

@@ -1,0 +1,216 @@
+"""Racing frozen nets up a ladder of resolutions.
+
+Each net enters at the lowest resolution, on a small sample of the images. The leader goes up a
+resolution for as long as that helps. One pass gives the features of every depth, so a net that is
+cut short, which is cheaper, is in the race at no cost. The entrant that promises most with the
+images that it can afford then gets those images.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from resladder.errors import BadInput
+from resladder.experiment.search import Choice
+from resladder.heads.features import MOST_KEPT, Features
+from resladder.heads.ridge import MOST_CENTRES, Kernel, choose_kernels, fit_head
+from resladder.models.classifier import Classifier
+from resladder.models.families import AnyNet
+from resladder.search.clock import Clock
+from resladder.search.problem import BATCH, Attempt, Candidate, Problem
+
+EXPLORING_SHARE = 0.25
+"""The share of the time that goes to trying entrants before one is finished."""
+LEARNING_EXPONENT = 0.4
+"""The loss is expected to fall as the number of images to this power."""
+WORTHWHILE = 0.97
+"""An entrant must promise under this share of the best loss so far to get more images."""
+_SAMPLE_RANGE = 128, 512
+
+
+@dataclass
+class Entrant:
+    net: AnyNet
+    higher: Sequence[AnyNet]
+    """The same net at the resolutions above."""
+    body: Classifier
+    sample: Features
+    kernels: list[Kernel]
+    """The best kernel down to each depth, and its loss on the sample."""
+    seconds: list[float]
+    """What an image costs down to each depth."""
+    extracted: dict[int, Features] = field(default_factory=dict)
+
+    def features(self, depth: int) -> Features:
+        return self.extracted.get(depth) or self.sample.down_to(depth)
+
+    def expected_loss(self, depth: int, images: int) -> float:
+        return float(self.kernels[depth - 1].loss * images**-LEARNING_EXPONENT)
+
+
+class _Option(NamedTuple):
+    expected_loss: float
+    entrant: Entrant
+    depth: int
+    images: int
+
+
+class Race:
+    def __init__(self, problem: Problem, clock: Clock, report: Callable[[str], None]) -> None:
+        self.problem, self.clock, self.report = problem, clock, report
+        self.entrants: list[Entrant] = []
+        self.attempts: list[Attempt] = []
+        self.best: Candidate | None = None
+        self._loss_to_beat = float("inf")
+        self._most_images = min(len(problem.train), MOST_KEPT)
+        # Three images a class, so that each has company when another is left out.
+        wanted = max(
+            min(max(clock.left, _SAMPLE_RANGE[0]), _SAMPLE_RANGE[1]), 3 * len(problem.classes)
+        )
+        self._sample_images = min(-(-int(wanted) // BATCH) * BATCH, self._most_images)
+
+    def run(self, ladders: Sequence[Sequence[AnyNet]]) -> Candidate:
+        """Each ladder is one net at rising resolutions. Ends early if nothing promises more."""
+        waiting = list(ladders)
+        explore_until = self.clock.left * (1 - EXPLORING_SHARE)
+        while not self.entrants or not self.clock.is_interrupted():
+            option = self._best_option()
+            may_explore = option is None or self.clock.left > explore_until
+            if may_explore and waiting:
+                self.enter(waiting.pop(0), is_last_chance=not (waiting or self.entrants))
+            elif may_explore and (leader := self._leader_to_promote()):
+                higher, leader.higher = leader.higher, ()
+                self.enter(higher)
+            elif option:
+                self.finish(option.entrant, option.depth, option.images)
+            else:
+                break
+        if not self.best:  # Out of time, so the sample has to do.
+            affordable = self.entrants if self.clock.is_interrupted() else self.entrants[:1]
+            leader = min(affordable, key=lambda entrant: entrant.kernels[-1].loss)
+            self.finish(leader, leader.kernels[-1].depths.stop, len(leader.sample))
+        assert self.best
+        return self.best
+
+    def enter(self, ladder: Sequence[AnyNet], *, is_last_chance: bool = False) -> Entrant | None:
+        """Try a net on the sample, at the first resolution that it takes, if there is time."""
+        if self.entrants and self._spare_seconds <= 0:
+            return None
+        started, (net, *higher) = time.monotonic(), ladder
+        self.report(f"trying {self._describe(net)}")
+        try:
+            body = self.problem.build(net)
+        except BadInput:
+            if higher:
+                return self.enter(higher, is_last_chance=is_last_chance)
+            if is_last_chance:
+                raise
+            return None
+        if not (measured := self._measure(body)):
+            return None
+        sample, seconds = measured
+        kernels = choose_kernels(sample, len(self.problem.classes))
+        self.entrants.append(entrant := Entrant(net, higher, body, sample, kernels, seconds))
+        self.attempts.append(
+            Attempt(
+                net=net.title,
+                size=net.side(self.problem.size),
+                method="frozen, on a sample",
+                images=len(sample),
+                score=kernels[-1].accuracy,
+                seconds=time.monotonic() - started,
+            )
+        )
+        return entrant
+
+    def finish(self, entrant: Entrant, depth: int, images: int) -> None:
+        """Make a model from `images` images, or from fewer if the machine slows down."""
+        started, parts = time.monotonic(), [entrant.features(depth)]
+        done = cached = len(parts[0])
+        for batch in self.problem.train_features(entrant.body, depth, done, images):
+            parts.append(batch)
+            done += len(batch)
+            self.report(f"{self._describe(entrant.net)}: {done:,} of {images:,} images")
+            if done - cached >= 4 * BATCH:
+                entrant.seconds[depth - 1] = (time.monotonic() - started) / (done - cached)
+            if self.clock.left < self._closing_seconds(entrant.seconds[depth - 1], done):
+                break
+        train = entrant.extracted[depth] = Features.join(parts)
+        self._loss_to_beat = min(self._loss_to_beat, entrant.expected_loss(depth, images))
+        if self.best and self.clock.is_interrupted():
+            return
+        val = self.problem.val_features(entrant.body, depth)
+        fitted = fit_head(train, len(self.problem.classes), val)
+        choice = Choice(net=entrant.net, depth=depth, images=len(train))
+        candidate = Candidate(choice, entrant.body, train, val, fitted, entrant.seconds[depth - 1])
+        self.attempts.append(candidate.attempt(time.monotonic() - started))
+        if not self.best or fitted.loss < self.best.fitted.loss:
+            self.best = candidate
+
+    def _measure(self, body: Classifier) -> tuple[Features, list[float]] | None:
+        """The sample's features and each depth's cost, unless those would take too long."""
+        depths, parts, started = body.feature_depths, [], time.monotonic()
+        quickest = float("inf")
+        for batch in self.problem.train_features(body, depths, stop=self._sample_images):
+            parts.append(batch)
+            quickest = min(quickest, (time.monotonic() - started) / sum(map(len, parts)))
+            to_come = quickest * (self._sample_images - sum(map(len, parts)))
+            if self.entrants and len(parts) > 1 and to_come > self._spare_seconds / 2:
+                return None
+        sample = Features.join(parts)
+        full = (time.monotonic() - started) / len(sample)
+        timings = []
+        for depth in range(1, depths + 1):
+            started = time.monotonic()
+            next(self.problem.train_features(body, depth, stop=BATCH // 2))
+            timings.append(max([time.monotonic() - started, *timings]))
+        return sample, [full * timing / timings[-1] for timing in timings]
+
+    def _best_option(self) -> _Option | None:
+        options = [
+            _Option(entrant.expected_loss(depth, images), entrant, depth, images)
+            for entrant in self.entrants
+            for depth in range(len(entrant.kernels), 0, -1)  # A tie goes to the deeper net.
+            if (images := self._affordable(entrant.seconds[depth - 1], entrant.features(depth)))
+        ]
+        best = min(options, key=lambda option: option.expected_loss, default=None)
+        return best if best and best.expected_loss < WORTHWHILE * self._loss_to_beat else None
+
+    def _leader_to_promote(self) -> Entrant | None:
+        """The entrant with the least loss, if half of it could afford the next resolution."""
+        leader = min(self.entrants, key=lambda entrant: entrant.kernels[-1].loss)
+        if not leader.higher:
+            return None
+        size = self.problem.size
+        growth = (leader.higher[0].side(size) / leader.net.side(size)) ** 2
+        seconds = growth * leader.seconds[len(leader.seconds) // 2]
+        expected = self._affordable(seconds, None)
+        current = max(self._affordable(leader.seconds[-1], None), len(leader.sample))
+        return leader if expected >= current / 2 else None
+
+    def _affordable(self, image_seconds: float, cached: Features | None) -> int:
+        """How many training images a model of this cost can be fitted to, or zero."""
+        most = self._most_images
+        spare = self.clock.left - self._closing_seconds(image_seconds, min(most, MOST_CENTRES))
+        if spare <= 0:
+            return 0
+        return min(
+            most, (len(cached) if cached else 0) + int(spare / image_seconds) // BATCH * BATCH
+        )
+
+    def _closing_seconds(self, image_seconds: float, images: int) -> float:
+        """For fitting a head and for scoring, by a new model or else by the best so far."""
+        scoring = max(image_seconds, self._best_image_seconds) * self.problem.scored_images
+        return self.clock.head_seconds(images) + scoring
+
+    @property
+    def _best_image_seconds(self) -> float:
+        return self.best.image_seconds if self.best else 0.0
+
+    @property
+    def _spare_seconds(self) -> float:
+        return self.clock.left - self._best_image_seconds * self.problem.test_images
+
+    def _describe(self, net: AnyNet) -> str:
+        return f"{net.title} at {net.side(self.problem.size)} px"

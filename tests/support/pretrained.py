@@ -1,0 +1,45 @@
+"""timm's tiny test nets with seeded weights in a local file, so that tests need no hub."""
+
+import os
+
+import pytest
+
+RESOLUTIONS = {"arms.model.search.resolutions": [32, 64]}
+
+
+def weights_file(folder, name="test_convnext"):
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    torch.manual_seed(0)
+    path = folder / f"{name}.safetensors"
+    save_file(timm.create_model(name).state_dict(), path)
+    return path
+
+
+def train(source, folder, name="first", minutes=0.5, net="test_convnext", settings=None, **options):
+    """`resladder.train` with a store in `folder`. The search runs out of ideas within seconds."""
+    import resladder
+
+    return resladder.train(
+        source,
+        minutes,
+        name,
+        net=f"timm:{net}",
+        weights=weights_file(folder, net),
+        settings=RESOLUTIONS | (settings or {}),
+        store=folder / "resladder-store",
+        **options,
+    )
+
+
+def skip_without_hub(name):
+    from huggingface_hub import hf_hub_download
+
+    if os.environ.get("HF_HUB_OFFLINE"):
+        pytest.skip("HF_HUB_OFFLINE is set")
+    try:
+        hf_hub_download(f"timm/{name}", "model.safetensors")
+    except Exception as error:
+        pytest.skip(f"Hugging Face does not serve {name} here: {type(error).__name__}")
