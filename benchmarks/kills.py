@@ -21,10 +21,10 @@ import torch
 from generated import write_source
 
 import resladder
-from resladder.experiment.plan import KINDS
 from resladder.store.records import StageRecord
 
 INTERVAL = 10
+KINDS = ("dataset", "train", "upscale", "evaluate", "learn", "report")
 RUNGS = [{"size": 8, "steps": 60}, {"size": 16, "steps": 30}]
 EXPERIMENT = {
     "data": "source",

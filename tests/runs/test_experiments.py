@@ -8,6 +8,7 @@ import pytest
 import yaml
 from support.experiments import COMMAND, LADDER, experiment
 
+import resladder
 from resladder import BadInput, load_experiment
 from resladder.experiment import recipes
 from resladder.experiment.plan import make_plan
@@ -77,6 +78,51 @@ def test_wrong_options_are_refused_before_any_work(cli, arguments, message):
     assert reply.status == 2
     assert message in reply.err
     assert not [*Path().iterdir()]
+
+
+@pytest.mark.parametrize(
+    "absurd",
+    [
+        *(f"--length {value}" for value in ("1e308", "1e8", "inf", "nan", "1e-320")),
+        f"--seed {10**30}",
+        "--set scale=1e308",
+        "--set solver.rate=1e300",
+        "--set solver.weight_decay=1e300",
+        f"--set solver.batch={10**400}",
+        "--set arms.ladder.rungs.0.epochs=1e300",
+        "--set arms.ladder.rungs.0.epochs=1e7",
+        "--set arms.ladder.learner.members=1e9",
+        "--set net=resnet --set net.depth=[100000000]",
+        "--set net.hidden=1e30",
+        "--set data.shards=1e9",
+    ],
+    ids=lambda absurd: absurd[:50],
+)
+def test_absurd_numbers_are_refused_before_any_work(cli, absurd):
+    reply = cli("run", "demo", *absurd.split())
+    assert (reply.status, [*Path().iterdir()]) == (2, [])
+
+
+@pytest.mark.parametrize(
+    "net",
+    [
+        {"family": "resnet", "width": 10**5},
+        {"family": "resnet", "width": 10**9},
+        {"convs": [{"filters": 10**4, "kernel": 2}], "hidden": 10**7},
+    ],
+)
+def test_a_net_too_large_for_memory_is_refused(source, net):
+    arms = {"wide": {"rungs": [{"size": 8, "steps": 1}]}}
+    with pytest.raises(BadInput, match="train-wide-8: there is not enough memory"):
+        resladder.run(experiment(source, net=net, arms=arms))
+
+
+def test_an_allocation_that_fails_during_training_is_explained(source, monkeypatch):
+    import torch
+
+    monkeypatch.setattr("resladder.stages.train.run", lambda *_: torch.empty(2**50))
+    with pytest.raises(BadInput, match=r"not enough memory.+Use a narrower net"):
+        resladder.run(experiment(source))
 
 
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))

@@ -1,5 +1,6 @@
 """What is reused, what never is, and what `rerun` runs."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -20,8 +21,12 @@ from support.experiments import (
 from support.images import encoded, noise
 
 import resladder
+from resladder.errors import BadInput
 from resladder.experiment.plan import KINDS
+from resladder.runs.drafts import new_run
+from resladder.runs.rerun import draft_rerun
 from resladder.stages.code import PACKAGE, code_files
+from resladder.store import Store
 
 LADDER_STAGES = ["train-ladder-8", "upscale-ladder-16", "train-ladder-16", "evaluate-ladder"]
 
@@ -67,9 +72,9 @@ def test_a_changed_setting_reruns_what_depends_on_it(cli, tiny, first):
     forecast = cli("run", tiny, *change, "--dry-run", "--json").json
     assert [run["name"] for run in cli("runs", "--json").json] == ["first"]
     cli("run", tiny, *change, "--name", "second")
-    expected = {"train-ladder-16", "evaluate-ladder", "report"}
-    assert {stage["name"] for stage in forecast if stage["would"] == "run"} == expected
-    assert with_status(resladder.read_run("second"), "done") == expected
+    done = with_status(resladder.read_run("second"), "done")
+    assert {stage["name"] for stage in forecast if stage["would"] == "run"} == done
+    assert done - {"timing"} == {"train-ladder-16", "evaluate-ladder", "report"}
 
 
 @pytest.mark.parametrize("change", ["edited in disguise", "removed", "moved"])
@@ -99,13 +104,15 @@ def test_changed_code_is_never_a_hit(tiny, first):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_key_covers_all_the_code_that_its_stage_imports(kind):
     graph = grimp.build_graph("resladder", cache_dir=None, exclude_type_checking_imports=True)
-    only_move_bytes = ("resladder.store", "resladder.signals", "resladder.experiment.recipes")
+    decide_nothing = ("resladder.store", "resladder.signals", "resladder.experiment.recipes")
+    for name in [name for name in graph.modules if name.startswith(decide_nothing)]:
+        graph.remove_module(name)
     hashed = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
         for path in code_files(kind)
     }
     imported = graph.find_upstream_modules(f"resladder.stages.{kind}")
-    assert {name for name in imported - hashed if not name.startswith(only_move_bytes)} == set()
+    assert imported - hashed == set()
 
 
 def test_a_key_covers_code_named_in_text_and_templates_but_no_command_or_engine():
@@ -137,7 +144,8 @@ def test_data_that_is_touched_reruns_nothing_and_data_that_moves_is_only_decoded
 def test_a_new_size_trains_only_the_arm_that_has_it(source, first, size):
     arms = LADDER["arms"] | {"new": {"rungs": [{"size": size, "steps": 2}]}}
     second = resladder.run(experiment(source, arms=arms), "second")
-    assert with_status(second, "done") == {"dataset", f"train-new-{size}", "evaluate-new", "report"}
+    expected = {"dataset", f"train-new-{size}", "evaluate-new", "timing", "report"}
+    assert with_status(second, "done") == expected
 
 
 def test_a_dataset_file_that_a_stage_reads_unannounced_still_counts(source, monkeypatch):
@@ -190,7 +198,72 @@ def test_rerun_with_a_setting_changes_only_that_stage_and_those_after_it(cli, fi
     assert cli("compare", "first", "again", "--json").json["settings"] == {
         "solver.rate": [0.01, 0.002]
     }
-    assert "ladder: top-1" in cli("compare", "first", "again").out
+    assert "ladder: test top-1" in cli("compare", "first", "again").out
+
+
+@pytest.mark.parametrize(
+    ("stage", "settings", "message"),
+    [
+        ("train-ladder-16", {"net.hidden": 8}, "Rerun train-ladder-8 with"),
+        ("upscale-ladder-16", {"net.hidden": 8}, "Rerun train-ladder-8 with"),
+        ("train-ladder-16", {"arms.ladder.rungs.1.filters": [8]}, "Rerun upscale-ladder-16 with"),
+        ("train-ladder-8", {"data.holdout": 0.2}, "Rerun dataset with"),
+        ("train-ladder-8", {"data.holdout": 0.2, "solver.rate": 0.1}, "Rerun dataset with"),
+        ("report", {"data.holdout": 0.2, "name": "other"}, "Rerun dataset with"),
+        ("evaluate-ladder", {"solver.rate": 0.1}, "Rerun train-ladder-8 with"),
+        (
+            "train-ladder-8",
+            {"arms.scratch.rungs.0.steps": 5, "solver.rate": 0.1},
+            "Rerun train-scratch-16 with",
+        ),
+        ("train-ladder-8", {"batches.count": 2, "solver.rate": 0.1}, "count changes nothing"),
+        ("train-ladder-8", {"solver.rate": 0.01}, "changes nothing"),
+        ("train-ladder-8", {"seeds": [0, 1]}, "Start a new run"),
+    ],
+)
+def test_rerun_refuses_a_setting_that_it_cannot_apply(finished, stage, settings, message):
+    with pytest.raises(BadInput, match=message):
+        draft_rerun(finished.state, stage, with_downstream=True, settings=settings)
+
+
+def test_rerun_from_the_stage_that_it_names_applies_the_setting(first):
+    changes = {"net.hidden": 8}
+    draft = draft_rerun(first.state, "train-ladder-8", with_downstream=True, settings=changes)
+    assert draft.cautions[0].endswith("old value: train-scratch-16, timing")
+    again = resladder.rerun(first, "train-ladder-8", downstream=True, settings=changes)
+    assert (
+        json.loads(again.model_artifact("ladder").read("model.json"))["blueprint"]["net"]["hidden"]
+        == 8
+    )
+    held = resladder.rerun(first, "dataset", settings={"data.holdout": 0.5})
+    counts = [run.state.records["dataset"].metrics["train"] for run in (first, held)]
+    assert counts[1] == counts[0] // 2
+
+
+def test_a_run_stored_in_format_1_takes_settings():
+    shutil.unpack_archive(Path(__file__).parents[1] / "formats/format-1.tar.xz", filter="data")
+    old, settings = resladder.read_run("ladder"), {"solver.rate": 0.002}
+    again = resladder.rerun(old, "train-ladder-16", downstream=True, settings=settings)
+    assert with_status(again, "done") == {"train-ladder-16", "evaluate-ladder", "report"}
+
+
+def test_a_failed_runs_name_can_be_used_for_another_experiment(source):
+    wide = {"other": {"rungs": [{"size": 8, "steps": 1, "filters": [10**9]}]}}
+    with pytest.raises(BadInput, match="memory"):
+        resladder.run(experiment(source, arms=wide), "run")
+    results = resladder.run(experiment(source), "run")
+    assert (results.status, list(results.arms)) == ("succeeded", ["ladder", "scratch"])
+    assert not list(Path("resladder-store/runs").rglob("*other*"))
+
+
+def test_a_running_runs_name_cannot_be_used_for_another_experiment(source):
+    new_run(experiment(source), "run").record(Store())
+    with pytest.raises(BadInput, match="still running"):
+        new_run(experiment(source, seeds=[1]), "run").record(Store())
+
+
+def test_generated_names_differ_within_one_second(source):
+    assert len({new_run(experiment(source)).run.name for _ in range(20)}) == 20
 
 
 def test_rerun_uses_its_recorded_inputs_when_the_source_is_gone(source):

@@ -13,9 +13,11 @@ from resladder.cli import (
     models,
     records,
     running,
+    sweep,
     tasks,
+    training,
 )
-from resladder.errors import ResladderError
+from resladder.errors import BadInput, ResladderError
 from resladder.signals import treat_sigterm_as_interrupt
 
 app = typer.Typer(
@@ -24,7 +26,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (running, learning, datasets, experiments, records, gc, models, cluster):
+for group in (
+    training,
+    running,
+    sweep,
+    learning,
+    datasets,
+    experiments,
+    records,
+    gc,
+    models,
+    cluster,
+):
     app.add_typer(group.app)
 app.add_typer(tasks.app, name="task", hidden=True)
 
@@ -37,3 +50,12 @@ def main() -> None:
     except (ResladderError, OSError) as error:
         print(f"resladder: {error}", file=sys.stderr)
         sys.exit(error.exit_status if isinstance(error, ResladderError) else 1)
+    except ValueError as error:
+        from pydantic import ValidationError  # Only now, since `--help` does without pydantic.
+
+        from resladder.experiment.loading import explain
+
+        if not isinstance(error, ValidationError):
+            raise
+        print(f"resladder: a value is not valid:\n{explain(error)}", file=sys.stderr)
+        sys.exit(BadInput.exit_status)

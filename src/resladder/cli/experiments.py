@@ -39,6 +39,10 @@ def graph(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of experiment files, for an editor."""
-    from resladder.experiment import Experiment
+    from pydantic import create_model
 
-    output.print_json(Experiment.model_json_schema())
+    from resladder.experiment import Experiment
+    from resladder.experiment.sweep import Sweep
+
+    file = create_model("Experiment", __base__=Experiment, sweep=(Sweep | None, None))
+    output.print_json(file.model_json_schema())

@@ -12,10 +12,12 @@ from pydantic_core import ErrorDetails
 from resladder import limits
 from resladder.errors import BadInput
 from resladder.experiment import recipes
+from resladder.experiment.bounds import check_numbers
 from resladder.experiment.factories import factories_in, search_also
 from resladder.experiment.settings import Experiment
 from resladder.experiment.text import parse_yaml
 from resladder.models.families import FAMILY_NAMES, expand_shorthand
+from resladder.schema import Model
 
 
 def load_experiment(
@@ -28,14 +30,8 @@ def load_experiment(
 ) -> Experiment:
     """Read a YAML file or a packaged recipe. `settings` maps dotted paths to new values."""
     path = Path(experiment).expanduser()
-    is_file = path.is_file()
-    if is_file:
-        with path.open("rb") as file:
-            fields = parse_yaml(file.read(limits.EXPERIMENT_BYTES + 1), str(path))
-    else:
-        fields = parse_yaml(recipes.text(str(experiment)), str(experiment))
-    if not isinstance(fields, dict):
-        raise BadInput(f"{path} holds no settings. Start from `resladder init demo`")
+    is_file, fields = path.is_file(), read_fields(experiment)
+    fields.pop("sweep", None)
     fields.setdefault("name", path.stem)
     _resolve_weight_files(fields, path.parent if is_file else Path())
 
@@ -53,21 +49,36 @@ def load_experiment(
     return loaded.replace(data=loaded.data.replace(source=source))
 
 
+def read_fields(experiment: str | Path) -> dict[str, Any]:
+    """All that a YAML file or a packaged recipe holds, its `sweep` block too, unchecked."""
+    path = Path(experiment).expanduser()
+    if path.is_file():
+        with path.open("rb") as file:
+            fields = parse_yaml(file.read(limits.EXPERIMENT_BYTES + 1), str(path))
+    else:
+        fields = parse_yaml(recipes.text(str(experiment)), str(experiment))
+    if not isinstance(fields, dict):
+        raise BadInput(f"{path} holds no settings. Start from `resladder init demo`")
+    return fields
+
+
 def resolve_source(source: str, folder: Path = Path()) -> str:
     if not source or "://" in source or source.startswith("sample:"):
         return source
     return str((folder / Path(source).expanduser()).resolve())
 
 
-def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+def parse_settings(assignments: Iterable[str], option: str = "--set") -> dict[str, Any]:
     """Read `PATH=VALUE` pairs. A value that opens with a bracket or a quote is YAML."""
     settings = {}
     for assignment in assignments:
         path, equals, value = assignment.partition("=")
         if not (path and equals):
-            raise BadInput(f"--set takes PATH=VALUE, such as solver.rate=0.1, not {assignment!r}")
+            raise BadInput(
+                f"{option} takes PATH=VALUE, such as solver.rate=0.1, not {assignment!r}"
+            )
         structured = value == "null" or value.startswith(("[", "{", '"', "'"))
-        settings[path] = parse_yaml(value, f"--set {path}") if structured else value
+        settings[path] = parse_yaml(value, f"{option} {path}") if structured else value
     return settings
 
 
@@ -78,12 +89,18 @@ def revise(fields: dict[str, Any], settings: Mapping[str, Any], origin: str) -> 
         _assign(fields, path, value)
     _resolve_weight_files(fields, Path())
     try:
-        return Experiment.model_validate(fields)
+        experiment = Experiment.model_validate(fields)
     except ValidationError as error:
-        # An invalid item also makes its list "too short", which would only mislead.
-        causes = [cause for cause in error.errors() if cause["type"] != "too_short"]
-        lines = "\n".join(f"  {_explain(cause)}" for cause in (causes or error.errors())[:10])
-        raise BadInput(f"{origin} is not a valid experiment:\n{lines}") from None
+        raise BadInput(f"{origin} is not a valid experiment:\n{explain(error)}") from None
+    check_numbers(experiment)
+    return experiment
+
+
+def explain(error: ValidationError, model: type[Model] = Experiment) -> str:
+    """One indented line for each field at fault."""
+    # An invalid item also makes its list "too short", which would only mislead.
+    causes = [cause for cause in error.errors() if cause["type"] != "too_short"]
+    return "\n".join(f"  {_explain(cause, model)}" for cause in (causes or error.errors())[:10])
 
 
 def _resolve_weight_files(node: Any, folder: Path) -> None:
@@ -122,7 +139,7 @@ def _key(node: Any, part: str, path: str) -> Any:
     return int(part)
 
 
-def _explain(cause: ErrorDetails) -> str:
+def _explain(cause: ErrorDetails, model: type[Model]) -> str:
     parts = [str(part) for part in cause["loc"]]
     field = ".".join(
         part
@@ -130,8 +147,8 @@ def _explain(cause: ErrorDetails) -> str:
         if not (before == "net" and part in FAMILY_NAMES)
     )
     if cause["type"] == "extra_forbidden":
-        models = (schema := Experiment.model_json_schema())["$defs"].values()
-        known = {key for model in (schema, *models) for key in model.get("properties", ())}
+        sections = (schema := model.model_json_schema())["$defs"].values()
+        known = {key for section in (schema, *sections) for key in section.get("properties", ())}
         if parts[-1] in known:
             return f"{field}: this key belongs in another section"
         close = difflib.get_close_matches(parts[-1], known, n=1)

@@ -1,14 +1,16 @@
 """A new run, from its draft to its record in the store."""
 
+import secrets
 from dataclasses import dataclass, field
 
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
+from resladder.experiment.bounds import check_numbers
 from resladder.experiment.factories import factories_in, folders_of, search_also
 from resladder.experiment.plan import make_plan
 from resladder.schema import check_name
 from resladder.store import Store
-from resladder.store.records import Run, StageRecord, now
+from resladder.store.records import Run, RunState, StageRecord, now
 
 _STEM = 40
 
@@ -22,35 +24,41 @@ class Draft:
     cautions: list[str] = field(default_factory=list)
 
     def record(self, store: Store) -> Run:
-        """Write it to the store. If the same run failed before, this takes it up again."""
+        """Write it to the store, in place of any run of that name that did not succeed."""
         run = self.run
         try:
             store.runs.create(run)
         except FileExistsError:
-            earlier = store.runs.state(run.name) if store.runs.find(run.name) else None
-            if earlier and (earlier.status == "succeeded" or earlier.run.stages != run.stages):
-                raise BadInput(f"a run named {run.name!r} exists. Choose another --name") from None
-            if (
-                earlier
-                and earlier.status in ("pending", "running")
-                and earlier.run.engine != "local"
-            ):
-                raise BadInput(
-                    f"{run.name!r} is still running. Cancel it, or choose another --name"
-                ) from None
-            if earlier and "id" not in run.model_fields_set:
-                run = run.replace(id=earlier.run.id)
+            if store.runs.find(run.name):
+                run = _in_place_of(store.runs.state(run.name), run)
             store.runs.restart(run)
         for record in self.inherited:
             store.runs.write_stage(run.name, record)
         return run
 
 
+def _in_place_of(earlier: RunState, run: Run) -> Run:
+    if earlier.status == "succeeded":
+        raise BadInput(f"a run named {run.name!r} exists. Choose another --name")
+    old = earlier.run
+    # A local run that was just killed still looks alive, and the same command must resume it.
+    may_be_killed = old.engine == "local" and old.stages == run.stages
+    if earlier.status in ("pending", "running") and not may_be_killed:
+        raise BadInput(f"{run.name!r} is still running. Cancel it, or choose another --name")
+    if run.parent == run.name:
+        return run.replace(parent=old.parent)
+    # With the same id, forced stages find the artifacts and checkpoints that they had made.
+    is_same = (old.stages, old.forced, old.parent) == (run.stages, run.forced, run.parent)
+    return run.replace(id=old.id) if is_same and "id" not in run.model_fields_set else run
+
+
 def dated_name(name: str) -> str:
-    return f"{name[:_STEM]}-{now():%Y%m%d-%H%M%S}"
+    """The random ending keeps apart the runs that start in the same second."""
+    return f"{name[:_STEM]}-{now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
 
 
 def new_run(experiment: Experiment, name: str | None = None, *, fresh: bool = False) -> Draft:
+    check_numbers(experiment)
     plan = make_plan(experiment)
     factories = factories_in(experiment.model_dump())
     search_also(factories, folders_of(factories))

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from resladder.errors import BadInput
-from resladder.experiment import Experiment
 from resladder.experiment.factories import factories_in, folders_of, search_also
-from resladder.experiment.loading import revise
-from resladder.experiment.plan import downstream, make_plan
-from resladder.experiment.specs import Stage
+from resladder.experiment.plan import downstream
 from resladder.runs.drafts import Draft, dated_name
+from resladder.runs.revision import Revision, revise_run
 from resladder.schema import check_name
 from resladder.store.records import Run, RunState, StageRecord
 
@@ -28,11 +26,10 @@ def draft_rerun(
         raise BadInput(f"{old.name!r} has no stage {stage!r}. It has: {', '.join(parent.records)}")
     dependents = downstream(old.stages, stage)
     chosen = [stage, *dependents] if with_downstream else [stage]
-    stages, written = old.stages, old.experiment
+    revision = Revision(old.experiment, old.stages, [])
     if settings:
-        experiment = revise(old.experiment, settings, "--set")
-        stages = _revised_stages(old, experiment, [stage, *dependents])
-        written = experiment.written()
+        revision = revise_run(old, settings, [stage, *dependents])
+    stages, written = revision.stages, revision.experiment
 
     # A stage that never finished has no result to keep. It runs if the chosen ones need it.
     for planned in reversed(stages):
@@ -63,23 +60,10 @@ def draft_rerun(
         code_folders=tuple(dict.fromkeys((*folders_of(factories), *old.code_folders))),
         placement=old.placement,
     )
-    return Draft(run, inherited)
+    return Draft(run, inherited, revision.cautions)
 
 
 def _inherit(record: StageRecord, *, is_outdated: bool) -> StageRecord:
     if record.is_current and not is_outdated:
         return record.replace(status="reused")
     return record.replace(status="stale", checkpoint=None, message="")
-
-
-def _revised_stages(old: Run, experiment: Experiment, affected: list[str]) -> tuple[Stage, ...]:
-    """Only the stage that is rerun, and those after it, take the new settings."""
-    revised = {stage.name: stage for stage in make_plan(experiment).stages}
-    for stage in (stage for stage in old.stages if stage.name in affected):
-        if stage.name not in revised or revised[stage.name].inputs != stage.inputs:
-            raise BadInput(f"--set changes how {stage.name} is wired. Start a new run instead")
-    stages = tuple(revised[s.name] if s.name in affected else s for s in old.stages)
-    has_same_pods = experiment.written().get("cluster") == old.experiment.get("cluster")
-    if stages == old.stages and has_same_pods:
-        raise BadInput(f"--set changes nothing in {affected[0]} or the stages after it")
-    return stages

@@ -1,8 +1,9 @@
 """Checks that refuse a run before it spends time on training."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from resladder.errors import BadInput
 from resladder.experiment.factories import factories_in, search_also
@@ -13,6 +14,9 @@ from resladder.stages.contents import DESCRIPTION
 from resladder.stages.user_code import read_code
 from resladder.store.artifacts import Artifact
 from resladder.store.records import Run
+
+if TYPE_CHECKING:
+    from resladder.models.classifier import Blueprint, Classifier
 
 _Rung = tuple[AnyNet, int, Growth]
 _KNOWN_ONLY_WHEN_BUILT = ("custom", "timm")
@@ -31,20 +35,26 @@ def check(run: Run) -> None:
         read_code(factory)
 
 
-def check_climb(run: Run, stage: Stage, inputs: Mapping[str, Artifact]) -> None:
-    """Before a first rung trains, climb with untrained nets every ladder that begins there.
+def check_nets(run: Run, stage: Stage, inputs: Mapping[str, Artifact]) -> None:
+    """Before a first rung trains, see that every ladder that begins there can be climbed.
 
     It waits for the dataset, since a factory may have the channels and classes built in.
     """
-    for ladder in _untried_ladders(run, stage):
+    for ladder in _ladders_from(run, stage):
+        # Imported by name, as stages are, since the engines that come here must not need torch.
+        models = import_module("resladder.models.classifier")
         described = json.loads(inputs["dataset"].read(DESCRIPTION))
-        _climb(ladder, described["channels"], tuple(described["classes"]))
+        data = {"channels": described["channels"], "classes": described["classes"]}
+        plans = [models.Blueprint(net=net, size=size, **data) for net, size, _ in ladder]
+        if plans[-1].net.family not in _KNOWN_ONLY_WHEN_BUILT:
+            import_module("resladder.stages.weighing").check_fits(plans[-1])
+        elif len(ladder) > 1:
+            _climb(models.build_classifier, plans, [growth for *_, growth in ladder])
 
 
-def _untried_ladders(run: Run, first: Stage) -> list[list[_Rung]]:
-    """The ladders that begin at this stage, and that only building their nets can check."""
+def _ladders_from(run: Run, first: Stage) -> list[list[_Rung]]:
     spec = first.spec
-    if "model" in first.inputs or not any(n.family in _KNOWN_ONLY_WHEN_BUILT for n in spec.nets):
+    if "model" in first.inputs:
         return []
     ladders: list[list[_Rung]] = []
     if isinstance(spec, LearnSpec):
@@ -54,23 +64,20 @@ def _untried_ladders(run: Run, first: Stage) -> list[list[_Rung]]:
         sizes = spec.budget.sizes if spec.budget else (spec.rung.size,)
         start = [(spec.rung.net, size, Growth()) for size in sizes]
         ladders = [start + above for above in _rungs_above(run.stages, first.name)]
-    return [ladder for ladder in ladders if len(ladder) > 1]
+    return ladders
 
 
-def _climb(ladder: Sequence[_Rung], channels: int, classes: tuple[str, ...]) -> None:
-    # Imported by name, as the stages are, since the engines that come here must not need torch.
-    models = import_module("resladder.models.classifier")
-    below = None
-    for net, size, growth in ladder:
+def _climb(
+    build: Callable[["Blueprint"], "Classifier"], plans: list["Blueprint"], growths: list[Growth]
+) -> None:
+    below = build(plans[0])
+    for plan, growth in zip(plans[1:], growths[1:], strict=True):
         try:
-            built = models.build_classifier(
-                models.Blueprint(net=net, size=size, channels=channels, classes=classes)
-            )
-            if below is not None:
-                built.grow_from(below, growth)
+            above = build(plan)
+            above.grow_from(below, growth)
         except BadInput as error:
-            raise BadInput(f"the net cannot climb to {size} px: {error}") from error
-        below = built
+            raise BadInput(f"the net cannot climb to {plan.size} px: {error}") from error
+        below = above
 
 
 def _rungs_above(stages: Sequence[Stage], name: str) -> list[list[_Rung]]:

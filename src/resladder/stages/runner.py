@@ -1,6 +1,7 @@
 """Running one stage. Every engine comes through `run_stage`, in a process or in a container."""
 
 import errno
+import re
 import time
 from contextlib import suppress
 from importlib import import_module
@@ -12,13 +13,18 @@ from resladder.experiment.specs import Stage
 from resladder.stages.contents import DESCRIPTION
 from resladder.stages.context import Context, Outcome
 from resladder.stages.keys import find_user_code, libraries, reads_images, stage_key, user_code
-from resladder.stages.preflight import check_climb
+from resladder.stages.preflight import check_nets
 from resladder.stages.recorder import Observer, Recorder
 from resladder.stages.user_code import changed_code
 from resladder.store import Store
 from resladder.store.artifacts import Artifact, Manifest, new_address
 from resladder.store.ownership import CHECKPOINT
 from resladder.store.records import Run, StageRecord
+
+_OUT_OF_MEMORY = re.compile(
+    "can't allocate memory|not enough memory|out of memory|size calculation overflowed"
+)
+"""What torch's allocators say on a CPU and on a GPU. They have no exception type in common."""
 
 
 def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageRecord:
@@ -72,7 +78,7 @@ def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recor
 
     code = user_code(stage.spec, inputs)
     changed = changed_code(inputs["model"]) if code and "model" in inputs else None
-    check_climb(run, stage, inputs)
+    check_nets(run, stage, inputs)
     address = new_address(stage.kind, key)
     checkpoint = f"checkpoints/{key}-{run.id}" if is_forced else f"checkpoints/{key}"
     recorder.write(artifact=address, checkpoint=checkpoint)
@@ -125,4 +131,12 @@ def _explained(error: BaseException) -> BaseException:
         getattr(error, "errno", None) == errno.ENOSPC or "No space left on device" in str(error)
     ):
         return StoreError(f"the disk is full ({error}). Free space in the store or in TMPDIR")
+    if isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and _OUT_OF_MEMORY.search(str(error))
+    ):
+        detail = str(error).partition("\n")[0][:200] or "MemoryError"
+        return BadInput(
+            "there is not enough memory. Use a narrower net, a smaller size or solver.batch, "
+            f"or a machine with more memory ({detail})"
+        )
     return error

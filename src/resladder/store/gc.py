@@ -16,6 +16,9 @@ from resladder.store.artifacts import MANIFEST, PENDING, Pending
 from resladder.store.backends import Entry
 from resladder.store.records import RunState, now
 
+_SWEEP_PATIENCE = timedelta(days=7)
+"""A sweep that has not moved for this long is taken to be abandoned."""
+
 
 @dataclass(frozen=True)
 class Garbage:
@@ -54,7 +57,7 @@ def collect(
         if name == state.run.name and not store.storage.is_linked(f"runs/{name}")
     }
     expired = [name for rank, (name, state) in enumerate(own.items()) if not is_kept(rank, state)]
-    spared = _needed(own, set(expired))
+    spared = _needed(own, set(expired)) | _swept(store, own, expired)
     old = [name for name in expired if name not in spared]
     in_use = _in_use(state for name, state in states.items() if name not in old)
     unused = {
@@ -73,7 +76,11 @@ def collect(
 def _needed(newest_first: Mapping[str, RunState], expired: set[str]) -> dict[str, str]:
     """The expired runs whose removal could leave the user without a good model."""
     reasons = {}
-    succeeded = [name for name, state in newest_first.items() if state.status == "succeeded"]
+    succeeded = [
+        name
+        for name, state in newest_first.items()
+        if state.status == "succeeded" and not state.run.sweep
+    ]
     complete = [name for name in succeeded if newest_first[name].is_complete]
     for name in expired & {*succeeded[:1], *complete[:1]}:
         reasons[name] = "it is the newest successful run"
@@ -83,6 +90,17 @@ def _needed(newest_first: Mapping[str, RunState], expired: set[str]) -> dict[str
             assert parent
             reasons.setdefault(parent, f"{name} began from it, and is not complete")
     return reasons
+
+
+def _swept(store: Store, states: Mapping[str, RunState], expired: list[str]) -> dict[str, str]:
+    """The expired runs on whose rungs a sweep may still build."""
+    recent = now() - _SWEEP_PATIENCE
+    active = {sweep.name for sweep in store.sweeps.unfinished() if sweep.updated > recent}
+    return {
+        name: f"the sweep {states[name].run.sweep} is not finished"
+        for name in expired
+        if states[name].run.sweep in active
+    }
 
 
 def _remove_unless_claimed(store: Store, unused: dict[str, list[Entry]]) -> dict[str, list[Entry]]:

@@ -43,6 +43,8 @@ class Run(Document):
     parent: str | None = None
     series: str | None = None
     """The schedule that started it."""
+    sweep: str | None = None
+    """The sweep that it is a round of. Such a run ends before its report."""
     code_folders: tuple[str, ...] = ()
     """Where the modules of its `module:factory` nets were found."""
     placement: dict[str, str] = {}

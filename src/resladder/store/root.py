@@ -3,6 +3,7 @@
 artifacts/KIND/KEY/ID/   a stage's files, and manifest.json, which is written last
 checkpoints/KEY/         the latest checkpoint of an unfinished stage
 runs/NAME/               run.json, and one file a stage under stages/
+sweeps/NAME/             sweep.json
 """
 
 import os
@@ -10,6 +11,7 @@ import os
 from resladder.store.artifacts import Artifacts
 from resladder.store.backends import open_storage
 from resladder.store.records import Runs
+from resladder.store.sweeps import Sweeps
 
 DEFAULT_STORE = "resladder-store"
 
@@ -21,3 +23,4 @@ class Store:
         self.uri = self.storage.uri
         self.artifacts = Artifacts(self.storage)
         self.runs = Runs(self.storage)
+        self.sweeps = Sweeps(self.storage)
