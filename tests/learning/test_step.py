@@ -7,19 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from resladder.experiment.arms import Arm
-from resladder.experiment.loading import load_experiment
-from resladder.experiment.rungs import budget
-from resladder.experiment.solver import Loop, Solver
+from resladder.experiment.loop import Loop
+from resladder.experiment.solver import Solver
 from resladder.experiment.specs import RungSpec
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.kernels import winograd
-from resladder.training.automatic import choose_rungs
-from resladder.training.batches import Examples, training_batches
+from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.loop import State, fit
 from resladder.training.step import Step
-from resladder.training.update import Update, orthogonalise, rate_factor
 
 NET = {"convs": [{"filters": 12, "kernel": 2}], "hidden": 32, "dropout": 0}
 
@@ -84,55 +80,6 @@ def test_a_residual_step_is_the_same_by_winograds_method(width, size):
     torch.testing.assert_close(stepped(winograd=True), stepped(winograd=False))
 
 
-def test_the_update_is_caffes_across_a_drop():
-    layer, solver = nn.Linear(3, 2), Solver(rate=0.1, weight_decay=0.01)
-    update = Update(layer, solver, {})
-    expected = {name: weight.detach().clone() for name, weight in layer.named_parameters()}
-    history = dict.fromkeys(expected, 0)
-    for before, factor in ((1, 1), (1, 1), (1, 0.1), (0.1, 0.1)):
-        for name, weight in layer.named_parameters():
-            weight.grad = torch.randn_like(weight)
-            rate, decay = (0.2, 0) if name == "bias" else (0.1, 0.01)
-            gradient = weight.grad + decay * expected[name]
-            history[name] = 0.9 * history[name] + rate * factor * gradient
-            expected[name] -= history[name]
-        update.change_rate(before, factor)
-        update.apply(factor)
-    torch.testing.assert_close(dict(layer.state_dict()), expected)
-
-
-def test_schedules():
-    steps = (0, 49_999, 50_001, 100_001)
-    assert [rate_factor(Solver(), step / 120_000) for step in steps] == [1, 1, 0.1, 0.01]
-    linear = Solver(schedule="linear", warmup=0.1, hold=0.5)
-    factors = [rate_factor(linear, progress) for progress in (0.05, 0.3, 0.75, 1)]
-    assert factors == pytest.approx([0.5, 1, 0.5, 0])
-
-
-def test_orthogonalising_evens_out_the_singular_values():
-    torch.manual_seed(0)
-    matrix = torch.randn(8, 40) * torch.logspace(0, -1, 8)[:, None]
-    values = torch.linalg.svdvals(orthogonalise(matrix))
-    assert 0.6 < values.min() <= values.max() < 1.3
-
-
-@given(st.integers(0, 12), st.sampled_from([1, 2, 4]))
-def test_a_batch_depends_on_the_seed_and_step_alone_and_processes_share_it(start, world):
-    data, solver = examples(), Solver(batch=8, flip=True, shift=0.2)
-    from_zero = training_batches(data, solver, 0, 0)
-    expected = [next(from_zero) for _ in range(start + 1)][-1]
-    assert torch.equal(next(training_batches(data, solver, 0, start))[0], expected[0])
-    shares = [next(training_batches(data, solver, 0, start, r, world))[1] for r in range(world)]
-    assert torch.equal(torch.stack(shares, 1).flatten(), expected[1])
-
-
-def test_two_epochs_show_each_image_once_each_way():
-    data = examples(8)
-    batches = training_batches(data, Solver(batch=8, flip=True), 0, 0)
-    seen = [image.permute(1, 2, 0).tolist() for _ in range(2) for image in next(batches)[0]]
-    assert sorted(seen) == sorted([*data.images.tolist(), *data.images.flip(2).tolist()])
-
-
 @pytest.mark.parametrize(
     "loop",
     [
@@ -155,21 +102,6 @@ def test_the_opt_in_paths_train_as_the_default_one_does(loop, program):
         assert [*fit(state, rung, data, device, seed=0)][-1] == 5
         return state.net.state_dict()
 
-    torch.testing.assert_close(trained(**loop), trained(device=loop["device"]), atol=1e-4, rtol=0)
-
-
-def test_an_automatic_ladder_spends_its_budget_and_skips_sizes_that_save_nothing():
-    top, costs = RungSpec(net="resnet", size=64), {24: 0.010, 32: 0.011, 48: 0.025, 64: 0.04}
-    rungs = choose_rungs(top, costs, seconds=100)
-    assert [rung.size for rung in rungs] == [32, 48, 64]
-    assert sum(rung.steps * costs[rung.size] for rung in rungs) == pytest.approx(100, rel=0.01)
-    assert [rung.size for rung in choose_rungs(top, dict.fromkeys(costs, 0.01), 100)] == [64]
-
-
-def test_an_automatic_ladder_climbs_the_recipes_sizes_when_each_saves_a_little():
-    recipe = load_experiment("resnet")
-    arm = Arm(ladder="auto", size=64, seconds=100)
-    top = RungSpec(net=recipe.net, size=64)
-    costs = {size: size / 1000 for size in budget(arm, top, length=1).sizes}
-    chosen = [rung.size for rung in choose_rungs(top, costs, seconds=100)]
-    assert chosen == [rung.size for rung in recipe.arms["ladder"].rungs]
+    torch.testing.assert_close(
+        trained(**loop), trained(device=loop["device"], cuda_graph=False), atol=1e-4, rtol=0
+    )

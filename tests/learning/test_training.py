@@ -1,10 +1,11 @@
 """Training as a stage: repeatable, resumable, on any net, and in several processes."""
 
+import json
 import signal
 from pathlib import Path
 
 import pytest
-from safetensors.torch import load
+from safetensors.torch import load, save_file
 from support.experiments import (
     LADDER,
     RESIDUAL,
@@ -15,7 +16,7 @@ from support.experiments import (
     weights,
     with_status,
 )
-from support.images import class_files, write
+from support.images import CLASSES, class_files, write
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import resladder
@@ -36,8 +37,24 @@ def test_streaming_and_testing_more_often_change_no_weight(source, finished, mon
     assert weights(resladder.run(experiment(source, loop={"test_every": 1}))) == weights(finished)
 
 
-@pytest.mark.parametrize("base", [LADDER, RESIDUAL], ids=["thesis", "resnet"])
-@pytest.mark.parametrize("step", [1, 7])
+ADAMW = {"optimizer": "adamw", "batch": 16, "rate": 0.01, "restart": False, "average": 0.8}
+RAMP = {"start": 8, "jitter": 0.3, "batch_power": 1}
+RAMPED = RESIDUAL | {
+    "solver": ADAMW | {"balance": True, "accumulate": 2, "clip": 1, "frozen": 1},
+    "arms": {
+        "ladder": {
+            "augmentation": {"crop": 0.5, "crop_from": 24, "colour": 0.2, "mixup": 0.2},
+            "rungs": [{"size": 8, "steps": 4}, {"size": 16, "steps": 12, "ramp": RAMP}],
+        }
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("base", "step"),
+    [(LADDER, 1), (RESIDUAL, 7), (RAMPED, 5), (RAMPED, 11)],
+    ids=["thesis", "resnet", "ramp", "at the last step"],
+)
 def test_a_stopped_run_resumes_to_the_same_weights(source, base, step, monkeypatch):
     planned = experiment(source, base)
     undisturbed = resladder.run(planned, store="other")
@@ -85,7 +102,12 @@ def test_both_thesis_ladders_keep_their_predictions_on_real_digits():
 @pytest.mark.parametrize("recipe", recipes.names())
 def test_every_recipe_runs_on_other_classes(recipe, source, cli):
     length = {"thesis-paper": 1e-5, "learnpp-paper": 2}.get(recipe, 0.1)
-    shown = cli("run", recipe, "--data", source, "--length", length, "--json").json
+    lighter = {
+        "finetune": ["net={family: timm, name: test_convnext, pretrained: false}", "scale=0.34"],
+        "photos": ["net.width=4", "scale=0.25"],
+    }
+    settings = [word for setting in lighter.get(recipe, ()) for word in ("--set", setting)]
+    shown = cli("run", recipe, "--data", source, "--length", length, *settings, "--json").json
     assert shown["status"] == "succeeded"
     assert {arm["name"] for arm in shown["arms"]} == set(resladder.load_experiment(recipe).arms)
 
@@ -122,10 +144,74 @@ def test_momentum_and_norm_statistics_are_carried_up(source):
     assert not above["model"][f"{norm}.running_var"].equal(below["model"][f"{norm}.running_var"])
 
 
-def test_an_automatic_ladder_ends_at_its_size(source):
-    arms = {"auto": {"ladder": "auto", "size": 64, "seconds": 0.5}}
-    arm = resladder.run(experiment(source, RESIDUAL, arms=arms)).arms["auto"]
-    assert (arm.kind, max(arm.rungs)) == ("ladder", 64)
+def test_every_slot_is_carried_up(source):
+    results = resladder.run(experiment(source, RESIDUAL, solver=ADAMW))
+    folder = folder_of(results, "upscale-ladder-16")
+    for slot in ("momentum", "variance", "average"):
+        assert load((folder / f"{slot}.safetensors").read_bytes())["head.weight"].any()
+    assert load((folder / "steps.safetensors").read_bytes())["head.weight"] == 20
+
+
+@pytest.mark.parametrize("base", [LADDER, RESIDUAL], ids=["rebuilt", "any size"])
+def test_an_automatic_ladder_ends_at_its_size_and_its_steps_are_priced(source, base):
+    arms = {
+        "auto": {"ladder": "auto", "size": 32, "seconds": 0.3, "solver": {"rate": 0.001}},
+        "scratch": {"rungs": [{"size": 32, "steps": 1}]},
+    }
+    results = resladder.run(experiment(source, base, arms=arms))
+    assert (results.arms["auto"].kind, max(results.arms["auto"].rungs)) == ("ladder", 32)
+    steps = results.state.records["train-auto-32"].metrics["steps_by_cost"]
+    assert steps.keys() <= results.state.records["timing"].metrics["costs"].keys()
+    recorded = json.loads((folder_of(results, "train-auto-32") / "schedule.json").read_text())
+    assert sum(s[2] for rung in recorded["segments"] for s in rung) == sum(steps.values())
+
+
+def test_the_timing_stage_prices_every_step(finished):
+    records = finished.state.records
+    costs = records["timing"].metrics["costs"]
+    small, large, scratch = (
+        records[f"train-{name}"].metrics["steps_by_cost"]
+        for name in ("ladder-8", "ladder-16", "scratch-16")
+    )
+    assert [[*steps.values()] for steps in (small, large, scratch)] == [[20], [10], [20]]
+    assert large.keys() == scratch.keys()
+    assert costs.keys() == {*small, *large}
+    assert all(len(cost["seconds"]) == 5 and min(cost["seconds"]) > 0 for cost in costs.values())
+    # The first layer's input needs no gradient, so it has two products where the others have three.
+    products = 2 * (7 * 7 * 4 * 2 * 2 * 3) + 3 * (7 * 7 * 4 * 16 + 16 * len(CLASSES))
+    assert costs[next(iter(small))]["flops"] == pytest.approx(2 * 16 * products, rel=0.2)
+
+
+def test_a_ramps_listed_sizes_are_each_scored_on_validation(source):
+    arms = {"ladder": {"rungs": [{"size": 16, "steps": 12, "ramp": {"sizes": [12, 8, 12, 16]}}]}}
+    data = {"source": str(source), "val_share": 0.25}
+    results = resladder.run(experiment(source, RESIDUAL, arms=arms, data=data))
+    metrics = results.state.records["train-ladder-16"].metrics
+    assert [(rung["size"], rung["steps"]) for rung in metrics["rungs"]] == [
+        (8, 3),
+        (12, 6),
+        (16, 3),
+    ]
+    curve = json.loads((folder_of(results, "train-ladder-16") / "curve.json").read_text())
+    assert metrics["split"] == curve["split"] == "val"
+    assert results.arms["ladder"].kind == "ladder"
+    assert "timing" not in results.state.records
+
+
+def test_pretrained_weights_reach_the_first_rung_and_every_member(source):
+    timm = pytest.importorskip("timm")
+    published = timm.create_model("test_resnet").state_dict()
+    save_file(published, "published.safetensors")
+    net = {"family": "timm", "name": "test_resnet", "file": "published.safetensors"}
+    rungs = [{"size": 16, "steps": 2}, {"size": 32, "steps": 2}]
+    arms = {"ladder": {"rungs": rungs}, "joint": {"rungs": rungs, "learner": {"method": "joint"}}}
+    solver = {"optimizer": "adamw", "batch": 8, "frozen": ["backbone"]}
+    results = resladder.run(experiment(source, net=net, solver=solver, arms=arms))
+    for arm in arms:
+        trained = {name.partition("body.")[2]: t for name, t in load(weights(results, arm)).items()}
+        assert trained["head.weight"].any()
+        for name in ("conv1.0.weight", "bn1.running_mean"):
+            assert trained[f"backbone.{name}"].equal(published[name])
 
 
 OWN_NETS = """
