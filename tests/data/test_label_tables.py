@@ -42,6 +42,7 @@ def parquet(columns):
         ("meta/v2/tags.tsv", table("photo\tanimal", "{n}.JPG\t{pet}")),
         ("images/_classes.csv", table("filename, cat, dog", "{n}.jpg, {j}, {k}")),
         ("truth.csv", table("image,cat,dog,UNK", "{n},{j}.0,{k}.0,0.0")),
+        ("truth.csv", table("image;cat;dog", "{n};{j},0;{k}E+00")),
         ("ids.csv", table("label,id", "{pet},{n}")),
         ("ids.csv", table("", "{n},{pet}")),
         ("ids.csv", table("id,label", "{n}.0,{pet}")),
@@ -49,6 +50,7 @@ def parquet(columns):
         ("frame.csv", table("file,code,animal", "{n}.jpg,{k},{pet}")),
         ("kaggle.csv", table("path,label", "../input/pets/images/{n}.jpg,{pet}")),
         ("boxes.csv", table("file,class,xmin", "{n}.jpg,{pet},{k}\n{n}.jpg,{pet},9")),
+        ("frame.csv", table("file,species,male,female", "{n}.jpg,{pet},{k},{j}")),
         ("list.txt", table("", "{n} {pet}")),
         ("metadata.jsonl", table("", '{{"file_name": "images/{n}.jpg", "label": "{pet}"}}')),
         ("map.json", json.dumps(RIGHT)),
@@ -70,6 +72,7 @@ def test_any_table(name, content):
     [
         ("partition", "{split}"),
         ("data set", "{split}"),
+        ("type", "{split}"),
         ("Usage", "{split}ing"),
         ("is_valid", "{is_test}"),
     ],
@@ -80,7 +83,7 @@ def test_a_split_column_under_its_usual_names(head, cell):
 
 
 def test_columns_and_split_values_can_be_stated():
-    source = make(IMAGES, {"t.csv": table("a,b,c,d", "{n},{pet},{split},{is_test}")})
+    source = make(IMAGES, {"t.csv": table("a,b,c,d", "{n}.jpg,{pet},{split},{is_test}")})
     with pytest.raises(BadInput, match=r"'b' or 'd'. Set data.label_column"):
         read(source)
     stated = {"label_column": "b", "split_column": "d", "train": "False", "test": "True"}
@@ -174,11 +177,22 @@ def test_missing_labels_can_be_stated():
         ),
         (table("file,label", "{n},0.{n}5"), "measurements"),
         (table("file,label", "{n},{split}"), "names of splits"),
+        (table("file,cat,dog", "{n},{j},{k}", range(11)) + "11,x,1\n", "line 13: cat is 'x'"),
+        (table("file,width", "{n},64"), "no column was found that labels them"),
         (table("file,label", "{n},cat"), "only one class"),
         (table("file,label", "other{n}.png,{pet}"), "expected a column of image paths"),
         (table("file,label", "{n},{pet}").encode("utf-16"), "not UTF-8"),
     ],
-    ids=["multi-label", "regression", "splits", "one class", "other files", "utf-16"],
+    ids=[
+        "multi-label",
+        "regression",
+        "splits",
+        "odd flag",
+        "none",
+        "one class",
+        "other files",
+        "utf-16",
+    ],
 )
 def test_a_table_that_cannot_be_the_labels_names_its_cause(content, cause):
     with pytest.raises(BadInput, match=cause):
@@ -186,7 +200,7 @@ def test_a_table_that_cannot_be_the_labels_names_its_cause(content, cause):
 
 
 def test_a_name_that_two_files_have_is_refused():
-    source = make(flat("a/", 12) + flat("b/", 12), {"labels.csv": table("f,label", "{n},{pet}")})
+    source = make(flat("a/", 12) + flat("b/", 12), {"labels.csv": table("file,label", "{n},{pet}")})
     with pytest.raises(BadInput, match=r"line 2: 0 could be a/0.jpg or b/0.jpg.*data.images=a"):
         read(source)
     assert {example.name[0] for example in read(source, images="b").train} == {"b"}
@@ -222,6 +236,29 @@ def test_a_table_that_adds_nothing_leaves_the_folders_as_they_are(head, row):
     found = read(make(images, {"info.csv": table(head, row)}))
     assert counts(found) == each(train=6)
     assert found.reading.label_files_ignored == ("info.csv",)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"history.csv": table("epoch,loss,rate", "{n},0.{n},0.{k}")},
+        {"labels.csv": lines("id,class_name", "0,cat", "1,dog")},
+        {"cat/notes.csv": table("file,pose", "{n}.jpg,{is_test}", range(0, 12, 2))},
+        {"notes.csv": "café\n".encode("cp1252"), "todo.txt": "redo 2.jpg", "labels.xlsx": ""},
+    ],
+    ids=["a log", "a list of classes", "notes in a class", "unreadable"],
+)
+@pytest.mark.parametrize("folder", [lambda n: n % 2, lambda n: n // 6])
+def test_other_tables_do_not_disturb_class_folders(files, folder):
+    assert counts(read(make([f"{PETS[folder(n)]}/{n}.jpg" for n in range(12)], files))) == each(
+        train=6
+    )
+
+
+def test_a_line_of_a_list_that_lacks_its_label_is_left_out():
+    found = read(make(IMAGES, {"train.txt": table("", "{n}.jpg {k}", range(11)) + "11.jpg"}))
+    assert counts(found) == {"train": {"0": 6, "1": 5}}
+    assert "1 row with no label, at line 12" in said(found)
 
 
 def test_two_tables_that_differ_must_be_chosen_between():

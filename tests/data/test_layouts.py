@@ -34,6 +34,8 @@ def advised(message, name):
         ("Training Data/", "Validation Data/"),
         ("train/images/", "test/images/"),
         ("data/train/", "data/dev/"),
+        ("training_data/train/", "training_data/test/"),
+        ("训练集/", "测试集/"),
     ],
 )
 def test_split_folders_under_the_names_that_people_give_them(train, test):
@@ -72,6 +74,7 @@ def test_splits_inside_the_classes():
         ("cat_images", "dog_images"),
         ("masks", "no_masks"),
         ("A", "a"),
+        ("part_1", "part_2"),
     ],
 )
 def test_classes_may_sound_like_splits_or_kinds_of_file(classes):
@@ -90,7 +93,7 @@ def test_classes_may_have_folders_of_their_own(parts):
         (flat("train/", 4) + flat("test1/", 4), "names of splits"),
         (flat("train/", 4), "names of splits"),
         (flat("images/", 4) + flat("annotations/trimaps/", 4), "kinds of file"),
-        (flat("scans_part_1/", 4) + flat("scans_part_2/", 4), "parts of a set"),
+        (flat("images_part_1/", 4) + flat("images_part_2/", 4), "parts of a set"),
         (flat("cat/", 4), "only one class"),
         (flat("", 4), "no labelled training images"),
         (class_folders("test/", 2) + class_folders("val/", 2), "names of splits"),
@@ -124,10 +127,18 @@ def test_the_advised_image_folder_settles_it(images):
 
 
 def test_split_folders_of_any_name_can_be_stated():
-    source = make(class_folders("set/apprentissage/", 6) + class_folders("set/essai/", 2))
+    classes = ("ant", *PETS)
+    source = make(class_folders("set/fit/", 6, classes) + class_folders("set/later/", 2, classes))
     assert "data.train and data.test" in refusal(source)
-    assert counts(read(source, train="apprentissage", test="essai")) == each(train=6, test=2)
-    assert "data.test: esai is no folder" in refusal(source, train="apprentissage", test="esai")
+    assert counts(read(source, train="fit", test="later")) == each(classes, train=6, test=2)
+    assert "data.test: esai is no folder" in refusal(source, train="fit", test="esai")
+    assert "data.train: fitt is no folder" in refusal(source, train="fitt")
+
+
+def test_a_class_called_train_may_have_folders_of_its_own():
+    source = make(class_folders("", 2, ["train/a", "bus/a", "car/a", "train/b", "car/b"]))
+    assert "data.train=." in refusal(source)
+    assert counts(read(source, train=".")) == {"train": {"bus": 2, "car": 4, "train": 4}}
 
 
 def test_labels_in_file_names_need_a_pattern():

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff"))
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _SYMBOL_LENGTH = 2
 """In a name this short, case has a meaning: the letters a and A, the genotypes Aa and aa."""
 
@@ -60,7 +61,7 @@ def _tidy(name: str) -> str:
 
 
 def _key(name: str) -> str:
-    name = _tidy(name)
+    name = _tidy(name.translate(_FULL_WIDTH))
     return name.casefold() if len(name) > _SYMBOL_LENGTH else name
 
 

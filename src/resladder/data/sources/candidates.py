@@ -21,7 +21,7 @@ class Evidence(IntEnum):
     DOUBTFUL = 0
     """Taken only if there is nothing else, and then to explain why reading stops."""
     SLIGHT = 1
-    """One class folder, or the labels of a test split alone."""
+    """One class folder, the labels of a test split alone, or a table that may be only notes."""
     PACKED = 2
     """A container of labelled images. Beside the same images as files, it is a cache of them."""
     LIKELY = 3
@@ -53,7 +53,7 @@ class Candidate:
     setting: str
     """The PATH=VALUE that chooses it."""
     size: int
-    """How many images it labels, or an estimate."""
+    """How many images it labels, or an estimate. Zero if that is not known."""
     read: Callable[[], Contents]
     """Raises `BadInput` if the files are broken or the reading is probably wrong."""
     files: Sequence[str] = ()
@@ -93,7 +93,7 @@ def choose(candidates: Sequence[Candidate]) -> tuple[Candidate, Contents]:
     weighty = [
         each
         for each in candidates
-        if each.size >= _SAMPLE_SHARE * largest or each.evidence is Evidence.CONVENTIONAL
+        if not 0 < each.size < _SAMPLE_SHARE * largest or each.evidence is Evidence.CONVENTIONAL
     ]
     best = max(each.evidence for each in weighty)
     tied = [each for each in candidates if each.evidence == best]

@@ -44,7 +44,7 @@ def candidates(source: Source) -> Iterator[Candidate]:
             "can run any code, so it is not read. Download the binary version "
             "(cifar-10-binary.tar.gz or cifar-100-binary.tar.gz), and give that"
         )
-        yield Candidate.refused("cifar", Evidence.PACKED, cause, pickled, size=len(pickled))
+        yield Candidate.refused("cifar", Evidence.PACKED, cause, pickled)
 
 
 def _read(source: Source, files: Files) -> Contents:

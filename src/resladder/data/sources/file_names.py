@@ -52,6 +52,7 @@ def _stated(source: Source, pattern: str) -> Candidate:
             f"left out {counted(len(unmatched), 'image')} that data.label_pattern does not "
             f"match: {listed(unmatched)}"
         )
+    source.check_stated_splits()
     split_by_folder(contents, source.data)
     return Candidate.of("names", Evidence.CONVENTIONAL, "data.layout=names", contents)
 

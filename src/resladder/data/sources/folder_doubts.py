@@ -9,7 +9,8 @@ from resladder.data.sources.split_folders import Folder, sibling_splits
 from resladder.data.sources.summary import listed
 
 _STRUCTURE = re.compile(r"images|imgs|jpe?g(images)?|png|annotations?|data(set)?", re.IGNORECASE)
-_PART = re.compile(r"(.*[\W_])?(part|batch|fold|shard|chunk|images)[\W_]*\d+", re.IGNORECASE)
+_PART = re.compile(r"(.*[\W_])?(fold|shard|chunk|images(_part)?)[\W_]*\d+", re.IGNORECASE)
+_PART_OR_CLASS = re.compile(r"(.*[\W_])?(part|batch)[\W_]*\d+", re.IGNORECASE)
 _VERSION = re.compile(
     r"colou?r|gr[ae]yscale|segmented|raw|(pre)?processed|original|augmented|resized|v\d+", re.I
 )
@@ -25,7 +26,8 @@ def doubt(root: Folder, holder: Folder, classes: Sequence[Folder], *, is_split: 
 
     splits = sibling_splits(names)
     # "train" may be a vehicle and "valid" a verdict, but not beside another split's name.
-    if len(splits) > 1 or sum(map(len, splits.values())) == len(names):
+    inside = sum(len(holder.children[name].images) for each in splits.values() for name in each)
+    if inside == total or (len(splits) > 1 and 4 * inside >= total):
         return (
             f"{found}, which are the names of splits. Give each split a folder for each class, "
             "or set data.labels or data.label_pattern"
@@ -50,7 +52,7 @@ def doubt(root: Folder, holder: Folder, classes: Sequence[Folder], *, is_split: 
     if shared := _shared_subfolders(classes):
         sizes = sorted(len(folder.images) for folder in classes)
         if (
-            (len(classes) <= 3 and sizes[-1] >= 2 * sizes[0])
+            (len(classes) <= 3 <= len(shared) and sizes[-1] >= 2 * sizes[0])
             or len(shared) >= max(_MANY_SHARED, len(classes) + 1)
             or any(_VERSION.fullmatch(name) or named_split(name) for name in names)
         ):
@@ -71,7 +73,13 @@ def doubt(root: Folder, holder: Folder, classes: Sequence[Folder], *, is_split: 
     return None
 
 
+def may_be_parts(classes: Sequence[Folder]) -> bool:
+    return all(_PART_OR_CLASS.fullmatch(folder.name) for folder in classes)
+
+
 def remarks(classes: Sequence[Folder]) -> Iterator[str]:
+    if may_be_parts(classes):
+        yield "if the classes are only parts of the set, set data.labels or data.label_pattern"
     if shared := _shared_subfolders(classes):
         yield (
             f"every class holds the folders {listed(shared)}. If those are the classes, "

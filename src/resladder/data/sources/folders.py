@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from resladder.data.sources.candidates import Candidate, Contents, Evidence, setting
-from resladder.data.sources.folder_doubts import doubt, remarks
+from resladder.data.sources.folder_doubts import doubt, may_be_parts, remarks
 from resladder.data.sources.naming import (
     SPLIT_WORDS,
     is_document,
@@ -35,8 +35,7 @@ def candidates(source: Source) -> Iterator[Candidate]:
     if all(map(is_packed, whole.images)):
         return
     root = _unwrapped(whole.at(source.image_folder))
-    is_stated = bool(stated_splits(source.data))
-    sets = [root] if is_stated and source.data.train else [*_sets(root, _SEARCH_DEPTH)] or [root]
+    sets = [root] if source.data.train else [*_sets(root, _SEARCH_DEPTH)] or [root]
     for folder in sets:
         choice = setting("images", folder.path[:-1]) if sets[1:] else "data.layout=folders"
         try:
@@ -48,7 +47,7 @@ def candidates(source: Source) -> Iterator[Candidate]:
 
 def _unwrapped(folder: Folder) -> Folder:
     """Below the folders that hold everything, as archives have. Stray files do not count."""
-    while (child := folder.only_child) and child.children and named_split(child.name) != "train":
+    while (child := folder.only_child) and child.children:
         if (inner := child.only_child) and not inner.children and _NO_CLASS.fullmatch(inner.name):
             break  # One class, as cat/images/.
         folder = child
@@ -59,7 +58,8 @@ def _sets(folder: Folder, depth: int) -> Iterator[Folder]:
     """The outermost folders that hold a training folder of class folders."""
     # With images directly inside, "train" is a class of vehicle.
     trains = sibling_splits(folder.children).get("train", [])
-    if any(folder.children[name].children for name in trains):
+    held = (folder.children[name].children for name in trains)
+    if any(names and len(sibling_splits(names)) < 2 for names in held):
         yield folder
     elif depth:
         inner = [each for child in folder.children.values() for each in _sets(child, depth - 1)]
@@ -97,11 +97,13 @@ def _candidate(source: Source, whole: Folder, root: Folder, choice: str) -> Cand
     if not is_stated and (cause := doubt(root, train, classes, is_split=contents.split_count > 1)):
         raise BadInput(f"data.source: {cause}. If they are the classes, set data.layout=folders")
     contents.notices += remarks(classes) if contents.split_count == 1 else []
-    evidence = Evidence.LIKELY if len(classes) > 1 else Evidence.SLIGHT
+    is_slight = len(classes) == 1 or may_be_parts(classes)
+    evidence = Evidence.SLIGHT if is_slight else Evidence.LIKELY
     return Candidate.of("folders", evidence, choice, contents)
 
 
 def _split_folders(source: Source, whole: Folder, root: Folder) -> dict[Split, Folder]:
+    source.check_stated_splits()
     stated = stated_splits(source.data)
     folders = {
         split: whole.at(source.folder(split, pattern))

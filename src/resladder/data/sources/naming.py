@@ -21,9 +21,9 @@ SPLIT_WORDS: dict[str, Split] = {
 """The usual names. A folder or file with one of them outranks one that only has such a word."""
 _SPLIT_WORDS: dict[str, Split] = {
     **SPLIT_WORDS,
-    "trainval": "train",
-    **dict.fromkeys(("dev", "validate", "validating"), "val"),
-    **dict.fromkeys(("eval", "evaluation", "holdout", "tests"), "test"),
+    **dict.fromkeys("trainval trn entrenamiento apprentissage treino 训练集".split(), "train"),
+    **dict.fromkeys("dev validate validating validacion validacao 验证集".split(), "val"),
+    **dict.fromkeys("eval evaluation holdout tests tst prueba teste 测试集".split(), "test"),
 }
 _FILLERS = frozenset(
     "set sets data dataset split image images img imgs pics photos file files folder dir list "

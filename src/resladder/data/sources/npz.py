@@ -1,23 +1,16 @@
-"""NumPy arrays of images and labels, in .npz or .npy files. Nothing is unpickled."""
+"""NumPy arrays of images and labels, in .npz or .npy files."""
 
 import math
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from io import BytesIO
-from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
-from numpy.lib import format as npy
 
-from resladder import limits
 from resladder.data.sources.archives import spooling
 from resladder.data.sources.candidates import Candidate, Contents, Evidence
-from resladder.data.sources.naming import named_split, split_of, stem, suffix, words
+from resladder.data.sources.naming import named_split, split_of, stem, words
+from resladder.data.sources.numpy_files import Array, blocks, list_arrays, load
 from resladder.data.sources.packed import Files, group_sets, packed_candidates, raw_examples
 from resladder.data.sources.source import Source
 from resladder.data.sources.tables.cells import as_text
@@ -30,34 +23,14 @@ _ROLES = re.compile(r"(?<![a-z])(images?|imgs?|labels?|targets?|x|y)(?![a-z\d])"
 _LABEL_WORDS = frozenset(("label", "labels", "y", "target", "targets"))
 _NAME_KEYS = ("classes", "class_names", "label_names", "target_names")
 _CHANNELS = (1, 3, 4)
-_BYTES_AT_ONCE = 2**24
-
-
-@dataclass(frozen=True)
-class _Array:
-    file: str
-    path: Path
-    key: str
-    """Empty in a .npy file."""
-    shape: tuple[int, ...]
-    is_fortran: bool
-    dtype: np.dtype[Any]
-
-    @property
-    def name(self) -> str:
-        return f"{self.file}/{self.key}" if self.key else self.file
-
-    @property
-    def own_name(self) -> str:
-        return self.key or stem(self.file.rpartition("/")[2])
 
 
 def candidates(source: Source) -> Iterator[Candidate]:
     files, data = source.ending_in(".npz", ".npy"), source.data
-    arrays: dict[str, _Array] = {}
+    arrays: dict[str, Array] = {}
     for file in files if len(files) <= _MOST_FILES else ():
         try:
-            arrays |= {array.name: array for array in _arrays(source, file)}
+            arrays |= {array.name: array for array in list_arrays(source.tree, file)}
         except BadInput as error:
             yield Candidate.refused("npz", Evidence.DOUBTFUL, str(error), [file])
     images = {name: a for name, a in arrays.items() if len(a.shape) > 2 and a.shape[0]}
@@ -93,61 +66,17 @@ def candidates(source: Source) -> Iterator[Candidate]:
     )
 
 
-def _set_name(array: _Array) -> str:
+def _set_name(array: Array) -> str:
     return _ROLES.sub("", stem(array.file))
 
 
-def _is_called(array: _Array, name: str) -> bool:
+def _is_called(array: Array, name: str) -> bool:
     """data.label_column=coarse means coarse_train and coarse_test too."""
     plain = [word for word in words(array.own_name) if not named_split(word)]
     return plain == [word for word in words(name) if not named_split(word)]
 
 
-@contextmanager
-def _open(file: str, path: Path, key: str) -> Iterator[IO[bytes]]:
-    try:
-        if key:
-            with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as member:
-                yield member
-        else:
-            with path.open("rb") as plain:
-                yield plain
-    except BadInput:
-        raise
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
-        raise BadInput(f"{file} is damaged or cut short: {error}") from None
-
-
-def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
-    is_old = npy.read_magic(stream) == (1, 0)
-    return npy.read_array_header_1_0(stream) if is_old else npy.read_array_header_2_0(stream)
-
-
-def _arrays(source: Source, file: str) -> Iterator[_Array]:
-    """From their headers alone."""
-    path, keys = source.tree.local_path(source.tree.files[file]), [""]
-    if suffix(file) == ".npz":
-        with _open(file, path, "") as stream, zipfile.ZipFile(stream) as archive:
-            keys = [stem(name) for name in archive.namelist() if suffix(name) == ".npy"]
-    for key in keys:
-        with _open(file, path, key) as stream:
-            yield _Array(file, path, key, *_header(stream))
-
-
-def _load(array: _Array) -> Any:
-    if array.dtype.hasobject:
-        raise BadInput(
-            f"{array.name} is an array of objects, which is pickled, and so is not read. "
-            "Save it as numbers, or as text with .astype(str)"
-        )
-    room = max(limits.ARCHIVE_ALLOWANCE, limits.ARCHIVE_EXPANSION * array.path.stat().st_size)
-    if math.prod(array.shape) * array.dtype.itemsize > room:
-        raise BadInput(f"{array.name} claims the shape {array.shape}, which its file cannot hold")
-    with _open(array.file, array.path, array.key) as stream:
-        return npy.read_array(stream, allow_pickle=False)
-
-
-def _label_array(images: _Array, arrays: dict[str, _Array], source: Source) -> _Array | None:
+def _label_array(images: Array, arrays: dict[str, Array], source: Source) -> Array | None:
     data = source.data
     options = [
         array
@@ -171,8 +100,8 @@ def _label_array(images: _Array, arrays: dict[str, _Array], source: Source) -> _
     return options[0] if options else None
 
 
-def _labels(array: _Array, arrays: dict[str, _Array]) -> list[str]:
-    values = _load(array).reshape(array.shape[0], -1)
+def _labels(array: Array, arrays: dict[str, Array]) -> list[str]:
+    values = load(array).reshape(array.shape[0], -1)
     if values.shape[1] > 1:
         if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
             raise BadInput(
@@ -184,7 +113,7 @@ def _labels(array: _Array, arrays: dict[str, _Array]) -> list[str]:
         return ["" if math.isnan(v) else f"{v:.15g}" for v in values.tolist()]
     names = next(filter(None, (arrays.get(f"{array.file}/{key}") for key in _NAME_KEYS)), None)
     if names and names.dtype.kind in "SU" and values.dtype.kind in "iu":
-        named = _load(names).ravel()
+        named = load(names).ravel()
         if values.min() >= 0 and values.max() < len(named):
             values = named[values]
     return [
@@ -192,7 +121,7 @@ def _labels(array: _Array, arrays: dict[str, _Array]) -> list[str]:
     ]
 
 
-def _examples(source: Source, array: _Array, labels: list[str]) -> list[Example]:
+def _examples(source: Source, array: Array, labels: list[str]) -> list[Example]:
     """Copy the images out as H×W×C, a few at a time."""
     shape = array.shape[1:] if len(array.shape) > 3 else (*array.shape[1:], 1)
     is_planar = shape[-1] not in _CHANNELS
@@ -203,24 +132,9 @@ def _examples(source: Source, array: _Array, labels: list[str]) -> list[Example]
     dtype = np.dtype(np.uint8) if array.dtype.kind == "b" else array.dtype.newbyteorder("=")
     path = source.tree.new_file()
     with spooling(array.path, path, array.name) as spool:
-        for block in _blocks(array):
+        for block in blocks(array):
             pixels = block.reshape(-1, *shape) * np.uint8(255) if block.dtype == bool else block
             pixels = pixels.reshape(-1, *shape).astype(dtype, copy=False)
             spool.append(BytesIO((pixels.transpose(0, 2, 3, 1) if is_planar else pixels).tobytes()))
     height, width, channels = (*shape[1:], shape[0]) if is_planar else shape
     return raw_examples(array.name, path, 0, (height, width, channels), labels, dtype.name)
-
-
-def _blocks(array: _Array) -> Iterator[Any]:
-    if array.is_fortran:  # An image's pixels are spread over the whole file.
-        yield _load(array)
-        return
-    image_bytes = math.prod(array.shape[1:]) * array.dtype.itemsize
-    step = max(1, _BYTES_AT_ONCE // image_bytes)
-    with _open(array.file, array.path, array.key) as stream:
-        _header(stream)
-        for start in range(0, array.shape[0], step):
-            wanted = min(step, array.shape[0] - start) * image_bytes
-            if len(content := stream.read(wanted)) < wanted:
-                raise EOFError("it ends before its last image")
-            yield np.frombuffer(content, array.dtype)

@@ -10,6 +10,7 @@ from resladder.data.sources.naming import (
     is_packed,
     matches,
     named_split,
+    stated_splits,
 )
 from resladder.data.sources.tables.finding import Tables, find_tables, stated_tables
 from resladder.data.sources.tables.rows import Listing, read_rows
@@ -69,6 +70,15 @@ class Source:
 
     def example(self, name: str, label: str) -> Example:
         return Example(name, label, self.tree.files.get(name))
+
+    def check_stated_splits(self) -> None:
+        """For a reading whose splits can only be folders or lists."""
+        for split, pattern in stated_splits(self.data).items():
+            if pattern.strip("./") and not any(matches(name, pattern) for name in self.tree.files):
+                raise BadInput(
+                    f"data.{split}: {pattern} is no folder or file in the source, nor a value of "
+                    "a split column. Give its path within the source"
+                )
 
     def folders_matching(self, pattern: str) -> list[str]:
         """The outermost folders that a setting names, each with a final slash."""

@@ -38,7 +38,7 @@ class Reading(Model):
 
 def listed(names: Iterable[str], most: int = 3) -> str:
     rest = iter(names)
-    first = ", ".join(islice(rest, most))
+    first = ", ".join(name if name.isprintable() else repr(name) for name in islice(rest, most))
     more = sum(1 for _ in rest)
     return f"{first} and {more:,} more" if more else first
 

@@ -18,12 +18,15 @@ from resladder.data.sources.naming import (
 from resladder.data.sources.source import Source
 from resladder.data.sources.split_folders import split_by_folder
 from resladder.data.sources.summary import counted, listed
-from resladder.data.sources.tables.columns import UnclearColumns
+from resladder.data.sources.tables.columns import UnclearTable, label_heads
 from resladder.data.sources.tables.finding import stated_tables
 from resladder.data.sources.tables.rows import Listing
 from resladder.errors import BadInput
 
+_ENOUGH_ZEROS = 20
+_TABULAR = (".csv", ".tsv", ".jsonl")
 _NO_IMAGES = "{}: expected a column of image paths, relative to it, and one of labels"
+_NO_LABELS = "{} names images, but no column was found that labels them. Set data.label_column"
 
 
 def candidates(source: Source) -> Iterator[Candidate]:
@@ -47,11 +50,19 @@ def candidates(source: Source) -> Iterator[Candidate]:
     ):
         leads = [listing for listing in leads if outranks(listing.table)] or leads
     for lead in leads:
-        evidence = Evidence.CONVENTIONAL if lead.table.name in trusted else Evidence.LIKELY
-        yield _candidate(source, [lead, *_partners(lead, labelled)], evidence)
+        listings = [lead, *_partners(lead, labelled)]
+        yield _candidate(source, listings, _evidence(source, listings))
     scored = [listing for listing in labelled if listing.table.split in ("val", "test")]
     if scored and not leads:
         yield _candidate(source, scored[:1], Evidence.SLIGHT)
+
+
+def _evidence(source: Source, listings: list[Listing]) -> Evidence:
+    if listings[0].table.name in source.conventional_tables:
+        return Evidence.CONVENTIONAL
+    # Without a head that says "label", a table of a few of the images is more likely notes on them.
+    is_most = 2 * sum(len(listing.entries) for listing in listings) > len(source.images)
+    return Evidence.LIKELY if is_most or label_heads([listings[0].label_head]) else Evidence.SLIGHT
 
 
 def _refused(source: Source, trusted: list[str], *, is_stated: bool) -> Iterator[Candidate]:
@@ -63,20 +74,29 @@ def _refused(source: Source, trusted: list[str], *, is_stated: bool) -> Iterator
         if listing is None and (is_stated or name in tables.unreadable):
             causes[name] = tables.unreadable.get(name, _NO_IMAGES.format(name))
         elif is_stated and isinstance(listing, Listing) and not listing.is_labelled:
-            causes[name] = f"{name} has no column of labels. Set data.label_column"
+            causes[name] = _NO_LABELS.format(name)
     sizes = {table.name: len(table.rows) for table in tables.found}
     for name, cause in (tables.unreadable | causes).items():
         if name in trusted:
             evidence = Evidence.CONVENTIONAL
         elif is_stated:
             continue
-        elif name in sizes and not isinstance(source.listings[name], UnclearColumns):
+        elif name in sizes and not isinstance(source.listings[name], UnclearTable):
             evidence = Evidence.LIKELY
         else:
-            evidence = Evidence.DOUBTFUL
+            is_table = name in sizes or suffix(name) in _TABULAR
+            evidence = Evidence.SLIGHT if is_table else Evidence.DOUBTFUL
         yield Candidate.refused("table", evidence, cause, [name], sizes.get(name, 0))
+    for name, listing in source.listings.items():
+        if (
+            isinstance(listing, Listing)
+            and not listing.is_labelled
+            and name not in causes
+            and listing.table.split in (None, "train")
+        ):
+            yield Candidate.refused("table", Evidence.DOUBTFUL, _NO_LABELS.format(name), [name])
     for name in tables.others:
-        if suffix(name) in (".csv", ".tsv") and source.images and not is_stated:
+        if suffix(name) in _TABULAR and source.images and not is_stated:
             yield Candidate.refused("table", Evidence.DOUBTFUL, _NO_IMAGES.format(name), [name])
 
 
@@ -114,6 +134,7 @@ def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> C
                 contents.splits[split or "train"].append(source.example(name, label))
                 contents.origins.setdefault(split or "train", listing.table.name)
     if not any(entry.split for listing in listings for entry in listing.entries):
+        source.check_stated_splits()
         split_by_folder(contents, source.data)
     if names[0] not in source.conventional_tables:
         _drop_repeats(contents)
@@ -123,8 +144,10 @@ def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> C
 
 
 def _is_blind(listing: Listing, lead: Listing) -> bool:
-    """Whether a test table has only -1 for labels, or only some other column that repeats."""
+    """Whether a test table has only placeholders for labels, or only some other column."""
     labels = {entry.label for entry in listing.entries}
+    if labels == {"0"} and listing is not lead and len(listing.entries) >= _ENOUGH_ZEROS:
+        return True  # As in Caffe's test.txt for ImageNet.
     is_foreign = labels.isdisjoint(entry.label for entry in lead.entries)
     return is_foreign and (labels == {"-1"} or listing.label_head != lead.label_head)
 
@@ -157,6 +180,9 @@ def _remarks(contents: Contents) -> Iterator[str]:
     examples = contents.examples()
     if missing := [example.name for example in examples if example.location is None]:
         yield f"no file was found for {counted(len(missing), 'row')}: {listed(missing)}"
+    sizes = Counter(example.label for example in examples)
+    if (lone := [label for label in sizes if sizes[label] == 1]) and 2 * len(lone) < len(sizes):
+        yield f"{counted(len(lone), 'label')} used only once, perhaps mistyped: {listed(lone)}"
     labels = defaultdict(set)
     for example in examples:
         labels[example.name].add(example.label)

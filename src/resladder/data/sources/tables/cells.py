@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -47,7 +48,7 @@ def grids(tree: Tree, name: str) -> Iterator[Grid]:
 def as_text(value: Any) -> str:
     if isinstance(value, list) and len(value) == 1:
         return as_text(value[0])
-    return "" if value is None else str(value).strip()
+    return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 
 def _lines(text: str) -> list[tuple[int, str]]:

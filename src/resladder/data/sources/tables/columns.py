@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from resladder.data.sources.candidates import same_grouping
 from resladder.data.sources.naming import Assignment, name_prefix, named_split, split_of, words
@@ -16,16 +17,15 @@ _LABEL_HEADS = ("label", "class", "category", "target", "classname", "labels")
 """In order of precedence."""
 _LABEL_LIKE = re.compile(r".*(label|class|categor).*|species|breed|diagnosis|dx|y|cls|type|tags?")
 _NEVER_LABELS = re.compile(
-    r"(image|img|file)?(width|height|size|bytes|format|id|name|path)|[xy](min|max|\d)|bbox.*|"
+    r"(image|img|file)?(width|height|size|bytes|format|id|name|path)|[xy](min|max|\d)?|bbox.*|"
     r".*(url|date|time|timestamp|hash|md5|sha\d*|licen[cs]e|fold)|author|photographer|credit|owner|"
     r"source|camera|caption|text|title|description|notes?|comments?|index|unnamed\d*|channels"
 )
 _SPLIT_HEADS = ("split", "set", "subset", "partition")
-_FLAGS = {"1": True, "1.0": True, "true": True, "yes": True}
-_FLAGS |= {"0": False, "0.0": False, "false": False, "no": False, "": False}
+_FLAG_WORDS = {"true": True, "yes": True, "false": False, "no": False, "": False}
 
 
-class UnclearColumns(BadInput):
+class UnclearTable(BadInput):
     """The table names images, and nothing shows whether or where it labels them."""
 
 
@@ -69,7 +69,8 @@ def label_heads(heads: Sequence[str]) -> list[int]:
     plain = [*map(plain_head, heads)]
     for head in filter(plain.__contains__, _LABEL_HEADS):
         return [index for index, other in enumerate(plain) if other == head]
-    return [index for index, head in enumerate(plain) if _LABEL_LIKE.fullmatch(head)]
+    alike = [index for index, head in enumerate(plain) if _LABEL_LIKE.fullmatch(head)]
+    return [index for index in alike if plain[index] != "y" or "x" not in plain]
 
 
 def split_heads(heads: Sequence[str], data: Data) -> list[str]:
@@ -86,11 +87,12 @@ def split_column(table: Table, data: Data) -> tuple[int, dict[str, Assignment]] 
     if data.split_column and stated is None and table.split is None:
         table.stated("split_column", data.split_column)
     headed = [table.heads.index(head) for head in split_heads(table.heads, data)]
-    rest = set(range(len(table.heads))) - {table.image_column, *label_heads(table.heads), *headed}
+    labels = (at for at, head in enumerate(table.heads) if plain_head(head) in _LABEL_HEADS)
+    rest = set(range(len(table.heads))) - {table.image_column, *labels, *headed}
     for index in [stated] if stated is not None else [*headed, *sorted(rest)]:
         values = set(table.column(index))
-        if (flagged := _flagged_split(table, index)) and all(v.lower() in _FLAGS for v in values):
-            return index, {value: flagged[not _FLAGS[value.lower()]] for value in values}
+        if (flagged := _flagged_split(table, index)) and None not in map(flag, values):
+            return index, {value: flagged[not flag(value)] for value in values}
         if index == stated or index in headed:
             return index, {value: split_of(value, data) for value in values}
         named = {named_split(value) for value in values if value}
@@ -124,9 +126,10 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
     headed = [index for index in label_heads(table.heads) if index != table.image_column]
     if len(headed) == 1 and plain_head(table.heads[headed[0]]) in _LABEL_HEADS:
         return headed if headed[0] in free else []
-    if one_hot := _one_hot(table, free):
+    one_hot = _one_hot(table, free)
+    possible = [index for index in headed if index in free and index not in one_hot]
+    if one_hot and not possible:
         return one_hot
-    possible = [index for index in headed if index in free]
     if not possible:
         possible = [index for index in free if _may_be_classes(table, index)]
     if not possible and is_stated and table.split != "test":
@@ -134,31 +137,37 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
     if len(possible) > 1:
         possible = _equivalent(table, possible) or _as_in_paths(table, possible) or possible
     if len(possible) > 1:
-        raise UnclearColumns(
+        raise UnclearTable(
             f"{table.name}: cannot tell which column holds the class: "
             f"{' or '.join(map(table.title, possible[:8]))}. Set data.label_column"
         )
     return possible
 
 
-def is_set(cell: str) -> bool:
-    return _FLAGS.get(cell.lower(), False)
+@lru_cache(maxsize=256)
+def flag(cell: str) -> bool | None:
+    """True or false, as a word or as any spelling of 1 and 0. None for anything else."""
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".")))
+    except ValueError:
+        return _FLAG_WORDS.get(cell.lower())
 
 
 def _may_be_classes(table: Table, index: int) -> bool:
     values = [value for value in table.column(index) if value]
-    repeats = len(set(values)) <= 0.75 * len(values) and 2 * len(values) >= len(table.rows)
+    repeats = 1 < len(set(values)) <= 0.75 * len(values) and 2 * len(values) >= len(table.rows)
     return repeats and not _NEVER_LABELS.fullmatch(plain_head(table.heads[index]))
 
 
 def _one_hot(table: Table, free: list[int]) -> list[int]:
-    # The last row is spared, since it may hold totals.
+    # A few odd cells are reported by their lines when the rows are read.
     flags = [
         index
         for index in free
-        if table.heads[index] and all(v.lower() in _FLAGS for v in table.column(index)[:-1])
+        if table.heads[index]
+        and [*map(flag, table.column(index))].count(None) <= len(table.rows) // 10
     ]
-    single = sum(sum(is_set(row.cells[index]) for index in flags) == 1 for row in table.rows)
+    single = sum([flag(row.cells[at]) for at in flags].count(True) == 1 for row in table.rows)
     return flags if len(flags) > 1 and single >= 0.75 * len(table.rows) else []
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from resladder.data.sources.naming import has_image_suffix, matches, split_of, stem, suffix, words
 from resladder.data.sources.tables.cells import SUFFIXES, Grid, Row, grids
-from resladder.data.sources.tables.columns import Table, column_index, plain_head
+from resladder.data.sources.tables.columns import Table, label_heads, plain_head
 from resladder.data.sources.tables.paths import ImageIndex, Resolver
 from resladder.data.sources.tree import Tree
 from resladder.errors import BadInput
@@ -22,6 +22,9 @@ _NOT_LABELS = frozenset(
 )
 """Words in the names of files that mention images without labelling them."""
 _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".mat")
+
+_Scores = dict[int, tuple[bool, int]]
+"""For each column that names images: whether by their file names, and how many in a sample."""
 
 
 @dataclass
@@ -84,23 +87,44 @@ def _ids(tree: Tree, name: str) -> dict[str, str]:
 
 
 def _read(tree: Tree, name: str, resolve: Resolver, data: Data) -> Table | None:
+    grid, scores = _best_grid(tree, name, resolve)
+    if not scores:
+        return None
+    heads, body = _divided(grid, max(scores, key=scores.__getitem__), resolve)
+    column = max(scores, key=lambda at: (scores[at][0], _rank(heads[at]), scores[at][1]))
+    table = Table(name, heads, body, column, resolve, split_of(name, data))
+    if data.image_column:
+        table.image_column = table.stated("image_column", data.image_column)
+    elif not scores[column][0] and not data.labels and _is_coincidence(table):
+        return None
+    return table
+
+
+def _best_grid(tree: Tree, name: str, resolve: Resolver) -> tuple[Grid, _Scores]:
+    """The first way of dividing the file under which most rows name an image, or else the best."""
+    best: tuple[Grid, _Scores] = Grid([]), {}
+    most = 0
     for grid in grids(tree, name):
         scores = _image_scores(grid, resolve)
-        if not scores:
-            continue
-        column = max(scores, key=scores.__getitem__)
-        heads, body = _divided(grid, column, resolve)
-        stated = column_index(heads, data.image_column) if data.image_column else column
-        if stated is None:
-            raise BadInput(f"data.image_column: {name} has no {data.image_column!r}, only {heads}")
-        if not data.image_column:
-            stated = max(scores, key=lambda at: (scores[at][0], _rank(heads[at]), scores[at][1]))
-        return Table(name, heads, body, stated, resolve, split_of(name, data))
-    return None
+        if (count := max((count for _, count in scores.values()), default=0)) > most:
+            best, most = (grid, scores), count
+        if 2 * most > min(len(grid.rows), _SAMPLED_ROWS):
+            break
+    return best
 
 
-def _image_scores(grid: Grid, resolve: Resolver) -> dict[int, tuple[bool, int]]:
-    """For each column that names images: whether by their file names, and how many."""
+def _is_coincidence(table: Table) -> bool:
+    """Epochs in a log, and the numbers in a list of classes, also name 0.jpg and 1.jpg."""
+    if any(table.heads) and not (
+        _rank(table.heads[table.image_column]) or label_heads(table.heads)
+    ):
+        return len(table.heads) > 1 and all(map(str.isdecimal, table.column(table.image_column)))
+    is_short = 2 * len(table.rows) < len(table.resolve.index.images)
+    distinct = (len(set(table.column(index))) for index in range(len(table.heads)))
+    return is_short and len(table.heads) > 1 and min(distinct) == len(table.rows)
+
+
+def _image_scores(grid: Grid, resolve: Resolver) -> _Scores:
     step = max(1, len(grid.rows) // _SAMPLED_ROWS)
     sample = grid.rows[:_SAMPLED_ROWS] + grid.rows[_SAMPLED_ROWS::step]
     scores = {}
@@ -126,14 +150,15 @@ def _divided(grid: Grid, column: int, resolve: Resolver) -> tuple[list[str], lis
         return grid.heads, grid.rows
     width = len(grid.rows[0].cells)
     found = next(n for n, row in enumerate(grid.rows) if resolve(row.cells[column]))
-    is_numbered = any(map(str.isdecimal, grid.rows[found].cells[column]))
-
-    def is_image(cell: str) -> bool:  # Or was one, before its file went missing.
-        is_id = is_numbered and not has_image_suffix(grid.rows[found].cells[column])
-        return has_image_suffix(cell) or (is_id and _shape(cell) == shape)
-
-    shape = _shape(grid.rows[found].cells[column])
-    first = next((n for n in range(found) if is_image(grid.rows[n].cells[column])), found)
+    known = grid.rows[found].cells[column]
+    shape = _shape(known) if re.search(r"\d", known) else None
+    # Rows above the first image that was found may name images whose files are missing.
+    cells = (row.cells[column] for row in grid.rows[: found + 1])
+    first = next(
+        n
+        for n, cell in enumerate(cells)
+        if cell == known or has_image_suffix(cell) or _shape(cell) == shape
+    )
     above = [row.cells for row in grid.rows[:first] if sum(map(bool, row.cells)) >= min(2, width)]
     named = [cells for cells in above if _rank(cells[column])]
     heads = (named[-1:] or above[-1:] or [[""] * width])[0]

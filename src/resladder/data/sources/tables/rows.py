@@ -10,7 +10,13 @@ from resladder.data.sources.candidates import setting
 from resladder.data.sources.naming import Assignment, has_image_suffix
 from resladder.data.sources.summary import counted, listed
 from resladder.data.sources.tables.cells import Row
-from resladder.data.sources.tables.columns import Table, is_set, label_columns, split_column
+from resladder.data.sources.tables.columns import (
+    Table,
+    UnclearTable,
+    flag,
+    label_columns,
+    split_column,
+)
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
 
@@ -71,7 +77,7 @@ def read_rows(table: Table, data: Data, *, is_stated: bool = False) -> Listing:
         cell = row.cells[table.image_column]
         files = table.resolve(cell, split, label)
         if len(files) > 1:
-            raise BadInput(
+            raise (BadInput if listing.is_labelled else UnclearTable)(
                 f"{place}: {cell} could be {' or '.join(files[:3])}. Give whole paths, "
                 f"or set {setting('images', posixpath.dirname(files[0]) or '.')}"
             )
@@ -107,7 +113,11 @@ def _label(table: Table, row: Row, columns: list[int]) -> str:
         label = row.cells[columns[0]]
         classes = label[1:-1].split(",") if re.fullmatch(r"\[.*,.*\]", label) else [label]
     else:
-        classes = [table.heads[index] for index in columns if is_set(row.cells[index])]
+        cells = {table.heads[index]: row.cells[index] for index in columns}
+        classes = [head for head, cell in cells.items() if flag(cell)]
+        for head, cell in cells.items():
+            if flag(cell) is None and not _MISSING.fullmatch(cell):
+                raise BadInput(f"{table.name}, line {row.line}: {head} is {cell!r}, not 0 or 1")
     if len(classes) > 1:
         raise BadInput(
             f"{table.name}, line {row.line}: the image has several classes "
