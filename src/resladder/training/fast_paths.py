@@ -49,7 +49,7 @@ def choose(device: Device, net: nn.Module, make_step: StepFactory, steps: int) -
 
     `make_step(device)` gives a function that trains `net` on the next batch and returns the loss.
     Each such function must be warmed up (compiled, captured), own a copy of the optimiser's state,
-    use a rate above zero, and draw the same batches, at least 12 of them. `steps` is how many
+    use a rate above zero, and draw the same batches, at least 13 of them. `steps` is how many
     steps the choice is for. Rule out a path that a step cannot take with `device.without(path)`.
 
     `net` must be on the device. Its tensors and torch's random state are left as they were. All
@@ -92,8 +92,9 @@ def _seconds_if_sound(
 def measure(device: Device, net: nn.Module, make_step: StepFactory) -> Trial:
     """Take a few steps without dropout, and put the net back as it was."""
     with _restored(device, net), _dropout_off(net):
-        before = _weights(net)
         step = make_step(device)
+        step()  # Muon's first step rescales the weights, which would dwarf what is learned.
+        before = _weights(net)
         losses = torch.tensor([float(step()) for _ in range(CHECKED_STEPS)])
         update = _weights(net) - before
         rounds = []
