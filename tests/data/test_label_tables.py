@@ -138,6 +138,12 @@ def test_the_folders_of_listed_images_split_a_table():
     )
 
 
+def test_a_wrapping_folder_is_not_a_split():
+    files = {"test_run/labels.csv": table("id,label", "{n},{pet}")}
+    files["test_run/val.csv"] = table("id,label", "{n},{pet}", range(8, 12))
+    assert counts(read(make(flat("test_run/", 12), files))) == each(train=4, test=2)
+
+
 def with_labels(names):
     rows = (f"{n}.jpg,{name}" for n, name in enumerate(names))
     return make(flat("", len(names)), {"labels.csv": lines("path,label", *rows)})

@@ -115,10 +115,9 @@ def choose(candidates: Sequence[Candidate]) -> tuple[Candidate, Contents]:
 
 
 def causes(candidates: Iterable[Candidate]) -> list[str]:
-    """Why some readings were refused, those of label files first."""
-    ordered = sorted(candidates, key=lambda each: (not each.files, each.layout == "names"))
-    refusals = (str(each.outcome) for each in ordered if isinstance(each.outcome, BadInput))
-    return [*dict.fromkeys(filter(None, refusals))][:4]
+    """Why some readings were refused."""
+    refusals = (str(each.outcome) for each in candidates if isinstance(each.outcome, BadInput))
+    return [*dict.fromkeys(filter(None, refusals))][:6]
 
 
 def same_grouping(pairs: Iterable[tuple[str, str]]) -> bool:

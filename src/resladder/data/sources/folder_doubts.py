@@ -26,8 +26,8 @@ def doubt(root: Folder, holder: Folder, classes: Sequence[Folder], *, is_split: 
 
     splits = sibling_splits(names)
     # "train" may be a vehicle and "valid" a verdict, but not beside another split's name.
-    inside = sum(len(holder.children[name].images) for each in splits.values() for name in each)
-    if inside == total or (len(splits) > 1 and 4 * inside >= total):
+    others = len(names) - sum(map(len, splits.values()))
+    if not others or (len(splits) > 1 and others <= 2):
         return (
             f"{found}, which are the names of splits. Give each split a folder for each class, "
             "or set data.labels or data.label_pattern"

@@ -48,6 +48,8 @@ def candidates(source: Source) -> Iterator[Candidate]:
 def _unwrapped(folder: Folder) -> Folder:
     """Below the folders that hold everything, as archives have. Stray files do not count."""
     while (child := folder.only_child) and child.children:
+        if named_split(child.name) == "train" and len(sibling_splits(child.children)) < 2:
+            break
         if (inner := child.only_child) and not inner.children and _NO_CLASS.fullmatch(inner.name):
             break  # One class, as cat/images/.
         folder = child

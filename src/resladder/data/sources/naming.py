@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import Literal
@@ -114,15 +115,26 @@ def matches(path: str, pattern: str) -> bool:
     )
 
 
-def split_of(path: str, data: Data) -> Assignment:
-    """By the settings, or else by the last part of the path that names a split."""
+def common_folder(paths: Iterable[str]) -> str:
+    """The folder that holds them all, with a final slash. Its name says nothing of their splits."""
+    prefix = posixpath.commonprefix([*paths])
+    return prefix[: prefix.rfind("/") + 1]
+
+
+def split_of(path: str, data: Data, wrapper: str = "") -> Assignment:
+    """By the settings, or else by the last part of the path below `wrapper` that names a split."""
     stated = stated_splits(data)
     # The longest first, so that data.test=all/held beats data.train=all.
     for split in sorted(stated, key=lambda split: -len(stated[split])):
         if matches(path, stated[split]):
             return split
-    named = next(filter(None, map(named_split, reversed(path.split("/")))), None)
+    parts = f"{path}/".removeprefix(wrapper).split("/")
+    named = next(filter(None, map(named_split, reversed(parts))), None)
     return "left out" if named in stated else named
+
+
+def parent_name(path: str) -> str:
+    return posixpath.basename(posixpath.dirname(path))
 
 
 def name_prefix(path: str) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from resladder.data.sources.candidates import Candidate, Contents, Evidence, setting
-from resladder.data.sources.naming import is_split_name, split_of
+from resladder.data.sources.naming import common_folder, is_split_name, split_of
 from resladder.data.sources.summary import counted, listed
 from resladder.data.sources.tables.rows import missing_labels
 from resladder.data.sources.tree import Example, Location
@@ -36,8 +36,9 @@ def without_shard_number(name: str) -> str:
 def group_sets(names: dict[str, str], data: Data) -> dict[str, Files]:
     """Files by set and split. `names` maps each file to the part of its path that says those."""
     sets: dict[str, Files] = defaultdict(lambda: defaultdict(list))
+    wrapper = common_folder(names)
     for file, name in names.items():
-        split = split_of(file, data) or ("left out" if data.train else "train")
+        split = split_of(file, data, wrapper) or ("left out" if data.train else "train")
         if split != "left out":
             parts = (part for part in re.split(r"[\W_]+", name) if part)
             kept = [part for part in parts if not is_split_name(part)]

@@ -1,7 +1,7 @@
 """Finding the labelled images in whatever a user points at."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -26,12 +26,12 @@ from resladder.data.sources.summary import counted
 from resladder.data.sources.tree import Found, Tree, list_source
 from resladder.data.splits import make_splits
 from resladder.errors import BadInput
-from resladder.experiment.data import SAMPLE_DIGITS, Data
+from resladder.experiment.data import SAMPLE_DIGITS, Data, Layout
 
-LAYOUTS = {
+LAYOUTS: dict[Layout, Callable[[Source], Iterator[Candidate]]] = {
     "folders": folders.candidates,
-    "table": table.candidates,
     "names": file_names.candidates,
+    "table": table.candidates,
     "parquet": parquet.candidates,
     "webdataset": webdataset.candidates,
     "npz": npz.candidates,
@@ -118,7 +118,7 @@ def read_source(
     return found
 
 
-def _layouts(data: Data) -> list[str]:
+def _layouts(data: Data) -> list[Layout]:
     layouts = [data.layout] if data.layout else [*LAYOUTS]
     for name, applies in _SETTINGS_APPLY_TO.items():
         if getattr(data, name) and not (layouts := [each for each in layouts if each in applies]):

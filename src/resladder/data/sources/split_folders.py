@@ -8,6 +8,7 @@ from resladder.data.sources.candidates import Contents
 from resladder.data.sources.naming import (
     SPLIT_WORDS,
     Assignment,
+    common_folder,
     is_split_name,
     named_split,
     other_words,
@@ -80,14 +81,16 @@ def sibling_splits(names: Collection[str]) -> dict[Split, list[str]]:
 def split_by_folder(contents: Contents, data: Data) -> None:
     """Divide an unsplit reading, if each of its images lies in a split's folder."""
 
+    wrapper = common_folder(example.name for example in contents.examples() if example.location)
+
     @cache
     def split_and_folder(folder: str, label: str) -> tuple[Assignment, str]:
         parts = folder.split("/")
         for depth in range(len(parts), 0, -1):
             path = "/".join(parts[:depth])
-            if parts[depth - 1] != label and (split := split_of(path, data)):
+            if parts[depth - 1] != label and (split := split_of(path, data, wrapper)):
                 above = "/".join(parts[: depth - 1])
-                if split_of(above, data) != split:
+                if split_of(above, data, wrapper) != split:
                     return split, f"{path}/"
         return None, ""
 

@@ -11,6 +11,7 @@ from resladder.data.sources.naming import (
     matches,
     name_prefix,
     other_words,
+    parent_name,
     stem,
     suffix,
     words,
@@ -44,11 +45,12 @@ def candidates(source: Source) -> Iterator[Candidate]:
         return
     leads = [listing for listing in labelled if listing.table.split in (None, "train")]
     # The table that data.train names outranks the rest, and then train.csv does.
-    for outranks in (
-        lambda table: table.split == "train" and matches(table.name, source.data.train or ""),
-        lambda table: table.split == "train" and table.name in trusted,
-    ):
-        leads = [listing for listing in leads if outranks(listing.table)] or leads
+    trains = [listing for listing in leads if listing.table.split == "train"]
+    leads = (
+        [listing for listing in trains if matches(listing.table.name, source.data.train or "")]
+        or [listing for listing in trains if listing.table.name in trusted]
+        or leads
+    )
     for lead in leads:
         listings = [lead, *_partners(lead, labelled)]
         yield _candidate(source, listings, _evidence(source, listings))
@@ -166,7 +168,7 @@ def _name_numbered_classes(contents: Contents) -> None:
     labels = [example.label for example in examples]
     if not all(map(str.isdecimal, labels)) or len(set(labels)) < 2:
         return
-    for naming in (lambda name: posixpath.basename(posixpath.dirname(name)), name_prefix):
+    for naming in (parent_name, name_prefix):
         pairs = {(example.label, naming(example.name)) for example in examples}
         if same_grouping(pairs) and all(re.search(r"[^\W\d]", name) for _, name in pairs):
             names = dict(pairs)

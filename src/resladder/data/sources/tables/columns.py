@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from resladder.data.sources.candidates import same_grouping
-from resladder.data.sources.naming import Assignment, name_prefix, named_split, split_of, words
+from resladder.data.sources.naming import (
+    Assignment,
+    name_prefix,
+    named_split,
+    parent_name,
+    split_of,
+    words,
+)
 from resladder.data.sources.tables.cells import Row
 from resladder.data.sources.tables.paths import Resolver
 from resladder.errors import BadInput
@@ -132,6 +139,8 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
         return one_hot
     if not possible:
         possible = [index for index in free if _may_be_classes(table, index)]
+    if len(possible) == 1 and not any(table.heads):  # Only an index can be ruled out.
+        possible = [at for at in free if len(set(table.column(at))) < len(table.rows)]
     if not possible and is_stated and table.split != "test":
         possible = free
     if len(possible) > 1:
@@ -182,7 +191,7 @@ def _equivalent(table: Table, columns: list[int]) -> list[int]:
 def _as_in_paths(table: Table, columns: list[int]) -> list[int]:
     """The column that groups the images as their folders or names do."""
     paths = table.column(table.image_column)
-    for groups in ([*map(posixpath.dirname, paths)], [*map(name_prefix, paths)]):
+    for groups in ([*map(parent_name, paths)], [*map(name_prefix, paths)]):
         for index in columns:
             pairs = zip(groups, table.column(index), strict=True)
             if len(set(groups)) > 1 and same_grouping(pairs):

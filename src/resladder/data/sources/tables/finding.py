@@ -5,7 +5,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from resladder.data.sources.naming import has_image_suffix, matches, split_of, stem, suffix, words
+from resladder.data.sources.naming import (
+    common_folder,
+    has_image_suffix,
+    matches,
+    split_of,
+    stem,
+    suffix,
+    words,
+)
 from resladder.data.sources.tables.cells import SUFFIXES, Grid, Row, grids
 from resladder.data.sources.tables.columns import Table, label_heads, plain_head
 from resladder.data.sources.tables.paths import ImageIndex, Resolver
@@ -92,7 +100,9 @@ def _read(tree: Tree, name: str, resolve: Resolver, data: Data) -> Table | None:
         return None
     heads, body = _divided(grid, max(scores, key=scores.__getitem__), resolve)
     column = max(scores, key=lambda at: (scores[at][0], _rank(heads[at]), scores[at][1]))
-    table = Table(name, heads, body, column, resolve, split_of(name, data))
+    images = resolve.index.images
+    split = split_of(name, data, common_folder([images[0], images[-1], name]))
+    table = Table(name, heads, body, column, resolve, split)
     if data.image_column:
         table.image_column = table.stated("image_column", data.image_column)
     elif not scores[column][0] and not data.labels and _is_coincidence(table):

@@ -32,7 +32,7 @@ class ImageIndex:
 
     @cached_property
     def by_tail(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
+        found: dict[str, list[str]] = defaultdict(list)
         for key, names in self.by_path.items():
             while key := key.partition("/")[2]:
                 found[key] += names
@@ -71,13 +71,13 @@ class Resolver:
                 return found
         found = _look_up(self.index.by_tail, path)
         if split == "test" and split in self.index.splits:
-            found = [name for name in found if split in map(named_split, _folders(name))] or (
-                [name for name in found if not any(map(named_split, _folders(name)))]
+            found = [name for name in found if split in _splits(name)] or (
+                [name for name in found if not _splits(name)]
             )
         for fits in (
             lambda name: not is_mask(name),
             lambda name: name.startswith(self.folder),
-            lambda name: split and split in map(named_split, _folders(name)),
+            lambda name: split in _splits(name),
             lambda name: label in _folders(name),
         ):
             if len(found) > 1:
@@ -97,6 +97,10 @@ class Resolver:
 
 def _folders(name: str) -> list[str]:
     return name.split("/")[:-1]
+
+
+def _splits(name: str) -> set[str]:
+    return {split for folder in _folders(name) if (split := named_split(folder))}
 
 
 def _keys(name: str) -> set[str]:
