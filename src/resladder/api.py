@@ -1,18 +1,21 @@
 """What a notebook calls. The commands are thin layers over this."""
 
+import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from resladder.engines import cluster, local
 from resladder.engines.launch import Target
-from resladder.errors import BadInput
+from resladder.errors import BadInput, DamagedArtifact
 from resladder.experiment import Experiment
 from resladder.runs.drafts import Draft, new_run
 from resladder.runs.learning import next_batch
 from resladder.runs.rerun import draft_rerun
 from resladder.runs.results import Results
 from resladder.stages.recorder import Observer
+from resladder.stages.user_code import changed_code
 from resladder.store import Store
 
 if TYPE_CHECKING:
@@ -138,8 +141,13 @@ def read_run(name: str, store: Location | None = None) -> Results:
 
 
 def load_model(results: Results, arm: str | None = None) -> "Predictor":
-    """An arm's final model. The default is the ensemble, or else the best ladder."""
-    artifact = results.model_artifact(arm)
+    """An arm's final model. The default is the ensemble, or else the best arm on validation."""
+    trial, artifact = results.trial(arm), results.model_artifact(arm)
+    if change := changed_code(artifact):
+        warnings.warn(change, stacklevel=2)
+    dataset = None
+    with suppress(KeyError, DamagedArtifact):  # A model needs no dataset, which may be deleted.
+        dataset = results.store.artifacts.open(artifact.manifest.inputs["dataset"])
     from resladder.serving import Predictor
 
-    return Predictor.load(artifact)
+    return Predictor.load(artifact, name=f"{results.name}/{trial.arm}", dataset=dataset)

@@ -16,6 +16,7 @@ LEVEL = 0.9
 """The confidence level of every interval."""
 _ABOVE_CHANCE = NormalDist().inv_cdf(0.99)
 _SET_ASIDE = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+_SURE = 0.8
 
 
 def measure(probabilities_NK: Floats, labels_N: Labels, classes: int) -> dict[str, Any]:
@@ -100,7 +101,8 @@ def likely_wrong_labels(probabilities_NK: Floats, labels_N: Labels) -> Labels:
     """The rows whose label is in doubt, the most doubtful first.
 
     Each row must come from a model that did not train on it. As in confident learning, a label is
-    in doubt if another class gets at least the mean probability that its own images give it.
+    in doubt if another class gets at least the mean probability that its own images give it,
+    or else `_SURE`.
     """
     classes = probabilities_NK.shape[1]
     scored = np.flatnonzero(np.isfinite(probabilities_NK).all(1) & (labels_N < classes))
@@ -108,8 +110,9 @@ def likely_wrong_labels(probabilities_NK: Floats, labels_N: Labels) -> Labels:
     own_N = probabilities_NK[np.arange(len(scored)), labels_N]
     counts_K = np.bincount(labels_N, minlength=classes)
     usual_K = np.bincount(labels_N, own_N, classes) / np.maximum(counts_K, 1)
+    bar_K = np.minimum(usual_K, _SURE)
     guesses_N, confidence_N = probabilities_NK.argmax(1), probabilities_NK.max(1)
-    rows = np.flatnonzero((confidence_N > own_N) & (confidence_N >= usual_K[guesses_N]))
+    rows = np.flatnonzero((confidence_N > own_N) & (confidence_N >= bar_K[guesses_N]))
     return scored[rows[np.argsort((own_N - confidence_N)[rows], kind="stable")]]
 
 

@@ -80,6 +80,8 @@ def train(
     if exports:
         from resladder.serving.destination import check_replaceable
 
+        if out.suffix.lower() not in (".onnx", ".pt2", ".safetensors"):
+            raise BadInput(f"--out must end in .onnx, .pt2 or .safetensors, not {out.name!r}")
         check_replaceable(out)
     target = (
         None if engine == "local" else choose_target(engine, namespace, registry, tag, host, token)

@@ -9,6 +9,7 @@ from resladder.analysis.arms import ArmResult
 from resladder.analysis.comparison import Comparison, compare, trials_of
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
+from resladder.experiment.specs import Trial
 from resladder.store import Store
 from resladder.store.artifacts import Artifact
 from resladder.store.records import RunState, RunStatus, StageRecord
@@ -70,7 +71,12 @@ class Results:
         return f"{self.store.uri}/{record.artifact}" if has_result else None
 
     def model_artifact(self, arm: str | None = None) -> Artifact:
-        """The final model of an arm's first seed. By default, that of `comparison.default_arm`."""
+        address = self.state.records[self.trial(arm).model].artifact
+        assert address
+        return self.store.artifacts.open(address)
+
+    def trial(self, arm: str | None = None) -> Trial:
+        """An arm's first seed that has a finished model. By default, that of `comparison.default_arm`."""
         records = self.state.records
         trials = [t for t in trials_of(records) if records[t.model].is_current]
         names = list(dict.fromkeys(trial.arm for trial in trials))
@@ -79,9 +85,7 @@ class Results:
         arm = arm or self.comparison.default_arm or names[0]
         if arm not in names:
             raise BadInput(f"{self.name!r} has no finished arm {arm!r}. It has: {', '.join(names)}")
-        address = next(records[t.model].artifact for t in trials if t.arm == arm)
-        assert address
-        return self.store.artifacts.open(address)
+        return next(trial for trial in trials if trial.arm == arm)
 
     def document(self) -> dict[str, Any]:
         """What `show --json` prints."""

@@ -85,7 +85,7 @@ class TrainingRequest:
 
 def draft_repeat(earlier: Results, source: str, name: str | None) -> Draft:
     """The run that makes `earlier`'s model again, from its recorded choices and seed."""
-    choice = earlier.state.records[_model_stage(earlier)].metrics.get("choice")
+    choice = earlier.state.records[earlier.trial().model].metrics.get("choice")
     if not choice:
         raise BadInput(f"{earlier.name!r} was not made by `resladder train`. Use `resladder rerun`")
     changes = {"data.source": resolve_source(source), f"{_SEARCH}.choice": choice}
@@ -95,22 +95,15 @@ def draft_repeat(earlier: Results, source: str, name: str | None) -> Draft:
     return draft
 
 
-def _model_stage(results: Results) -> str:
-    address = results.model_artifact().address
-    return next(
-        name for name, record in results.state.records.items() if record.artifact == address
-    )
-
-
 def _searching(experiment: Experiment, name: str | None, started: datetime) -> Draft:
-    """What fits in a budget differs each time, so the search is never reused."""
+    """What fits in a budget differs each time, and the report names the run, so neither is reused."""
     draft = new_run(experiment, name)
-    forced = tuple(stage.name for stage in draft.run.stages if stage.kind == "train")
+    forced = tuple(stage.name for stage in draft.run.stages if stage.kind in ("train", "report"))
     return replace(draft, run=draft.run.replace(forced=forced, created=started))
 
 
 def _continuing(draft: Draft, parent: Results) -> Draft:
-    return _with_model(draft, parent.state.records[_model_stage(parent)], parent.name)
+    return _with_model(draft, parent.state.records[parent.trial().model], parent.name)
 
 
 def _with_model(draft: Draft, record: StageRecord, parent: str | None) -> Draft:
@@ -128,7 +121,7 @@ def _with_model(draft: Draft, record: StageRecord, parent: str | None) -> Draft:
 
 def _settings_like(parent: Results, usual_nets: list[str]) -> dict[str, Any]:
     """The settings under which a new search sees the data and the nets as `parent` did."""
-    spec = parent.state.records[_model_stage(parent)].stage.spec
+    spec = parent.state.records[parent.trial().model].stage.spec
     if spec.kind != "train" or not spec.dataset_sizes:
         raise BadInput(f"{parent.name!r} was made by learning in batches. Use `resladder learn`")
     earlier = Experiment.model_validate(parent.state.run.experiment)

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from resladder.errors import BadInput
 from resladder.experiment.augmentation import Augmentation
 from resladder.experiment.ramp import Ramp
 from resladder.experiment.search import Training
@@ -23,6 +24,8 @@ from resladder.training.loop import fit
 from resladder.training.state import State
 
 Layers = Literal["all", "last"]
+_TAPER = 0.7
+"""Each size gets this share of the images of the size below."""
 _HEAD_IMAGES = 256
 _FEWEST_STEPS_AN_EPOCH = 20
 
@@ -78,11 +81,24 @@ def _rung(net: Classifier, layers: Layers, images: int, seconds: float) -> RungS
     rung = RungSpec(net=family, size=size, seconds=max(seconds, 1e-3), solver=solver)
     if layers == "last":
         return rung
-    lower = family.lower_sizes(size) if family.takes_any_size else []
+    sizes = (*(side for side in family.lower_sizes(size) if _takes(net, side)), size)
+    shares = tuple(_TAPER**rung for rung in range(len(sizes)))
     return rung.replace(
-        ramp=Ramp(start=lower[0]) if lower else None,
+        ramp=Ramp(sizes=sizes, shares=shares) if len(sizes) > 1 else None,
         augmentation=Augmentation(flip=True, crop=0.6, full_at=size),
     )
+
+
+@torch.no_grad()
+def _takes(net: Classifier, size: int) -> bool:
+    if not net.blueprint.net.takes_any_size:
+        return False
+    try:
+        net.blueprint.net.check_size(size)
+        net.eval()(torch.zeros(1, net.blueprint.channels, size, size, device=net.mean.device))
+    except BadInput:
+        return False
+    return True
 
 
 @contextmanager

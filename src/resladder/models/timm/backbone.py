@@ -1,10 +1,12 @@
 """Creating timm's backbones, and fitting pretrained weights to them."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import timm
+import torch
 from safetensors.torch import save_file
 from timm.layers import resample_patch_embed
 from torch import Tensor
@@ -33,11 +35,8 @@ def create_backbone(net: TimmNet, side: int) -> Any:
 def save_weights(weights: Weights, path: Path) -> str:
     """Write the backbone's tensors under timm's names for them, and give their licence."""
     _check_name(weights.name)
-    source = {"file": weights.file, "custom_load": False} if weights.file else {}
     try:
-        backbone: Any = timm.create_model(
-            weights.name, pretrained=True, num_classes=0, pretrained_cfg_overlay=source
-        )
+        backbone = _load(weights)
     except Exception as error:  # The hub's client, timm and safetensors each have their own.
         cause = str(error).strip().partition("\n")[0]
         if weights.file:
@@ -49,6 +48,13 @@ def save_weights(weights: Weights, path: Path) -> str:
             "Copy its model.safetensors here and pass --weights FILE (net.file in an experiment), "
             "or pass --net resnet to train from scratch"
         ) from error
+    # timm skips the layers that a file lacks without an error. Those differ between two loads.
+    again = _load(weights).state_dict() if weights.file else {}
+    for name, tensor in again.items():
+        if not torch.equal(tensor, backbone.state_dict()[name]):
+            raise BadInput(
+                f"net: {weights.file} does not hold weights for {weights.name}: it lacks {name}"
+            )
     licence = None if weights.file else backbone.pretrained_cfg.get("license")
     save_file({name: t.clone().contiguous() for name, t in backbone.state_dict().items()}, path)
     return licence or "not stated"
@@ -75,6 +81,14 @@ def fit_tensors(tensors: Mapping[str, Tensor], shapes: Mapping[str, Tensor]) -> 
         )
 
     return {name: fitted(name, old) for name, old in tensors.items()}
+
+
+def _load(weights: Weights) -> Any:
+    logging.getLogger("timm").setLevel(logging.ERROR)  # It warns that the old head is dropped.
+    source = {"file": weights.file, "custom_load": False} if weights.file else {}
+    return timm.create_model(
+        weights.name, pretrained=True, num_classes=0, pretrained_cfg_overlay=source
+    )
 
 
 def _check_name(name: str) -> None:

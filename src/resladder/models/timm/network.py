@@ -1,6 +1,7 @@
 """A timm backbone under a new head."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Self, cast
 
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
 
+from resladder.errors import BadInput
 from resladder.models.classifier import Blueprint, Classifier
 from resladder.models.family import Growth
 from resladder.models.timm.backbone import create_backbone, fit_tensors
@@ -41,6 +43,9 @@ class TimmClassifier(Classifier):
     def __init__(self, blueprint: Blueprint, mean_CHW: Tensor | None = None) -> None:
         super().__init__(blueprint, mean_CHW)
         self.register_buffer("spread", self._configured("std")[None])
+        patches = getattr(self.body.backbone, "patch_embed", None)
+        if patch := getattr(patches, "patch_size", None):
+            self.net.replace(patch=patch[0]).check_size(blueprint.size)
 
     @property
     def net(self) -> TimmNet:
@@ -62,6 +67,10 @@ class TimmClassifier(Classifier):
             x = F.interpolate(x, (side, side), mode="bicubic", antialias=side < x.shape[3])
         return x.div_(self.spread)
 
+    def forward(self, images_NCHW: Tensor) -> Tensor:
+        with self._refusing_sizes(images_NCHW):
+            return super().forward(images_NCHW)
+
     @property
     def feature_depths(self) -> int:
         return len(self._tapped_layers) or 1
@@ -72,19 +81,8 @@ class TimmClassifier(Classifier):
         Early layers describe colour and texture, which tell many kinds of photograph apart better
         than the last layer does, at a fraction of its cost.
         """
-        backbone, x = self.body.backbone, self.prepare(images_NCHW)
-        if not self._tapped_layers:
-            return [backbone(x)]
-        tap = partial(
-            backbone.forward_intermediates,
-            indices=self._tapped_layers[:depth],
-            stop_early=True,
-            intermediates_only=True,
-        )
-        if isinstance(backbone, VisionTransformer) and backbone.has_class_token:
-            layers = tap(x, norm=True, return_prefix_tokens=True, output_fmt="NLC")
-            return [torch.cat([prefix[:, 0], patches.mean(1)], 1) for patches, prefix in layers]
-        return [map_NCHW.mean((2, 3)) for map_NCHW in tap(x)]
+        with self._refusing_sizes(images_NCHW):
+            return self._tap(self.prepare(images_NCHW), depth)
 
     def grow_from(self, small: Self, growth: Growth) -> None:
         self.body.load_state_dict(self.grow_like_weights(small, small.body.state_dict(), growth))
@@ -103,6 +101,32 @@ class TimmClassifier(Classifier):
     def pretrained_parameters(self) -> set[str]:
         names = (name for name, _ in self.body.named_parameters())
         return {name for name in names if self.net.pretrained and name.startswith("backbone.")}
+
+    def _tap(self, x: Tensor, depth: int) -> list[Tensor]:
+        backbone = self.body.backbone
+        if not self._tapped_layers:
+            return [backbone(x)]
+        tap = partial(
+            backbone.forward_intermediates,
+            indices=self._tapped_layers[:depth],
+            stop_early=True,
+            intermediates_only=True,
+        )
+        if isinstance(backbone, VisionTransformer) and backbone.has_class_token:
+            layers = tap(x, norm=True, return_prefix_tokens=True, output_fmt="NLC")
+            return [torch.cat([prefix[:, 0], patches.mean(1)], 1) for patches, prefix in layers]
+        return [map_NCHW.mean((2, 3)) for map_NCHW in tap(x)]
+
+    @contextmanager
+    def _refusing_sizes(self, images_NCHW: Tensor) -> Iterator[None]:
+        """timm asserts that a size suits a net's patches or windows, and torch that a map is left."""
+        try:
+            yield
+        except (AssertionError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "input size" not in str(error):
+                raise
+            side = self.net.side(images_NCHW.shape[3])
+            raise BadInput(f"net: {self.net.name} cannot take {side} px images: {error}") from error
 
     @property
     def _tapped_layers(self) -> list[int]:
