@@ -76,7 +76,7 @@ class Results:
         return self.store.artifacts.open(address)
 
     def trial(self, arm: str | None = None) -> Trial:
-        """An arm's first seed that has a finished model. By default, that of `comparison.default_arm`."""
+        """An arm's first seed with a finished model. The default is `comparison.default_arm`."""
         records = self.state.records
         trials = [t for t in trials_of(records) if records[t.model].is_current]
         names = list(dict.fromkeys(trial.arm for trial in trials))

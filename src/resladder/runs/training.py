@@ -30,6 +30,7 @@ _SCRATCH_SIZES = {64: 0.0, 96: 10.0, 128: 30.0, 160: 90.0}
 """The fewest minutes in which a net that starts at random gains from each size."""
 _SMALLEST_SIZE = 32
 _DECODING_SHARE = 0.3
+_FEWEST_IMAGES = 128
 _IMAGES_A_CORE_SECOND = 12
 """About as many as a small backbone can use."""
 _PARENT = "parent"
@@ -96,7 +97,7 @@ def draft_repeat(earlier: Results, source: str, name: str | None) -> Draft:
 
 
 def _searching(experiment: Experiment, name: str | None, started: datetime) -> Draft:
-    """What fits in a budget differs each time, and the report names the run, so neither is reused."""
+    """The search depends on the clock, and the report names the run, so neither is reused."""
     draft = new_run(experiment, name)
     forced = tuple(stage.name for stage in draft.run.stages if stage.kind in ("train", "report"))
     return replace(draft, run=draft.run.replace(forced=forced, created=started))
@@ -155,6 +156,7 @@ def _fit_to_source(experiment: Experiment, *, is_size_free: bool) -> dict[str, A
     limit = int(decodable * found.train / found.images)
     if all(net.weights for net in search.nets):
         limit = min(limit, int(_IMAGES_A_CORE_SECOND * core_seconds))
+    limit = max(limit, _FEWEST_IMAGES)
     if limit < found.train and experiment.data.limit is None:
-        changes["data.limit"] = max(limit, 1)
+        changes["data.limit"] = limit
     return changes

@@ -119,7 +119,7 @@ class TimmClassifier(Classifier):
 
     @contextmanager
     def _refusing_sizes(self, images_NCHW: Tensor) -> Iterator[None]:
-        """timm asserts that a size suits a net's patches or windows, and torch that a map is left."""
+        """timm asserts that a size suits a net's patches, and torch that it leaves a map."""
         try:
             yield
         except (AssertionError, RuntimeError) as error:
