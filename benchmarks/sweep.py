@@ -29,8 +29,8 @@ SPACE = {
     "solver.shift": "0..0.25",
 }
 RUNGS = {
-    "ladder": [{"size": 12, "epochs": 3}, {"size": 20, "epochs": 2}, {"size": 32, "epochs": 1}],
-    "full size, 2 epochs": [{"size": 32, "epochs": 2}],
+    "ladder": [{"size": 16, "epochs": 3}, {"size": 24, "epochs": 2}, {"size": 32, "epochs": 1}],
+    "full size, 3 epochs": [{"size": 32, "epochs": 3}],
     "full size, 6 epochs": [{"size": 32, "epochs": 6}],
 }
 
@@ -73,6 +73,8 @@ def figures(results: SweepResults, allowed: float) -> dict[str, float]:
 
 
 def main(source: str, trials: int, seeds: int, images: int, store: str) -> None:
+    # Otherwise the first search would pay for importing torch.
+    resladder.run(experiment(RUNGS["ladder"], source, 64, 0), store=store)
     rows = defaultdict(list)
     for seed in range(seeds):
         found = {}

@@ -1,6 +1,8 @@
 """Sweeps choose on validation, stop weak trials at low rungs, and survive a restart."""
 
 import math
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
@@ -9,10 +11,12 @@ import yaml
 from support.experiments import LADDER, LEARNING, experiment, weights
 
 import resladder
-from resladder import sweeping
+from resladder import api, sweeping
 from resladder.errors import BadInput, Interrupted
 from resladder.experiment.sweep import Sweep, load_sweep
+from resladder.runs.results import Results
 from resladder.runs.sweep import search, trials
+from resladder.stages.runner import run_stage
 from resladder.store import Store, gc
 
 RATES = Sweep(space={"solver.rate": [1e-9, 1e-8, 0.01]})
@@ -105,6 +109,40 @@ def test_a_trial_that_fails_gives_way_to_one_that_was_stopped(source):
     assert "width" in messages
 
 
+def test_it_does_not_go_on_with_other_images(source):
+    own = shutil.copytree(source, Path("own"))
+    planned = experiment(own, length=0.1)
+    sweeping.sweep(planned, RATES.replace(trials=1), "s")
+    (own / "train/ant/000.png").unlink()
+    with pytest.raises(BadInput, match="the images have changed"):
+        sweeping.sweep(planned, RATES, "s")
+
+
+def test_on_a_cluster_a_round_is_sent_whole_and_is_not_sent_again(swept, source, monkeypatch):
+    """Each stage of a sent run is done by the entry point of pods, when the run is waited for."""
+    sent, in_flight, interruptions = [], [], [KeyboardInterrupt]
+
+    def start(draft, store, target):
+        sent.append(replace(draft, run=draft.run.replace(engine=target.engine)).record(store).name)
+        return Results.read(store, draft.run.name)
+
+    def wait(results, **_):
+        in_flight.append(sum(state.status == "pending" for state in results.store.runs.all()))
+        if results.name == "s-t2-r1" and interruptions:
+            raise interruptions.pop()
+        for stage in results.state.run.to_run:
+            run_stage(results.store, results.state.run, stage, lambda _: None)
+
+    monkeypatch.setattr(api, "start", start)
+    monkeypatch.setattr(api, "wait", wait)
+    planned = experiment(source, solver=LADDER["solver"] | {"restart": False})
+    with pytest.raises(KeyboardInterrupt):
+        sweeping.sweep(planned, RATES, "s", target=resladder.Target())
+    resumed = sweeping.sweep(planned, RATES, "s", target=resladder.Target())
+    assert outcomes(resumed) == outcomes(swept)
+    assert (max(in_flight), len(sent)) == (3, len(set(sent)))
+
+
 def test_an_ensemble_is_scored_by_its_evaluation(source):
     members = Sweep(space={"arms.ensemble.learner.members": "1..2"})
     results = sweeping.sweep(experiment(source, LEARNING, length=0.1), members)
@@ -149,4 +187,4 @@ def test_the_search_closes_in_on_an_optimum_and_names_the_setting_that_matters(t
     assert last > first / 2
     shares = search.importance(sweep, done)
     assert shares["solver.rate"] > 0.5
-    assert search.importance(sweep, done[:3]) == {}
+    assert search.importance(sweep, done[:9]) == {}

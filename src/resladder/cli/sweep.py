@@ -95,6 +95,7 @@ def sweep(
 
 
 def _print(results: "SweepResults") -> None:
+    from resladder.runs.sweep.search import FEWEST_FOR_IMPORTANCE
     from resladder.runs.sweep.summary import as_text, assignments
 
     record, best, paths = results.record, results.best, list(results.record.sweep.space)
@@ -123,7 +124,10 @@ def _print(results: "SweepResults") -> None:
             ),
         )
     else:
-        print("The trials are too few, or too much alike, to say which settings mattered.")
+        print(
+            f"To say which settings mattered takes {FEWEST_FOR_IMPORTANCE} trials or more, "
+            "whose scores differ."
+        )
     options = shlex.join(word for pair in assignments(best.settings) for word in ("--set", pair))
     print(f"\nBest: trial {best.number}, with val top-1 {best.scores[-1]:.2%}: {options}")
     print(f"Run: {record.best_run}")

@@ -59,7 +59,8 @@ def revise_run(old: Run, settings: Mapping[str, Any], affected: Sequence[str]) -
 def _planned(experiment: Experiment, like: Run) -> dict[str, Stage]:
     """A run that was stored without a timing stage stays without one."""
     stages = {stage.name: stage for stage in make_plan(experiment).stages}
-    if all(stage.kind != "timing" for stage in like.stages) and stages.pop("timing", None):
+    if "timing" in stages and all(stage.kind != "timing" for stage in like.stages):
+        del stages["timing"]
         spec = stages["report"].spec
         assert isinstance(spec, ReportSpec)
         spec = spec.replace(timing=None)

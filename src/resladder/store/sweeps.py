@@ -28,8 +28,8 @@ class SweepRecord(Document):
     updated: datetime = Field(default_factory=now)
     experiment: dict[str, Any]
     sweep: Sweep
-    data_key: str | None = None
-    """The key of its dataset stage. Scores on other data could not be compared with these."""
+    data_digest: str | None = None
+    """Of its images and labels. Scores on other data could not be compared with these."""
     trials: tuple[SweepTrial, ...] = ()
     seconds: dict[str, float] = {}
     """The training time of each artifact that a trial used, by address, so each counts once."""

@@ -1,5 +1,6 @@
 """The course of a sweep. Trials climb in groups, a rung a round, and the weak ones stop."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
@@ -16,6 +17,7 @@ from resladder.store.sweeps import SweepRecord, SweepTrial
 Execute = Callable[[Sequence[Draft]], None]
 """Takes runs to their ends, on any engine. How each ended is read from the store."""
 _NAME_BYTES = 150
+_IMAGE_FILES = (".lmdb", "-labels.npy")
 
 
 def run_sweep(
@@ -79,6 +81,7 @@ class _Rounds:
         return self.record
 
     def _check_data(self) -> None:
+        """Make the dataset once, before any trial. A resumed sweep must find the same one."""
         name = f"{self.record.name}-data"
         name = dated_name(name) if self.store.runs.find(name) else name
         dataset = self._finish(trials.data_draft(self.record, name)).records["dataset"]
@@ -88,13 +91,15 @@ class _Rounds:
                 "Set data.val_share above zero"
             )
         assert dataset.artifact
-        key = dataset.artifact.split("/")[2]
-        if self.record.data_key not in (None, key):
+        files = self.store.artifacts.open(dataset.artifact).manifest.files
+        images = [f.sha256 for name, f in sorted(files.items()) if name.endswith(_IMAGE_FILES)]
+        digest = hashlib.sha256("".join(images).encode()).hexdigest()
+        if self.record.data_digest not in (None, digest):
             raise BadInput(
-                f"the data, or the code that reads it, has changed since {self.record.name} began, "
+                f"the images have changed since {self.record.name} began, "
                 "so new scores could not be compared with its own. Choose another --name"
             )
-        self._save(data_key=key)
+        self._save(data_digest=digest)
 
     def _propose(self) -> list[SweepTrial]:
         sweep, earlier = self.record.sweep, self.record.trials

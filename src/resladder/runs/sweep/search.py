@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
 
 _RANDOM_TRIALS = 8
-_FEWEST_FOR_IMPORTANCE = 8
+FEWEST_FOR_IMPORTANCE = 18
+"""With fewer trials, a setting that has no effect often comes first by chance."""
 _BEST_SHARE = 0.25
 _DRAWS = 20
 
@@ -69,7 +70,7 @@ def ranked(trials: Sequence[SweepTrial]) -> list[SweepTrial]:
 def importance(sweep: Sweep, trials: Sequence[SweepTrial]) -> dict[str, float]:
     """Each setting's share in what sets the best quarter apart, by PED-ANOVA. Largest first."""
     ended = [trial for trial in trials if trial.status != "climbing"]
-    if len(ended) < _FEWEST_FOR_IMPORTANCE or len({_merit(trial) for trial in ended}) < 2:
+    if len(ended) < FEWEST_FOR_IMPORTANCE or len({_merit(trial) for trial in ended}) < 2:
         return {}
     with _study(sweep, ended) as (study, _):
         from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances

@@ -1,6 +1,6 @@
 """From an experiment and a sweep's space to the runs of each trial."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -47,7 +47,7 @@ def rounds_in(record: SweepRecord) -> int:
     return len(scoring_stages(make_plan(trial_experiment(record, {})).stages))
 
 
-def scoring_stages(stages: list[Stage] | tuple[Stage, ...]) -> list[list[str]]:
+def scoring_stages(stages: Sequence[Stage]) -> list[list[str]]:
     """For each round, the stage of each seed that gives its score."""
     kinds = {stage.name: stage.kind for stage in stages}
     report = next(stage.spec for stage in stages if isinstance(stage.spec, ReportSpec))
@@ -64,8 +64,11 @@ def trial_experiment(record: SweepRecord, settings: Mapping[str, Any]) -> Experi
 
 
 def up_to(whole: Draft, last: list[str], sweep: str) -> Draft:
-    """The part of a run that ends at these stages. Its specs are the whole run's, so that a
-    schedule still spans every rung, and the next round reuses what this one trains."""
+    """The part of a run that ends at these stages.
+
+    It keeps the whole run's specs, so a schedule still spans every rung, and the next round
+    reuses what this one trains.
+    """
     needed = set(last)
     for stage in reversed(whole.run.stages):
         if stage.name in needed:
