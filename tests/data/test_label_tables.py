@@ -51,6 +51,7 @@ def parquet(columns):
         ("kaggle.csv", table("path,label", "../input/pets/images/{n}.jpg,{pet}")),
         ("boxes.csv", table("file,class,xmin", "{n}.jpg,{pet},{k}\n{n}.jpg,{pet},9")),
         ("frame.csv", table("file,species,male,female", "{n}.jpg,{pet},{k},{j}")),
+        ("list.txt", table("file label size", "{n}.jpg {pet} big")),
         ("list.txt", table("", "{n} {pet}")),
         ("metadata.jsonl", table("", '{{"file_name": "images/{n}.jpg", "label": "{pet}"}}')),
         ("map.json", json.dumps(RIGHT)),
@@ -144,6 +145,20 @@ def test_a_wrapping_folder_is_not_a_split():
     assert counts(read(make(flat("test_run/", 12), files))) == each(train=4, test=2)
 
 
+def test_trainval_does_not_train_on_val():
+    parts = {"trainval": range(8), "val": range(6, 8), "test": range(8, 12)}
+    files = {f"{name}.txt": table("", "{n} big {pet}", part) for name, part in parts.items()}
+    found = read(make(IMAGES, files))
+    assert counts(found) == each(("big cat", "big dog"), train=3, val=1, test=2)
+
+
+def test_ids_that_both_splits_have_mean_the_training_images():
+    source = make(
+        flat("train/", 12) + flat("test/", 12), {"labels.csv": table("id,label", "{n},{pet}")}
+    )
+    assert [example.name for example in read(source).train] == flat("train/", 12)
+
+
 def with_labels(names):
     rows = (f"{n}.jpg,{name}" for n, name in enumerate(names))
     return make(flat("", len(names)), {"labels.csv": lines("path,label", *rows)})
@@ -159,6 +174,7 @@ def with_labels(names):
         ),
         (["1", "1.0", "2.0", "2"], {"1": 2, "2": 2}, "'1.0' as '1'"),
         (["big cat", "big\u00a0 cat", "dog"], {"big cat": 2, "dog": 1}, "as 'big cat'"),
+        (["x", "x y", "x z"], {"x": 1, "x y": 1, "x z": 1}, "look like lists"),
         (["a", "A", "b"], {"a": 1, "A": 1, "b": 1}, "'A' and 'a'"),
         (["NA", "EU", "None"], {"NA": 1, "EU": 1, "None": 1}, "EU, NA, None"),
     ],

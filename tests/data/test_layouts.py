@@ -117,9 +117,10 @@ def test_a_doubtful_reading_can_be_stated():
         class_folders("color/", 3) + class_folders("segmented/", 3),
         class_folders("", 3) + class_folders("pets/", 3),
         [*class_folders("dataset/", 3), "docs/figure.png"],
+        class_folders("annotations/Annotation/", 3) + class_folders("images/Images/", 3),
         class_folders("small/train/", 3) + class_folders("large/train/", 3),
     ],
-    ids=["versions", "a copy inside", "a stray folder", "two sets"],
+    ids=["versions", "a copy inside", "a stray folder", "stanford dogs", "two sets"],
 )
 def test_the_advised_image_folder_settles_it(images):
     source = make(images)

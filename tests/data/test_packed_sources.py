@@ -15,6 +15,8 @@ from support.sources import PETS, class_folders, counts, each, make, read, said
 
 import resladder
 from resladder import BadInput
+from resladder.data.inspection import inspect_source
+from resladder.data.sources import parquet as parquet_layout
 
 PIXELS = np.array([noise(number, 32) for number in range(12)])
 NUMBERS = np.arange(12) % 2
@@ -51,6 +53,13 @@ def test_hugging_face_parquet():
     source = make(["assets/banner.png"], files)
     assert_holds_the_images(source)
     assert "left out 3 images with no label" in said(read(source))
+
+
+def test_inspecting_parquet_counts_every_row_and_copies_a_sample(monkeypatch):
+    monkeypatch.setattr(parquet_layout, "_ROWS_AT_ONCE", 3)
+    monkeypatch.setattr(parquet_layout, "_SAMPLED_BYTES", 1)
+    found = inspect_source(make([], {"train.parquet": parquet(slice(12))}))
+    assert (found.counts, found.decoded, found.damaged) == ({"train": 10, "test": 2}, 3, [])
 
 
 def test_one_parquet_file_with_a_split_column():

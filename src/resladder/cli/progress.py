@@ -65,10 +65,6 @@ def say_findings(metrics: Mapping[str, Any]) -> None:
     output.warn(warning for warning in metrics.get("warnings", ()) if warning not in notices)
 
 
-def say_reading(fields: Mapping[str, Any]) -> None:
-    say_findings({"reading": fields})
-
-
 def detail(record: StageRecord) -> str:
     shown = {
         "top1": record.metrics.get("split", "test") + " top-1 {:.2%}",

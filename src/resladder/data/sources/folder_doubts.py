@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from resladder.data.sources.candidates import setting
-from resladder.data.sources.naming import named_split
+from resladder.data.sources.naming import is_mask, named_split
 from resladder.data.sources.split_folders import Folder, sibling_splits
 from resladder.data.sources.summary import listed
 
@@ -21,7 +21,7 @@ def doubt(root: Folder, holder: Folder, classes: Sequence[Folder], *, is_split: 
     """Why the folders in `holder` are probably not classes, and what to set instead."""
     names = [folder.name for folder in classes]
     total = sum(len(folder.images) for folder in classes)
-    largest = max(classes, key=lambda folder: len(folder.images))
+    largest = max(classes, key=lambda folder: (not is_mask(folder.path), len(folder.images)))
     found = f"the classes would be {listed(names, 5)}"
 
     splits = sibling_splits(names)
@@ -88,6 +88,8 @@ def remarks(classes: Sequence[Folder]) -> Iterator[str]:
 
 
 def _advice(folder: Folder) -> str:
+    while folder.only_child and not folder.own_count:
+        folder = folder.only_child
     if len(folder.children) > 1:
         return f"To read the folders in {folder.path}, set {setting('images', folder.path[:-1])}"
     return "Say where the labels are, with data.labels or data.label_pattern"

@@ -39,7 +39,8 @@ _DOCUMENTS = frozenset(
     ".zip .lnk .url .docx .xlsx .jsonl .ndjson .xls .ods".split()
 )
 _PACKED = frozenset(
-    ".parquet .arrow .npz .npy .mat .cls .tar .tgz .gz .xz .bin .mdb .pkl .pt .pth .h5".split()
+    ".parquet .arrow .npz .npy .mat .cls .tar .tgz .gz .xz .bin .mdb .pkl .pt .pth .h5 "
+    ".tfrec .tfrecord".split()
 )
 _HEIF = frozenset((".heic", ".heif", ".hif"))  # Pillow knows these only with pillow-heif.
 

@@ -138,7 +138,7 @@ def _left_out(source: Source, found: Found) -> Iterator[str]:
         if not folder.path or not unused.issuperset(folder.images):
             pending += folder.children.values()
             continue
-        has_classes = not folder.children.keys().isdisjoint(found.reading.classes)
+        has_classes = not {*folder.images[0].split("/")}.isdisjoint(found.reading.classes)
         cause = "in no split" if has_classes else "with no label"
         yield f"left out {folder.path}, which has {counted(len(folder.images), 'image')} {cause}"
 

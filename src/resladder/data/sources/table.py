@@ -1,26 +1,22 @@
 """Images labelled by tables: one for the whole source, or one for each split."""
 
 import posixpath
-import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from resladder.data.sources.candidates import Candidate, Contents, Evidence, same_grouping, setting
+from resladder.data.sources.candidates import Candidate, Contents, Evidence, setting
 from resladder.data.sources.naming import (
     SPLIT_WORDS,
     matches,
-    name_prefix,
     other_words,
-    parent_name,
     stem,
     suffix,
     words,
 )
 from resladder.data.sources.source import Source
 from resladder.data.sources.split_folders import split_by_folder
-from resladder.data.sources.summary import counted, listed
 from resladder.data.sources.tables.columns import UnclearTable, label_heads
 from resladder.data.sources.tables.finding import stated_tables
+from resladder.data.sources.tables.review import drop_repeats, name_numbered_classes, remarks
 from resladder.data.sources.tables.rows import Listing
 from resladder.errors import BadInput
 
@@ -124,6 +120,7 @@ def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> C
     names = [listing.table.name for listing in listings]
     contents = Contents(listings[0].description)
     scored = {e.name for each in listings for e in each.entries if e.split in ("val", "test")}
+    is_trainval = not {"trainval", "val"}.isdisjoint(words(names[0]))
     for listing in listings:
         if _is_blind(listing, listings[0]):
             contents.notices.append(f"{listing.table.name} is left out: it has no labels")
@@ -131,17 +128,18 @@ def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> C
         contents.label_files.append(listing.table.name)
         contents.notices += listing.notices
         for name, label, split in listing.entries:
-            # A table of the whole set also lists the images that another table holds out.
-            if split != "left out" and (split or name not in scored):
+            # A table of the whole set, or trainval.txt, also lists images that are held out.
+            is_repeat = not split or (is_trainval and split == "train")
+            if split != "left out" and not (is_repeat and name in scored):
                 contents.splits[split or "train"].append(source.example(name, label))
                 contents.origins.setdefault(split or "train", listing.table.name)
     if not any(entry.split for listing in listings for entry in listing.entries):
         source.check_stated_splits()
         split_by_folder(contents, source.data)
     if names[0] not in source.conventional_tables:
-        _drop_repeats(contents)
-        _name_numbered_classes(contents)
-    contents.notices += _remarks(contents)
+        drop_repeats(contents)
+        name_numbered_classes(contents)
+    contents.notices += remarks(contents)
     return Candidate.of("table", evidence, setting("labels", names[0]), contents)
 
 
@@ -152,43 +150,3 @@ def _is_blind(listing: Listing, lead: Listing) -> bool:
         return True  # As in Caffe's test.txt for ImageNet.
     is_foreign = labels.isdisjoint(entry.label for entry in lead.entries)
     return is_foreign and (labels == {"-1"} or listing.label_head != lead.label_head)
-
-
-def _drop_repeats(contents: Contents) -> None:
-    """A table of boxes lists an image once for each box."""
-    before = len(contents.examples())
-    contents.splits |= {split: [*dict.fromkeys(each)] for split, each in contents.splits.items()}
-    if repeats := before - len(contents.examples()):
-        contents.notices.append(f"left out {counted(repeats, 'row')} that repeat another")
-
-
-def _name_numbered_classes(contents: Contents) -> None:
-    """Numbers take the names of the folders or files, if these group the images in the same way."""
-    examples = [example for example in contents.examples() if example.location]
-    labels = [example.label for example in examples]
-    if not all(map(str.isdecimal, labels)) or len(set(labels)) < 2:
-        return
-    for naming in (parent_name, name_prefix):
-        pairs = {(example.label, naming(example.name)) for example in examples}
-        if same_grouping(pairs) and all(re.search(r"[^\W\d]", name) for _, name in pairs):
-            names = dict(pairs)
-            for members in contents.splits.values():
-                members[:] = [e._replace(label=names.get(e.label, e.label)) for e in members]
-            contents.description += ", class names from the paths"
-            return
-
-
-def _remarks(contents: Contents) -> Iterator[str]:
-    examples = contents.examples()
-    if missing := [example.name for example in examples if example.location is None]:
-        yield f"no file was found for {counted(len(missing), 'row')}: {listed(missing)}"
-    sizes = Counter(example.label for example in examples)
-    if (lone := [label for label in sizes if sizes[label] == 1]) and 2 * len(lone) < len(sizes):
-        yield f"{counted(len(lone), 'label')} used only once, perhaps mistyped: {listed(lone)}"
-    labels = defaultdict(set)
-    for example in examples:
-        labels[example.name].add(example.label)
-    if several := [name for name, classes in labels.items() if len(classes) > 1]:
-        yield f"{counted(len(several), 'image')} listed with several labels: {listed(several)}"
-    elif repeats := [name for name, n in Counter(e.name for e in examples).items() if n > 1]:
-        yield f"{counted(len(repeats), 'image')} listed more than once: {listed(repeats)}"

@@ -8,12 +8,13 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from resladder.data.sources.naming import suffix
+from resladder.data.sources.naming import has_image_suffix, named_split, suffix
 from resladder.data.sources.tree import Tree
 from resladder.errors import BadInput
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".jsonl", ".ndjson", ".json", ".parquet")
-CAFFE_LINE = re.compile(r"\s*(.+?)\s+(\d+)\s*")
+_CAFFE_LINE = re.compile(r"\s*(.+?)\s+(\d+)\s*")
+_NUMBER = re.compile(r"-?[\d.]+")
 _SEPARATORS = ",;\t|"
 
 
@@ -81,15 +82,26 @@ def _plain(text: str, name: str) -> Iterator[Grid]:
     """A path and a label may each hold spaces, so only the files can show where a line divides."""
     lines = _lines(text)
     yield _even([Row(number, [line.strip('"')]) for number, line in lines])
-    if all(pairs := [CAFFE_LINE.fullmatch(line) for _, line in lines]):
+    if all(pairs := [_CAFFE_LINE.fullmatch(line) for _, line in lines]):
         rows = zip(lines, filter(None, pairs), strict=True)
         yield _even([Row(n, [m[1].strip('"'), str(int(m[2]))]) for (n, _), m in rows])
     yield from _delimited(text, name)
     divided = [Row(number, line.split()) for number, line in lines]
-    if len({len(row.cells) for row in divided}) == 1:
+    if len({len(row.cells) for row in divided}) == 1 and _are_columns(divided):
         yield Grid(divided)
     yield _even([Row(number, line.split(maxsplit=1)) for number, line in lines])
     yield _even([Row(number, line.rsplit(maxsplit=1)) for number, line in lines])
+
+
+def _are_columns(rows: list[Row]) -> bool:
+    """Whether the words after the first are separate cells, and not a label such as Boeing 707."""
+    columns = [*zip(*(row.cells[1:] for row in rows[1:]), strict=True)]
+    return (
+        not {"label", "class"}.isdisjoint(map(str.lower, rows[0].cells))
+        or any(all(map(named_split, column)) for column in columns)
+        or all(all(map(_NUMBER.fullmatch, column)) for column in columns)
+        or any(map(has_image_suffix, rows[-1].cells[1:]))
+    )
 
 
 def _json_lines(text: str, name: str) -> Grid:

@@ -105,7 +105,7 @@ def _read(tree: Tree, name: str, resolve: Resolver, data: Data) -> Table | None:
     table = Table(name, heads, body, column, resolve, split)
     if data.image_column:
         table.image_column = table.stated("image_column", data.image_column)
-    elif not scores[column][0] and not data.labels and _is_coincidence(table):
+    elif not (scores[column][0] or data.labels) and _is_coincidence(table):
         return None
     return table
 
@@ -129,7 +129,7 @@ def _is_coincidence(table: Table) -> bool:
         _rank(table.heads[table.image_column]) or label_heads(table.heads)
     ):
         return len(table.heads) > 1 and all(map(str.isdecimal, table.column(table.image_column)))
-    is_short = 2 * len(table.rows) < len(table.resolve.index.images)
+    is_short = not table.split and 2 * len(table.rows) < len(table.resolve.index.images)
     distinct = (len(set(table.column(index))) for index in range(len(table.heads)))
     return is_short and len(table.heads) > 1 and min(distinct) == len(table.rows)
 

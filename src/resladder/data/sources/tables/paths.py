@@ -77,8 +77,8 @@ class Resolver:
         for fits in (
             lambda name: not is_mask(name),
             lambda name: name.startswith(self.folder),
-            lambda name: split in _splits(name),
             lambda name: label in _folders(name),
+            lambda name: (split or "train") in _splits(name),
         ):
             if len(found) > 1:
                 found = [*filter(fits, found)] or found
