@@ -123,6 +123,21 @@ def test_an_unlabelled_test_table_is_left_out(head, row):
     assert "test.csv is left out" in said(found)
 
 
+def test_a_test_table_with_other_columns_is_ignored():
+    files = {
+        "train.csv": table("id,sex,site,target", "{n},{j},{is_test},{pet}", range(8)),
+        "test.csv": table("id,sex,site", "{n},{j}x,s{split}", range(6, 12)),
+    }
+    found = read(make(IMAGES, files))
+    assert (counts(found), found.reading.label_files_ignored) == (each(train=4), ("test.csv",))
+
+
+def test_a_test_list_may_have_one_image_of_each_class():
+    parts = {"train.txt": range(10), "test.txt": range(10, 12)}
+    files = {name: table("", "{n}.jpg {k}", part) for name, part in parts.items()}
+    assert counts(read(make(IMAGES, files))) == each("01", train=5, test=1)
+
+
 def test_lists_of_names_split_a_table():
     files = {
         "labels.csv": table("id,label", "{n},{pet}"),

@@ -74,12 +74,16 @@ def _refused(source: Source, trusted: list[str], *, is_stated: bool) -> Iterator
         elif is_stated and isinstance(listing, Listing) and not listing.is_labelled:
             causes[name] = _NO_LABELS.format(name)
     sizes = {table.name: len(table.rows) for table in tables.found}
+    tests = {table.name for table in tables.found if table.split == "test"}
     for name, cause in (tables.unreadable | causes).items():
+        is_unclear = isinstance(source.listings.get(name), UnclearTable)
+        if is_unclear and not is_stated and name in tests:
+            continue  # A test table with other columns and no labels, as competitions have.
         if name in trusted:
             evidence = Evidence.CONVENTIONAL
         elif is_stated:
             continue
-        elif name in sizes and not isinstance(source.listings[name], UnclearTable):
+        elif name in sizes and not is_unclear:
             evidence = Evidence.LIKELY
         else:
             is_table = name in sizes or suffix(name) in _TABULAR

@@ -141,7 +141,9 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
         possible = [index for index in free if _may_be_classes(table, index)]
     if len(possible) == 1 and not any(table.heads):  # Only an index can be ruled out.
         possible = [at for at in free if len(set(table.column(at))) < len(table.rows)]
-    if not possible and is_stated and table.split != "test":
+    # A scored split may have one image of each class, so that no label repeats.
+    is_scored = table.split in ("val", "test")
+    if not possible and (len(free) == 1 if is_scored else is_stated):
         possible = free
     if len(possible) > 1:
         possible = _equivalent(table, possible) or _as_in_paths(table, possible) or possible
