@@ -14,33 +14,33 @@ import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from itertools import count
-from multiprocessing.connection import Connection
+from functools import partial
 from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 CORES, RIVALS = 2, 3
 LIBGOMP = "GOMP_SPINCOUNT=300000"
 OURS = "resladder's"
 
 
-def serve(pipe: Connection, setting: str, length: float, store: str) -> None:
-    """Answers each message with the ladder's training time."""
+def apply(setting: str) -> None:
     for name in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY"):
         os.environ.pop(name, None)
     os.environ["OMP_NUM_THREADS"] = str(CORES)
     if setting != OURS:
         os.environ.update(pair.split("=") for pair in setting.split(","))
-    import resladder
+
+
+def ladder_seconds(length: float, store: str) -> float:
+    import resladder  # Only once the setting is in place.
 
     demo = resladder.load_experiment("demo", length=length)
     ladder = demo.replace(arms={"ladder": demo.arms["ladder"]})
-    for number in count():
-        if not pipe.recv():
-            return
-        results = resladder.run(ladder, f"{os.getpid()}-{number}", store=store, fresh=True)
-        pipe.send(results.arms["ladder"].train_seconds)
+    results = resladder.run(ladder, uuid4().hex, store=store, fresh=True)
+    return results.arms["ladder"].train_seconds
 
 
 @contextmanager
@@ -54,12 +54,13 @@ def busy_processes(number: int) -> Iterator[None]:
             rival.wait()
 
 
-def median_seconds(pipes: dict[str, Connection], rounds: int) -> dict[str, float]:
-    timings: dict[str, list[float]] = {setting: [] for setting in pipes}
+def median_seconds(
+    pools: dict[str, ProcessPoolExecutor], work: Callable[[], float], rounds: int
+) -> dict[str, float]:
+    timings: dict[str, list[float]] = {setting: [] for setting in pools}
     for _ in range(rounds):
-        for setting, pipe in pipes.items():
-            pipe.send(True)
-            timings[setting].append(pipe.recv())
+        for setting, pool in pools.items():
+            timings[setting].append(pool.submit(work).result())
     return {setting: statistics.median(seconds) for setting, seconds in timings.items()}
 
 
@@ -73,22 +74,19 @@ def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
 
     spawn = multiprocessing.get_context("spawn")
+    pools = {
+        setting: ProcessPoolExecutor(1, spawn, initializer=apply, initargs=(setting,))
+        for setting in (LIBGOMP, OURS, *options.tried)
+    }
     with TemporaryDirectory() as store:
-        pipes = {}
-        for setting in (LIBGOMP, OURS, *options.tried):
-            pipes[setting], far_end = spawn.Pipe()
-            arguments = far_end, setting, options.length, store
-            spawn.Process(target=serve, args=arguments, daemon=True).start()
-            far_end.close()
-        median_seconds(pipes, 1)  # This round pays for the imports and the dataset.
-        idle = median_seconds(pipes, options.idle_rounds)
+        work = partial(ladder_seconds, options.length, store)
+        median_seconds(pools, work, 1)  # This round pays for the imports and the dataset.
+        idle = median_seconds(pools, work, options.idle_rounds)
         with busy_processes(RIVALS):
-            busy = median_seconds(pipes, options.busy_rounds)
-        for pipe in pipes.values():
-            pipe.send(False)
+            busy = median_seconds(pools, work, options.busy_rounds)
 
     print(f"Against {idle[LIBGOMP]:.2f} s with libgomp's default on idle cores:")
-    for setting in pipes:
+    for setting in pools:
         print(
             f"{setting}: idle {idle[setting] / idle[LIBGOMP]:.2f}×, "
             f"busy {busy[setting] / idle[LIBGOMP]:.2f}×"

@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Self
 
 import torch.distributed as dist
+from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from resladder import errors
 from resladder.stages.rendezvous import Job
@@ -20,7 +21,7 @@ SILENCE_SECONDS = 60
 class Channel:
     """Once node 0 is gone, a call raises `dist.DistError`."""
 
-    store: dist.TCPStore
+    store: TCPStore
 
     @classmethod
     def serve(cls, host: str) -> Self:
@@ -28,13 +29,11 @@ class Channel:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, 0), family=family)
         port, handle = listener.getsockname()[1], listener.detach()
-        return cls(
-            dist.TCPStore(host, port, is_master=True, multi_tenant=True, master_listen_fd=handle)
-        )
+        return cls(TCPStore(host, port, is_master=True, multi_tenant=True, master_listen_fd=handle))
 
     @classmethod
     def connect(cls, job: Job) -> Self:
-        return cls(dist.TCPStore(job.host, job.port, timeout=timedelta(seconds=SILENCE_SECONDS)))
+        return cls(TCPStore(job.host, job.port, timeout=timedelta(seconds=SILENCE_SECONDS)))
 
     def report(self, key: str, text: str) -> None:
         self.store.set(key, text)
