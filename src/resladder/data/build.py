@@ -13,7 +13,7 @@ from resladder.data.database import Decoding, StoredDataset
 from resladder.data.destination import earlier_files, move_into
 from resladder.data.montage import save_montage
 from resladder.data.pack import pack
-from resladder.data.parts import write_part
+from resladder.data.part_writer import write_part
 from resladder.data.sources.reading import find_examples
 from resladder.data.sources.tree import Example
 from resladder.errors import BadInput

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from resladder.data.database import (
 from resladder.data.depth import Pixels, Range, choose_range, joined
 from resladder.data.notes import collect_notes, describe_notes
 from resladder.data.parts import PART, Part, read_pixels
+from resladder.data.workers import cores
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
 
@@ -43,7 +46,12 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
         has_names=True,
     )
     for split in counts:
-        _write_split(split, [*zip(parts, sources, strict=True)], description, out)
+        _write_lists(split, parts, out)
+    located = list(zip(parts, sources, strict=True))
+    # Reading, summing and LMDB all release the GIL.
+    with ThreadPoolExecutor(cores()) as writers:
+        files = product(counts, sorted(sizes, reverse=True))
+        list(writers.map(lambda file: _write_pixels(*file, located, description, out), files))
     (out / NOTES).write_text(json.dumps({"format": 1, **notes}, indent=1))
     (out / DESCRIPTION).write_bytes(description.encode())
 
@@ -93,30 +101,33 @@ def _measured_range(parts: list[Part], counts: dict[Split, int]) -> Range:
     return choose_range(joined(ranges[split]), among_bytes=2 * len(ranges[split]) <= counts[split])
 
 
-def _write_split(
-    split: Split, parts: list[tuple[Part, Locate]], description: Description, out: Path
-) -> None:
-    labels = [label for part, _ in parts for label in part.labels.get(split, ())]
-    digests = [digest for part, _ in parts for digest in part.digests.get(split, ())]
-    names = [name for part, _ in parts for name in part.names.get(split, ())]
+def _write_lists(split: Split, parts: list[Part], out: Path) -> None:
+    labels = [label for part in parts for label in part.labels.get(split, ())]
+    digests = [digest for part in parts for digest in part.digests.get(split, ())]
+    names = [name for part in parts for name in part.names.get(split, ())]
     np.save(out / f"{split}-labels.npy", np.array(labels, np.int64))
     np.save(out / f"{split}-digests.npy", np.array(digests, np.int64))
     (out / f"{split}-names.json").write_bytes(Names(names=names).encode())
+
+
+def _write_pixels(
+    split: Split, size: int, parts: list[tuple[Part, Locate]], description: Description, out: Path
+) -> None:
     channels = description.channels
-    for size in description.sizes:
-        pieces = (
-            piece[..., :channels]
-            for part, locate in parts
-            for piece in read_pixels(part, locate, split, size, description.pixel_range)
-        )
-        summed = np.zeros((size, size, channels), np.int64)
-        blocks = _in_blocks(pieces, images_per_block(size, channels))
-        write_images(
-            out / f"{split}-{size}.lmdb", _summing(blocks, summed) if split == "train" else blocks
-        )
-        if split == "train":
-            mean = (summed / len(labels)).astype(np.float32).transpose(2, 0, 1)
-            np.save(out / f"mean-{size}.npy", np.ascontiguousarray(mean))
+    pieces = (
+        piece[..., :channels]
+        for part, locate in parts
+        for piece in read_pixels(part, locate, split, size, description.pixel_range)
+    )
+    blocks = _in_blocks(pieces, images_per_block(size, channels))
+    path = out / f"{split}-{size}.lmdb"
+    if split != "train":
+        write_images(path, blocks)
+        return
+    summed = np.zeros((size, size, channels), np.int64)
+    write_images(path, _summing(blocks, summed))
+    mean = (summed / description.counts[split]).astype(np.float32).transpose(2, 0, 1)
+    np.save(out / f"mean-{size}.npy", np.ascontiguousarray(mean))
 
 
 def _in_blocks(pieces: Iterable[Pixels], per_block: int) -> Iterator[Pixels]:

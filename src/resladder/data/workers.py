@@ -17,7 +17,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
@@ -25,7 +25,7 @@ def _cores() -> int:
 def process_pool() -> Iterator[ProcessPoolExecutor]:
     # Forking needs no `__main__` guard in a user's script. Only Linux does it safely.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    with ProcessPoolExecutor(_cores(), context, _start_worker) as pool:
+    with ProcessPoolExecutor(cores(), context, _start_worker) as pool:
         # Python drops an exception that is raised during a fork, and so would drop a Ctrl-C.
         with deferred_signals() as signalled:
             pool.submit(int).result()
@@ -53,6 +53,6 @@ def in_order(
     pending: deque[Future[Result]] = deque()
     for task in tasks:
         pending.append(pool.submit(work, task))
-        if len(pending) > 3 * _cores():
+        if len(pending) > 3 * cores():
             yield pending.popleft().result()
     yield from (future.result() for future in pending)

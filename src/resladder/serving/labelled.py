@@ -15,7 +15,8 @@ from resladder.data.database import Decoding, StoredDataset
 from resladder.data.depth import choose_range, joined
 from resladder.data.labels import match_classes
 from resladder.data.notes import collect_notes, describe_notes
-from resladder.data.parts import Part, read_pixels, write_part
+from resladder.data.part_writer import write_part
+from resladder.data.parts import Part, read_pixels
 from resladder.data.sources.reading import read_source
 from resladder.data.sources.tree import Example, Found
 from resladder.errors import BadInput, DamagedArtifact
