@@ -72,7 +72,7 @@ def test_shards_give_the_same_files_and_only_an_unfinished_one_is_repeated(sourc
         assert whole.read_bytes() == joined.read_bytes()
     (folder_of(first, "dataset-shard-1") / "manifest.json").unlink()
     second = resladder.run(sharded, "second")
-    assert with_status(second, "reused") == {"dataset-shard-0", "dataset-shard-2"}
+    assert with_status(second, "done") == {"dataset-shard-1", "dataset", "report"}
 
 
 def test_the_dataset_stage_help_compile_and_show_never_import_torch(source, finished):
