@@ -42,7 +42,8 @@ def experiment(rungs: list[dict[str, Any]], source: str, images: int, seed: int)
             "seeds": [seed],
             "net": {"family": "resnet", "width": 16, "depth": [0, 1, 1], "stride": 2},
             "solver": {"optimizer": "muon", "batch": 64, "schedule": "linear", "warmup": 0.05}
-            | {"label_smoothing": 0.1, "restart": False},
+            # Each rung anneals its rate, so that its score is a fair guide to the next.
+            | {"label_smoothing": 0.1, "restart": True},
             "loop": {"test_every": 10**9},
             "arms": {"arm": {"rungs": rungs}},
         }
