@@ -4,6 +4,8 @@ REGISTRY ?=
 TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 # The address of an index with another build of torch, such as PyTorch's own for CPUs.
 TORCH_INDEX ?=
+# An image that has Python, pip, torch and torchvision, to build on instead of installing them.
+TORCH_IMAGE ?=
 
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
@@ -33,7 +35,7 @@ lint: install
 	$(BIN)/lint-imports
 
 components: install
-	$(BIN)/python -m resladder.engines.components components
+	$(BIN)/python -m resladder.engines.kfp.components components
 
 nightly: install
 	$(BIN)/resladder compile demo --name nightly --cron '0 2 * * *' --store s3://resladder/store \
@@ -43,4 +45,5 @@ images: $(IMAGES)
 
 $(IMAGES): image-%:
 	$(BUILD) $(if $(TORCH_INDEX),--build-arg TORCH_INDEX=$(TORCH_INDEX)) \
+	  $(if $(filter-out dataset,$*),$(if $(TORCH_IMAGE),--build-arg BASE_IMAGE=$(TORCH_IMAGE))) \
 	  -f docker/$*.Dockerfile -t $(if $(REGISTRY),$(REGISTRY)/)resladder-$*:$(TAG) .

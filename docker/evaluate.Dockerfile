@@ -7,8 +7,8 @@ COPY docker/base.sh docker/base.txt /opt/
 RUN sh /opt/base.sh
 
 ARG TORCH_INDEX=
-COPY docker/torch.txt /opt/
-RUN pip install ${TORCH_INDEX:+--extra-index-url $TORCH_INDEX} -r /opt/torch.txt
+COPY docker/torch.sh docker/torch.txt /opt/
+RUN sh /opt/torch.sh
 
 COPY pyproject.toml README.md /opt/resladder/
 COPY src /opt/resladder/src
