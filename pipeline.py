@@ -47,7 +47,10 @@ def thesis_ladder(source: str, store: str):  # type: ignore[no-untyped-def]
             **inputs,
         )
         # The store reuses a stage only if its data and code are unchanged. KFP's cache cannot tell.
-        task.set_display_name(name).set_caching_options(False).set_retry(3, policy="Always")
+        task.set_display_name(name).set_caching_options(False)
+        # By default KFP ends every try an hour after the first began. From KFP 2.18 on, add
+        # policy="Always", which older servers refuse, to retry both failed and lost pods.
+        task.set_retry(3, backoff_duration="10s", backoff_max_duration="720h")
         keys = {key: key for key in S3_KEYS}
         return kubernetes.use_secret_as_env(task, "resladder-s3", keys, optional=True)
 

@@ -1,4 +1,4 @@
-# The dataset stage, and the driver and other tasks that only keep records. It has no torch.
+# The dataset and weights stages, and the tasks that only keep records. It has no torch.
 ARG BASE_IMAGE=python:3.11-slim
 FROM ${BASE_IMAGE}
 ENV PATH=/opt/venv/bin:$PATH PIP_PYTHON=/opt/venv/bin/python PIP_NO_CACHE_DIR=1 \

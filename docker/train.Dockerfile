@@ -1,4 +1,5 @@
-# The train and learn stages. PyPI's torch is built for CUDA; TORCH_INDEX chooses another build.
+# The train, timing and learn stages. PyPI's torch is built for CUDA 13. For another build, set
+# TORCH_INDEX, or a BASE_IMAGE that has one.
 # The upscale and evaluate images have the same layers, so a node stores them once.
 ARG BASE_IMAGE=python:3.11-slim
 FROM ${BASE_IMAGE}
@@ -10,6 +11,8 @@ RUN sh /opt/base.sh
 ARG TORCH_INDEX=
 COPY docker/torch.sh docker/torch.txt /opt/
 RUN sh /opt/torch.sh
+# GKE mounts the NVIDIA driver's libraries here, and leaves it to the image to look there.
+ENV LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64
 
 COPY pyproject.toml README.md /opt/resladder/
 COPY src /opt/resladder/src

@@ -9,6 +9,8 @@ RUN sh /opt/base.sh
 ARG TORCH_INDEX=
 COPY docker/torch.sh docker/torch.txt /opt/
 RUN sh /opt/torch.sh
+# GKE mounts the NVIDIA driver's libraries here, and leaves it to the image to look there.
+ENV LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64
 
 COPY pyproject.toml README.md /opt/resladder/
 COPY src /opt/resladder/src

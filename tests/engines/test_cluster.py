@@ -5,14 +5,19 @@ RESLADDER_REGISTRY and RESLADDER_TAG say where the images are.
 
 import json
 import os
+import re
 import secrets
 import subprocess
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
-from support import images
-from support.experiments import LADDER, experiment, until, weights, with_status
+from safetensors.numpy import load
+from support import experiments, images
+from support.experiments import LADDER, experiment, weights, with_status
 from support.minio import new_bucket
 
 import resladder
@@ -22,8 +27,9 @@ from resladder.store.backends import open_storage
 pytestmark = pytest.mark.cluster
 MANIFESTS = Path(__file__).parents[2] / "manifests"
 NAMESPACE = f"resladder-test-{secrets.token_hex(3)}"
-SMALL_PODS = {"pods": {"all": {"cpu": "200m", "memory": "1Gi"}}}
+SMALL_PODS = {"pods": {"all": {"cpu": "200m", "memory": "1500Mi"}}}
 ONE_RUNG = {"ladder": {"rungs": [{"size": 8, "steps": 20}]}}
+until = partial(experiments.until, seconds=600)  # Pods start slowly on a busy machine.
 
 
 def kubectl(*arguments, given=None):
@@ -78,14 +84,17 @@ def written(data):
     return write
 
 
-def test_a_run_is_submitted_reused_and_rerun(cli, written, finished):
+def test_a_run_is_submitted_reused_and_rerun(cli, written, finished, source):
     name = "First run: {{x}} $(HOME) " + "long " * 20 + "end"
-    shown = cli("submit", written(), "--name", name, "--wait", "--json").json
-    assert [arm["top1"] for arm in shown["arms"]] == [arm.top1 for arm in finished.arms.values()]
+    submit = ["submit", written(), "--data", source, "--wait", "--json"]  # A local folder.
+    shown = cli(*submit, "--name", name).json
+    # The images may have another build of torch than this process, and so round differently.
+    local = [arm.top1 for arm in finished.arms.values()]
+    assert [arm["top1"] for arm in shown["arms"]] == pytest.approx(local, abs=0.1)
     assert "upscale-ladder-16: done" in cli("logs", name, "upscale-ladder-16").out
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in json.dumps([shown, pods(name, "dataset")])
 
-    again = cli("submit", written(), "--name", "again", "--wait", "--json").json
+    again = cli(*submit, "--name", "again").json
     assert {stage["status"] for stage in again["stages"]} == {"reused"}
 
     rerun = ["rerun", name, "upscale-ladder-16", "--engine", "kubernetes", "--name", "rerun"]
@@ -118,6 +127,58 @@ def test_a_run_outlives_its_training_pod_and_its_driver(cli, written):
     assert weights(resladder.read_run("calm")) == weights(results)
 
 
+def test_two_pods_train_as_one_process_and_outlive_the_loss_of_either(cli, written):
+    def final_weights(run):
+        results = resladder.wait(resladder.read_run(run))
+        assert results.status == "succeeded", cli("logs", run).out
+        return load(weights(results))
+
+    def step():
+        record = resladder.read_run("pair").state.records[stage]
+        found = record.status == "running" and re.search(r"step ([\d,]+)", record.message)
+        return int(found[1].replace(",", "")) if found else 0
+
+    def running(node):
+        return [
+            pod["metadata"]["name"]
+            for pod in pods("pair", stage)
+            if pod["metadata"]["labels"]["batch.kubernetes.io/job-completion-index"] == node
+            and pod["status"]["phase"] == "Running"
+        ]
+
+    # So small a rate that rounding errors do not grow over the many steps.
+    stage, arms = "train-ladder-8", {"ladder": {"rungs": [{"size": 8, "steps": 6000}]}}
+    file = written(arms=arms, solver=LADDER["solver"] | {"rate": 1e-5})
+    assert cli("submit", file, "--name", "single").status == 0
+    assert cli("submit", file, "--name", "pair", "--set", "loop.nodes=2").status == 0
+    reached = 0
+    for node in "10":
+        reached = until(lambda: (now := step()) > reached and now)  # noqa: B023
+        kubectl("delete", "pod", *running(node))
+        until(lambda: not step())
+
+    pair, single = final_weights("pair"), final_weights("single")
+    assert resladder.read_run("pair").state.records[stage].metrics["resumed_at_step"] >= reached
+    for name, tensor in single.items():
+        np.testing.assert_allclose(pair[name], tensor, atol=1e-4)
+
+
+def test_a_pretrained_net_trains_with_no_route_to_a_hub(cli, written):
+    import timm  # Not at the top, since this file is also collected where it is not run.
+    from safetensors.torch import save_file
+
+    net = {"family": "timm", "name": "resnet18.a1_in1k", "file": "own.safetensors"}
+    save_file(timm.create_model(net["name"]).state_dict(), net["file"])
+    file = written(net=net, arms={"fixed": {"rungs": [{"size": 32, "steps": 2}]}})
+    assert cli("submit", file, "--wait", "--json").json["status"] == "succeeded"
+
+
+def test_a_run_that_cannot_start_fails_at_its_deadline(cli, written):
+    stuck = {"pods": {"dataset": {"node_selector": {"pool": "absent"}}}, "deadline_seconds": 5}
+    reply = cli("submit", written(arms=ONE_RUNG, cluster=stuck), "--wait")
+    assert (reply.status, "dataset: the run passed its deadline" in reply.err) == (1, True)
+
+
 def test_bad_input_fails_once_and_says_what_to_do(cli, written):
     file = written(arms=ONE_RUNG, solver=LADDER["solver"] | {"rate": 1e6})
     reply = cli("submit", file, "--name", "bad", "--wait")
@@ -144,12 +205,13 @@ def test_a_memory_kill_an_absent_image_and_no_node_are_named(cli, written):
     assert "train-c-8: it ran past its timeout_seconds" in reply.err
 
 
-def test_cancel_removes_the_pods(cli, written):
+def test_cancel_removes_the_pods_and_keeps_their_logs(cli, written):
     cli("submit", written(arms=ONE_RUNG), "--name", "endless", "--length", "1e5")
     until(lambda: resladder.read_run("endless").state.records["train-ladder-8"].message)
     assert cli("cancel", "endless").status == 0
     until(lambda: not pods("endless", "train-ladder-8") + pods("endless", "drive"))
     assert resladder.read_run("endless").status == "cancelled"
+    assert "dataset: reused" in cli("logs", "endless").out.replace("done", "reused")
 
 
 def test_a_cron_job_fires_and_trains_again(cli, written):
@@ -164,15 +226,22 @@ def test_a_cron_job_fires_and_trains_again(cli, written):
     assert cli("schedule", "nightly", "--remove", "--json").json == []
 
 
-def test_the_api_server_accepts_argos_documents(cli, written):
+def test_the_api_server_accepts_argos_documents(cli, written, monkeypatch):
     if "workflows.argoproj.io" not in kubectl("get", "crds"):
         pytest.skip("Argo's resource definitions are not installed")
     for schedule in ([], ["--cron", "0 2 * * *"]):
         text = cli("compile", written(), "--engine", "argo", "--name", "y", *schedule).out
         kubectl("apply", "--dry-run=server", "--validate=strict", "-f", "-", given=text)
+    large = cli("compile", "demo", "--engine", "argo", "--set", f"seeds={list(range(82))}").out
+    kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", given=large)
+
     cli("submit", written(), "--engine", "argo", "--name", "on-argo")
-    assert len(yaml.safe_load(kubectl("get", "workflows", "-o", "yaml"))["items"]) == 1
+    if "workflow-controller" not in kubectl("get", "deployments", "--all-namespaces"):
+        monkeypatch.setattr("resladder.engines.argo.engine.CONTROLLER_PATIENCE", timedelta(0))
+        assert "no controller has picked the Workflow up" in cli("logs", "on-argo").err
     assert cli("cancel", "on-argo").status == 0
+    (workflow,) = yaml.safe_load(kubectl("get", "workflows", "-o", "yaml"))["items"]
+    assert workflow["spec"]["shutdown"] == "Stop"
 
     for cron in ("0 2 1 1 *", "0 3 1 1 *"):
         found = cli("schedule", written(), "--engine", "argo", "--cron", cron, "--json").json
@@ -180,7 +249,7 @@ def test_the_api_server_accepts_argos_documents(cli, written):
     assert cli("schedule", "tiny", "--engine", "argo", "--remove", "--json").json == []
 
 
-@pytest.mark.parametrize("overlay", ["minio", "gpu", "nightly"])
+@pytest.mark.parametrize("overlay", ["seaweedfs", "minio", "gpu", "nightly"])
 def test_the_api_server_accepts_each_overlay(overlay):
     text = rendered(f"overlays/{overlay}")
     assert "created" in kubectl("apply", "--dry-run=server", "-f", "-", given=text)

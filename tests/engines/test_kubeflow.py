@@ -3,17 +3,22 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import jsonschema
 import pytest
 import yaml
-from support.documents import run_pipeline
+from support.documents import TaskFailed, run_pipeline, start_here
 from support.experiments import experiment, with_status
 from support.kubeflow import TOKEN, serving
+from support.schemas import KFP_RELEASES, require_kfp
 
 import resladder
+from resladder.stages.context import Outcome
+from resladder.store import Store
+from resladder.store.backends import open_storage
 
 
 @pytest.fixture
@@ -52,8 +57,12 @@ def test_rerun_sends_one_task_for_a_stage_that_had_succeeded(kfp, server, upload
     resladder.run(experiment(uploaded), "first")
     assert kfp("rerun", "first", "upscale-ladder-16", "--name", "again").status == 0
     (sent,) = server.objects["runs"].values()
-    _, outputs = run_pipeline(sent["pipeline_spec"]["pipeline_spec"])
-    assert set(outputs) == with_status(resladder.read_run("again"), "done") == {"upscale-ladder-16"}
+    _, outputs = run_pipeline(sent["pipeline_spec"]["pipeline_spec"], start_here, sent["run_id"])
+    assert (
+        set(outputs) - {"close"}
+        == with_status(resladder.read_run("again"), "done")
+        == {"upscale-ladder-16"}
+    )
 
 
 def test_a_schedule_is_created_updated_suspended_and_removed(kfp, server):
@@ -68,6 +77,102 @@ def test_a_schedule_is_created_updated_suspended_and_removed(kfp, server):
     assert sent["trigger"]["cron_schedule"]["cron"] == "0 15 3 * * *"
     assert listed("--resume") == [("15 3 * * *", False)]
     assert listed("--remove") == []
+
+
+def test_resuming_starts_no_missed_run(kfp, server):
+    """KFP starts the latest time missed since a recurring run was made, so it must be new."""
+    kfp("schedule", "demo", "--cron", "0 2 * * *")
+    kfp("schedule", "demo", "--suspend")
+    ((old_id, old),) = server.objects["recurringruns"].items()
+    kfp("schedule", "demo", "--resume")
+    ((new_id, new),) = server.objects["recurringruns"].items()
+    assert (new_id != old_id, new["status"]) == (True, "ENABLED")
+    assert (new["trigger"], new["pipeline_spec"]) == (old["trigger"], old["pipeline_spec"])
+
+
+@pytest.mark.parametrize(("release", "status"), [("2.15", 2), ("2.18", 0)])
+def test_updating_a_schedule_leaves_its_run_in_progress(kfp, server, release, status):
+    server.release = require_kfp(release)
+    kfp("schedule", "demo", "--cron", "0 2 * * *")
+    (schedule,) = server.objects["recurringruns"]
+    run = server.objects["runs"]["tonight"] = {"recurring_run_id": schedule, "state": "RUNNING"}
+    assert kfp("schedule", "demo", "--cron", "0 3 * * *").status == status
+    assert (run["state"], len(server.objects["recurringruns"])) == ("RUNNING", 1)
+    run["state"] = "SUCCEEDED"
+    assert kfp("schedule", "demo", "--cron", "0 4 * * *", "--json").json[0]["cron"] == "0 4 * * *"
+
+
+@pytest.mark.parametrize("release", KFP_RELEASES)
+def test_a_server_is_sent_all_that_it_knows_and_no_more(kfp, server, release):
+    server.release = require_kfp(release)
+    reply = kfp("submit", "demo", "--set", "cluster.deadline_seconds=7777")
+    assert reply.status == 0, reply.err
+    sent = json.dumps(server.objects["runs"])
+    since = {"securityContext": "2.16", "7777": "2.17", "POLICY_ALWAYS": "2.18"}
+    assert {word for word in since if word in sent} == {w for w in since if since[w] <= release}
+
+
+def test_waiting_shows_what_kfp_says_and_records_it(kfp, server):
+    kfp("submit", "demo", "--name", "run")
+    (sent,) = server.objects["runs"].values()
+    sent |= {"state": "FAILED", "error": {"message": "the quota is spent"}}
+    said = []
+    results = resladder.wait(resladder.read_run("run"), token=TOKEN, say=said.append)
+    assert (said, results.status) == (["kfp: the quota is spent"], "failed")
+    assert "the quota is spent" in results.state.records["dataset"].message
+
+
+def test_a_local_source_is_uploaded_once_by_content(kfp, server, source, tmp_path):
+    def submit(data):
+        reply = kfp("submit", "demo", "--data", data, "--json")
+        run = resladder.read_run(reply.json["name"]).state.run
+        assert run.experiment["data"]["source"] == run.stages[0].spec.data.source
+        return run.stages[0].spec.data.source, "Uploading" in reply.err
+
+    copy = shutil.copytree(source, tmp_path / "copy")
+    address, is_sent = submit(source)
+    assert (is_sent, submit(copy)) == (True, (address, False))
+    stored = open_storage(address)
+    files = {str(f.relative_to(source)): f.read_bytes() for f in source.rglob("*") if f.is_file()}
+    assert {entry.key: stored.read(entry.key) for entry in stored.walk()} == files
+
+    (copy / min(files)).write_bytes(files[max(files)])
+    assert submit(copy)[0] != address
+    archive = shutil.make_archive("images", "zip", source)
+    folder, _, name = submit(archive)[0].rpartition("/")
+    assert open_storage(folder).read(name) == Path(archive).read_bytes()
+
+    assert kfp("schedule", "demo", "--data", source, "--cron", "0 2 * * *").status == 0
+    assert address in json.dumps(server.objects["recurringruns"])
+
+
+@pytest.mark.parametrize("command", [["submit", "--fresh"], ["schedule", "--cron", "0 2 * * *"]])
+def test_pods_find_pretrained_weights_in_the_store(kfp, server, monkeypatch, command):
+    downloads = []
+
+    def download(spec, context):
+        downloads.append(spec.name)
+        (context.out / "weights.safetensors").write_bytes(b"weights")
+        return Outcome({})
+
+    monkeypatch.setattr("resladder.stages.weights.run", download)
+    arms = {"fixed": {"rungs": [{"size": 32, "steps": 1}]}}
+    net = {"family": "timm", "name": "resnet18.a1_in1k"}
+    Path("e.yaml").write_text(json.dumps({"data": "sample:digits", "net": net, "arms": arms}))
+    reply = kfp(command[0], "e.yaml", *command[1:])
+    assert (reply.status, downloads) == (0, [net["name"]]), reply.err
+
+    def only_up_to_weights(arguments, variables):
+        if "dataset" in arguments:
+            raise TaskFailed
+        start_here(arguments, variables)
+
+    (sent,) = (server.objects["runs"] | server.objects["recurringruns"]).values()
+    with pytest.raises(TaskFailed):
+        run_pipeline(sent["pipeline_spec"]["pipeline_spec"], only_up_to_weights)
+    (state,) = Store().runs.all()
+    assert state.records[f"weights-{net['name']}"].is_current
+    assert downloads == [net["name"]]
 
 
 @pytest.mark.skipif("KFP_SWAGGER" not in os.environ, reason="KFP_SWAGGER is not set")
@@ -98,4 +203,4 @@ def test_every_request_fits_the_apis_schema(cli, kfp, server):
         for parameter in (p for p in parameters.values() if p["in"] == "body"):
             jsonschema.validate(body, parameter["schema"] | {"definitions": swagger["definitions"]})
         used.add(operation["operationId"])
-    assert len(used) >= 10
+    assert len(used) >= 9

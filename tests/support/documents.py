@@ -1,26 +1,55 @@
-"""Carry out compiled Argo and KFP documents without their controllers.
+"""Carry out compiled Argo and KFP documents without their controllers, and by their rules.
 
 Each task's own command starts as a process, with its arguments resolved as its engine would.
+Nothing is retried. Both runners take a `start` in place of `start_process`.
 """
 
 import json
 import os
 import re
 import subprocess
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from graphlib import TopologicalSorter
 from pathlib import Path
 from tempfile import mkdtemp
 
+from resladder.cli.application import app
+from resladder.errors import ResladderError
 from support.experiments import COMMAND
 
+LONGEST_ARGUMENT = 128 * 1024
+_ONE_AT_A_TIME = threading.Lock()
+_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
-def _start(container, arguments):
+
+class TaskFailed(Exception):
+    pass
+
+
+def start_process(arguments, variables):
+    environment = os.environ | variables
+    ended = subprocess.run([*COMMAND, *arguments], env=environment, capture_output=True, text=True)
+    if ended.returncode:
+        raise TaskFailed(ended.stderr)
+
+
+def start_here(arguments, _variables):
+    """Runs one task at a time in this process, which saves importing torch for each."""
+    with _ONE_AT_A_TIME:
+        try:
+            app(arguments, standalone_mode=False)
+        except ResladderError as error:
+            raise TaskFailed(str(error)) from error
+
+
+def _start(start, container, arguments):
     assert container["command"] == ["resladder"]
     assert not any("$(" in argument for argument in arguments), "Kubernetes would expand it"
-    environment = os.environ | {v["name"]: v["value"] for v in container.get("env", ())}
-    ended = subprocess.run([*COMMAND, *arguments], env=environment, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stderr
+    assert all(len(argument.encode()) < LONGEST_ARGUMENT for argument in arguments)
+    variables = {v["name"]: v.get("value", "127.0.0.1") for v in container.get("env", ())}
+    start(arguments, {"RESLADDER_NODE_ADDRESS": "127.0.0.1"} | variables)
 
 
 def _fill(text, values):
@@ -28,70 +57,149 @@ def _fill(text, values):
     return re.sub(r"\{\{(.*?)\}\}", lambda match: values[match[1]], text)
 
 
-def run_workflow(spec, name):
+def _run_dag(needs, run_task):
+    """Tasks that are ready run side by side. After a failure, those that can still run do."""
+    assert all(name in needs for names in needs.values() for name in names), "an unknown task"
+    order, failures = TopologicalSorter(needs), []
+    order.prepare()
+    with ThreadPoolExecutor(8) as pool:
+        while ready := order.get_ready():
+            for name, future in [(name, pool.submit(run_task, name)) for name in ready]:
+                try:
+                    future.result()
+                    order.done(name)
+                except TaskFailed as failure:
+                    failures.append(failure)
+    if failures:
+        raise failures[0]
+
+
+def run_workflow(spec, name, start=start_process):
+    assert len(spec["templates"]) <= 200, "Argo 4 takes 200 templates"
+    assert len(json.dumps(spec)) < 2**20, "Argo keeps a Workflow within 1 MiB"
     templates = {template["name"]: template for template in spec["templates"]}
-    tasks = {task["name"]: task for task in templates[spec["entrypoint"]]["dag"]["tasks"]}
-    values = {"workflow.name": name, "workflow.uid": str(uuid.uuid4())}
-    order = TopologicalSorter({n: task.get("dependencies", ()) for n, task in tasks.items()})
-    for task in map(tasks.get, order.static_order()):
-        template, root = templates[task["template"]], mkdtemp(dir=".")
-        given = task.get("arguments", {}).get("parameters", ())
-        inputs = {f"inputs.parameters.{p['name']}": _fill(p["value"], values) for p in given}
-        outputs = {
-            p["name"]: p["valueFrom"]["path"]
-            for p in template.get("outputs", {}).get("parameters", ())
-        }
-        arguments = [_fill(text, values | inputs) for text in template["container"]["args"]]
-        for path in outputs.values():
+    assert len(templates) == len(spec["templates"])
+    workflow, failed = {"workflow.name": name, "workflow.uid": str(uuid.uuid4())}, []
+
+    def run(task, template, given):
+        """A template sees only its own inputs and the workflow's variables. Gives its outputs."""
+        declared = {p["name"] for p in template.get("inputs", {}).get("parameters", ())}
+        assert declared == given.keys()
+        scope = workflow | {f"inputs.parameters.{key}": value for key, value in given.items()}
+        if "dag" in template:
+            return run_dag(template["dag"], scope)
+        labels = template["metadata"]["labels"].values()
+        assert all(_LABEL.fullmatch(_fill(label, scope)) for label in labels)
+        outputs = template.get("outputs", {}).get("parameters", ())
+        paths = {p["name"]: p["valueFrom"]["path"] for p in outputs}
+        arguments = [_fill(text, scope) for text in template["container"]["args"]]
+        root = mkdtemp(dir=".") if paths else ""
+        for path in paths.values():
             arguments = [text.replace(f"={path}", f"={root}{path}") for text in arguments]
-        _start(template["container"], arguments)
-        for output, path in outputs.items():
-            key = f"tasks.{task['name']}.outputs.parameters.{output}"
-            values[key] = Path(root + path).read_text()
+        try:
+            _start(start, template["container"], arguments)
+        except TaskFailed as failure:
+            node = {"templateName": template["name"], "phase": "Failed", "finishedAt": None}
+            failed.append(node | {"displayName": f"{task}(0)", "message": str(failure)[-80:]})
+            failed.append(node | {"displayName": task, "message": "No more retries left"})
+            raise
+        return {key: Path(root + path).read_text() for key, path in paths.items()}
+
+    def run_dag(dag, scope):
+        assert len(dag["tasks"]) <= 200, "Argo 4 takes 200 tasks a DAG"
+        tasks, inherited = {task["name"]: task for task in dag["tasks"]}, {}
+        assert len(tasks) == len(dag["tasks"])
+        needs = {key: task.get("dependencies", ()) for key, task in tasks.items()}
+
+        def run_task(key):
+            """It sees the outputs of its ancestors only."""
+            seen = {k: v for need in needs[key] for k, v in inherited[need].items()}
+            listed = tasks[key].get("arguments", {}).get("parameters", ())
+            given = {p["name"]: _fill(p["value"], scope | seen) for p in listed}
+            made = run(key, templates[tasks[key]["template"]], given)
+            inherited[key] = seen | {f"tasks.{key}.outputs.parameters.{k}": made[k] for k in made}
+
+        _run_dag(needs, run_task)
+        return {}
+
+    try:
+        run(name, templates[spec["entrypoint"]], {})
+    finally:
+        workflow["workflow.failures"] = json.dumps(json.dumps(failed or None))
+        run(f"{name}.onExit", templates[spec["onExit"]], {})
 
 
-def run_pipeline(spec, **parameters):
+def run_pipeline(spec, start=start_process, run_id=None, **parameters):
     """Gives the run's id, and each task's outputs by its display name."""
-    tasks, run_id, made = spec["root"]["dag"]["tasks"], str(uuid.uuid4()), {}
+    run_id, shown = run_id or str(uuid.uuid4()), {}
+    executors = spec["deploymentSpec"]["executors"]
+    for part in (spec["root"], *spec["components"].values(), *executors.values()):
+        size = len(json.dumps(part, separators=(",", ":")))
+        assert size < LONGEST_ARGUMENT, "KFP's driver gets it as one argument"
 
-    def parameter(source):
-        if output := source.get("taskOutputParameter"):
-            return made[output["producerTask"]][output["outputParameterKey"]]
-        if name := source.get("componentInputParameter"):
-            return parameters[name]
-        return source["runtimeValue"]["constant"].replace("{{$.pipeline_job_uuid}}", run_id)
+    def run_dag(dag, outer):
+        tasks, made = dag["tasks"], {}
 
-    order = TopologicalSorter({n: task.get("dependentTasks", ()) for n, task in tasks.items()})
-    for name in order.static_order():
-        task, root = tasks[name], Path(mkdtemp(dir="."))
-        component = spec["components"][task["componentRef"]["name"]]
-        container = spec["deploymentSpec"]["executors"][component["executorLabel"]]["container"]
-        declared = component.get("inputDefinitions", {}).get("parameters", {})
-        given, promised = task.get("inputs", {}), component.get("outputDefinitions", {})
-        inputs = {key: d["defaultValue"] for key, d in declared.items() if "defaultValue" in d}
-        inputs |= {key: parameter(source) for key, source in given.get("parameters", {}).items()}
-        taken = {
-            key: {"artifacts": [made[source["producerTask"]][source["outputArtifactKey"]]]}
-            for key, artifact in given.get("artifacts", {}).items()
-            for source in [artifact["taskOutputArtifact"]]
-        }
-        artifacts = {
-            key: {"artifacts": [{"name": key, "type": d["artifactType"], "uri": f"{root}/{key}"}]}
-            for key, d in promised.get("artifacts", {}).items()
-        }
-        executor_input = {
-            "inputs": {"parameterValues": inputs, "artifacts": taken},
-            "outputs": {"artifacts": artifacts, "outputFile": f"{root}/metadata.json"},
-        }
-        values = {"$": json.dumps(executor_input)}
-        values |= {f"$.inputs.parameters['{key}']": value for key, value in inputs.items()}
-        values |= {f"$.outputs.artifacts['{key}'].path": f"{root}/{key}" for key in artifacts}
-        files = {key: root / key for key in promised.get("parameters", ())}
-        values |= {f"$.outputs.parameters['{key}'].output_file": str(f) for key, f in files.items()}
-        _start(container, [_fill(text, values) for text in container["args"]])
+        def parameter(source):
+            if output := source.get("taskOutputParameter"):
+                return made[output["producerTask"]][output["outputParameterKey"]]
+            if name := source.get("componentInputParameter"):
+                return outer[name]
+            constant = source["runtimeValue"]["constant"]  # The driver replaces only a whole one.
+            return run_id if constant == "{{$.pipeline_job_uuid}}" else constant
 
-        made[name] = {key: file.read_text() for key, file in files.items()}
-        if artifacts:
-            written = json.loads((root / "metadata.json").read_text())["artifacts"]
-            made[name] |= {key: written[key]["artifacts"][0] for key in artifacts}
-    return run_id, {tasks[name]["taskInfo"]["name"]: outputs for name, outputs in made.items()}
+        def run_task(name):
+            given = tasks[name].get("inputs", {})
+            component = spec["components"][tasks[name]["componentRef"]["name"]]
+            values = {key: parameter(source) for key, source in given.get("parameters", {}).items()}
+            if "dag" in component:
+                run_dag(component["dag"], values)
+                return
+            taken = {
+                key: {"artifacts": [made[source["producerTask"]][source["outputArtifactKey"]]]}
+                for key, artifact in given.get("artifacts", {}).items()
+                for source in [artifact["taskOutputArtifact"]]
+            }
+            container = executors[component["executorLabel"]]["container"]
+            made[name] = _run_component(start, component, container, values, taken)
+            shown[tasks[name]["taskInfo"]["name"]] = made[name]
+
+        exits = [name for name, task in tasks.items() if "triggerPolicy" in task]
+        needs = {n: task.get("dependentTasks", ()) for n, task in tasks.items() if n not in exits}
+        try:
+            _run_dag(needs, run_task)
+        finally:
+            for name in exits:
+                assert tasks[name]["triggerPolicy"] == {"strategy": "ALL_UPSTREAM_TASKS_COMPLETED"}
+                run_task(name)
+
+    run_dag(spec["root"]["dag"], parameters)
+    return run_id, shown
+
+
+def _run_component(start, component, container, given, taken):
+    root, promised = Path(mkdtemp(dir=".")), component.get("outputDefinitions", {})
+    declared = component.get("inputDefinitions", {}).get("parameters", {})
+    defaults = {key: d["defaultValue"] for key, d in declared.items() if "defaultValue" in d}
+    assert given.keys() <= declared.keys() <= given.keys() | defaults.keys()
+    artifacts = {
+        key: {"artifacts": [{"name": key, "type": d["artifactType"], "uri": f"{root}/{key}"}]}
+        for key, d in promised.get("artifacts", {}).items()
+    }
+    executor_input = {
+        "inputs": {"parameterValues": defaults | given, "artifacts": taken},
+        "outputs": {"artifacts": artifacts, "outputFile": f"{root}/metadata.json"},
+    }
+    # The launcher adds defaults to {{$}}, but 2.17's driver fills placeholders before that.
+    values = {"$": json.dumps(executor_input)}
+    values |= {f"$.inputs.parameters['{key}']": value for key, value in given.items()}
+    values |= {f"$.outputs.artifacts['{key}'].path": f"{root}/{key}" for key in artifacts}
+    files = {key: root / key for key in promised.get("parameters", ())}
+    values |= {f"$.outputs.parameters['{key}'].output_file": str(f) for key, f in files.items()}
+    _start(start, container, [_fill(text, values) for text in container["args"]])
+
+    made = {key: file.read_text() for key, file in files.items()}
+    if artifacts:
+        written = json.loads((root / "metadata.json").read_text())["artifacts"]
+        made |= {key: written[key]["artifacts"][0] for key in artifacts}
+    return made

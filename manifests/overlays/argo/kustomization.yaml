@@ -5,3 +5,4 @@ namespace: resladder
 resources:
   - ../../base
   - account.yaml
+  - no-log-archive.yaml

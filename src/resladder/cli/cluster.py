@@ -1,5 +1,6 @@
 """Commands for a cluster: compile, submit, schedule, logs and cancel."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated
 
@@ -7,7 +8,7 @@ from typer import Argument, Option, Typer
 
 from resladder.cli import options as opt
 from resladder.cli import output
-from resladder.errors import BadInput
+from resladder.errors import BadInput, ResladderError
 
 app = Typer()
 
@@ -27,20 +28,23 @@ def compile_(
     namespace: opt.Namespace = None,
     registry: opt.Registry = None,
     tag: opt.Tag = None,
+    kfp_version: Annotated[
+        str, Option(metavar="X.Y", help="The release of KFP to compile for. The default is 2.15.")
+    ] = "",
     store: opt.StoreUri = None,
 ) -> None:
     """Print an engine's YAML for an experiment."""
     from resladder.engines.cluster import unrecorded_launch
     from resladder.engines.interface import open_engine
     from resladder.engines.launch import choose_target
-    from resladder.engines.text import as_yaml
     from resladder.engines.timetable import Timetable
+    from resladder.engines.yaml_text import as_yaml
 
     timetable = None if cron is None else Timetable(cron, timezone)
-    target = choose_target(engine, namespace, registry, tag)
+    target = choose_target(engine, namespace, registry, tag).replace(kfp_version=kfp_version)
     loaded = opt.load(experiment, data, seed, length, settings)
-    launch = unrecorded_launch(loaded, store, target, name, fresh=fresh, nightly=cron is not None)
-    print(as_yaml(open_engine(target).documents(launch, timetable)), end="")
+    launch = unrecorded_launch(loaded, store, target, name, fresh=fresh, timetable=timetable)
+    print(as_yaml(open_engine(target).documents(launch)), end="")
     _warn_of_fixed_offset(engine, timezone)
 
 
@@ -95,7 +99,9 @@ def schedule(
     seed: opt.Seed = None,
     length: opt.Length = None,
     settings: opt.Settings = None,
-    fresh: Annotated[bool, Option("--fresh", help="Every night trains again anyway.")] = False,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Every scheduled run trains again anyway.")
+    ] = False,
     namespace: opt.Namespace = None,
     registry: opt.Registry = None,
     tag: opt.Tag = None,
@@ -105,10 +111,11 @@ def schedule(
     as_json: opt.AsJson = False,
 ) -> None:
     """Create, update, list, suspend or remove a nightly run."""
-    from resladder.engines.cluster import unrecorded_launch
+    from resladder.engines import cluster
     from resladder.engines.interface import open_engine
     from resladder.engines.launch import choose_target
     from resladder.engines.timetable import Timetable
+    from resladder.store import Store
 
     if sum([cron is not None, listing, suspend, resume, remove]) != 1:
         raise BadInput("give one of --cron, --list, --suspend, --resume and --remove")
@@ -119,9 +126,7 @@ def schedule(
     if cron is not None and experiment:
         timetable = Timetable(cron, timezone)
         loaded = opt.load(experiment, data, seed, length, settings)
-        scheduler.schedule(
-            unrecorded_launch(loaded, store, target, name, fresh=fresh, nightly=True), timetable
-        )
+        cluster.schedule(Store(store), loaded, target, name, timetable, output.say)
         _warn_of_fixed_offset(engine, timezone)
     elif remove:
         scheduler.unschedule(name or experiment or "")
@@ -156,18 +161,22 @@ def logs(
         raise BadInput(
             f"{run!r} has no stage {stage!r}. It has: {', '.join(results.state.records)}"
         )
-    found = ClusterRun(results.store, results.state.run).logs(stage, tail)
+    cluster_run = ClusterRun(results.store, results.state.run)
+    found = cluster_run.logs(stage, tail)
     for pod, text in found.items():
         print(f"==> {pod} <==\n{text}")
     if not found:
         output.say(
             "There is no pod: it has not started, or has been removed. See `resladder show`."
         )
+        with suppress(ResladderError):  # KFP's API may need a token that reading logs does not.
+            if message := cluster_run.engine.status(cluster_run.handle).message:
+                output.say(f"{results.state.run.engine}: {message}")
 
 
 @app.command()
 def cancel(run: opt.RunName, token: opt.Token = None, store: opt.StoreUri = None) -> None:
-    """Stop a run. Its finished stages and checkpoints stay."""
+    """Stop a run. Its finished stages, checkpoints and logs stay."""
     from resladder import api
 
     api.cancel(api.read_run(run, store), token=token)

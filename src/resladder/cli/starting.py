@@ -7,7 +7,7 @@ from resladder import api
 from resladder.cli import output
 from resladder.cli.progress import show_stages
 from resladder.engines import local
-from resladder.engines.cluster import ClusterRun
+from resladder.engines.cluster import ClusterRun, submit
 from resladder.engines.launch import Target
 from resladder.errors import BadInput, ResladderError
 from resladder.runs.drafts import Draft
@@ -31,8 +31,10 @@ def start(
         _forecast(draft, store, as_json)
         return
     with show_stages() as observe:
-        results = api.start(draft, store, target, observe)
-        if target:
+        if target is None:
+            results = api.start(draft, store, None, observe)
+        else:
+            results = Results.read(store, submit(store, draft, target, output.say).name)
             output.say(
                 f"Submitted {results.name} to {target.engine} in namespace {target.namespace}."
             )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from urllib3.exceptions import HTTPError
 
-from resladder.engines.launch import Document
+from resladder.engines.pods import Document
 from resladder.errors import BadInput, ClusterError
 
 _TIMEOUT = (10, 60)
@@ -43,6 +43,9 @@ class Namespace:
 
     def replace(self, kind: Kind, body: Document) -> None:
         self._call("replace", kind, body["metadata"]["name"], body)
+
+    def patch(self, kind: Kind, name: str, changes: Document) -> None:
+        self._call("patch", kind, name, changes)
 
     def delete(self, kind: Kind, name: str) -> None:
         self._call("delete", kind, name, propagation_policy="Background")

@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-from resladder.engines.launch import Document, Launch, Target
-from resladder.engines.timetable import Timetable
+from resladder.engines.launch import Launch, Target
+from resladder.engines.pods import Document
 from resladder.errors import BadInput
 
 Phase = Literal["running", "succeeded", "failed"]
+
+
+class Status(NamedTuple):
+    phase: Phase
+    message: str = ""
+    """What the engine itself says about the run."""
 
 
 @dataclass(frozen=True)
@@ -22,19 +28,19 @@ class Schedule:
 class Engine(Protocol):
     """A handle names the engine's own object for a run: a Job, a Workflow or a KFP run."""
 
-    def documents(self, launch: Launch, timetable: Timetable | None = None) -> list[Document]:
+    def documents(self, launch: Launch) -> list[Document]:
         """What the engine is sent. Making them contacts nothing."""
 
     def start(self, launch: Launch) -> str:
         """Gives the handle."""
 
-    def phase(self, handle: str) -> Phase: ...
+    def status(self, handle: str) -> Status: ...
 
     def stop(self, handle: str) -> None: ...
 
     def pod_selectors(self, handle: str) -> list[str]: ...
 
-    def schedule(self, launch: Launch, timetable: Timetable) -> None:
+    def schedule(self, launch: Launch) -> None:
         """Create the schedule, or replace the one of the same name."""
 
     def schedules(self) -> list[Schedule]: ...
@@ -46,7 +52,7 @@ class Engine(Protocol):
 
 def open_engine(target: Target) -> Engine:
     try:
-        module = import_module(f"{__package__}.{target.engine}")
+        module = import_module(f"{__package__}.{target.engine}.engine")
     except ModuleNotFoundError as error:
         raise BadInput(
             f"the {target.engine} engine needs {error.name}. "

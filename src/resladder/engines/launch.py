@@ -1,29 +1,29 @@
 """A run as containers. Every cluster engine starts these same tasks, in its own document."""
 
-import hashlib
-import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
-from typing import Any, Literal
-from urllib.parse import quote
+from typing import Literal
 
 from pydantic import Field
 
-from resladder import limits
-from resladder.engines.request import Opening
+from resladder.engines.names import literal, object_name, task_name
+from resladder.engines.pods import Task
+from resladder.engines.request import RunRequest
+from resladder.engines.staging import is_local
+from resladder.engines.timetable import Timetable
 from resladder.errors import BadInput
-from resladder.experiment.cluster import Cluster, Pod
-from resladder.experiment.specs import DatasetSpec, Stage
+from resladder.experiment.cluster import Cluster
+from resladder.experiment.specs import DatasetSpec, Stage, WeightsSpec
 from resladder.schema import Model
+from resladder.stages.nodes import node_count
 from resladder.store.records import Run
 
 ClusterEngine = Literal["kubernetes", "argo", "kfp"]
-Document = dict[str, Any]
-COMMAND = ["resladder"]
-OPEN, CHECK = "open", "check"
-_IMAGES = {"learn": "train", "report": "evaluate"}
+OPEN, CHECK, CLOSE = "open", "check", "close"
+"""The tasks that record a run, look for a regression, and record a failure."""
+_IMAGES = {"weights": "dataset", "learn": "train", "timing": "train", "report": "evaluate"}
 
 
 class Target(Model):
@@ -36,6 +36,8 @@ class Target(Model):
     host: str = ""
     """The address of Kubeflow Pipelines' API."""
     token: str = Field(default="", exclude=True, repr=False)
+    kfp_version: str = Field(default="", exclude=True)
+    """The release to compile for. The default is the server's, or else the oldest supported."""
 
     @classmethod
     def of(cls, run: Run) -> "Target":
@@ -44,6 +46,20 @@ class Target(Model):
     def image(self, kind: str) -> str:
         name = f"resladder-{_IMAGES.get(kind, kind)}:{self.tag}"
         return f"{self.registry.rstrip('/')}/{name}" if self.registry else name
+
+    def check(self, store: str) -> None:
+        """Refuse a target, or a store, that no pod could use."""
+        if not store.startswith("s3://"):
+            raise BadInput(
+                f"the store {store} is a local folder, which pods cannot reach. "
+                "Pass --store s3://BUCKET/PREFIX, or set RESLADDER_STORE"
+            )
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", self.namespace):
+            raise BadInput(f"--namespace: {self.namespace!r} is not a valid namespace")
+        if not re.fullmatch(r"[\w.:/-]+:\w[\w.-]*", self.image("train"), re.ASCII):
+            raise BadInput(f"--registry and --tag give no valid image: {self.image('train')}")
+        if "@" in self.host:
+            raise BadInput("--host takes no credentials, since it is recorded. Use --token")
 
 
 def choose_target(
@@ -55,27 +71,10 @@ def choose_target(
     token: str | None = None,
     like: Run | None = None,
 ) -> Target:
-    """What is not given is as it was for the run `like`, or else the default."""
+    """Options left unset are copied from the run `like`, or else take their defaults."""
     given = {"namespace": namespace, "registry": registry, "tag": tag, "host": host, "token": token}
     usual = Target.of(like) if like else Target()
     return usual.replace(engine=engine, **{key: value for key, value in given.items() if value})
-
-
-@dataclass(frozen=True)
-class Task:
-    name: str
-    image: str
-    arguments: list[str]
-    pod: Pod
-    after: list[str]
-    processes: int = 1
-
-    @property
-    def environment(self) -> dict[str, str]:
-        """torch would start a thread for each of the node's cores, not for each of the pod's."""
-        cpu = self.pod.cpu
-        cores = float(cpu.removesuffix("m")) / (1000 if cpu.endswith("m") else 1)
-        return {"OMP_NUM_THREADS": str(max(1, math.ceil(cores / self.processes)))}
 
 
 @dataclass(frozen=True)
@@ -83,50 +82,53 @@ class Launch:
     run: Run
     store: str
     target: Target
-    opening: Opening | None = None
+    request: RunRequest | None = None
     """Set if the run is not in the store yet, so that its first task must put it there."""
+    timetable: Timetable | None = None
+    """Set for a schedule."""
 
     def __post_init__(self) -> None:
-        if not self.store.startswith("s3://"):
-            raise BadInput(
-                f"the store {self.store} is a local folder, which pods cannot reach. "
-                "Pass --store s3://BUCKET/PREFIX, or set RESLADDER_STORE"
-            )
+        self.target.check(self.store)
         for spec in (stage.spec for stage in self.run.to_run):
-            if isinstance(spec, DatasetSpec) and not spec.data.source.startswith(
-                ("s3:", "sample:")
-            ):
+            if isinstance(spec, DatasetSpec) and is_local(spec.data.source):
                 raise BadInput(
                     f"data.source: {spec.data.source} is a local path, which pods cannot reach. "
-                    "Upload it, as with `aws s3 cp --recursive`, and pass --data s3://BUCKET/PREFIX"
+                    "`submit` and `schedule` upload it. To compile, pass --data s3://BUCKET/PREFIX"
                 )
-        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", self.target.namespace):
-            raise BadInput(f"--namespace: {self.target.namespace!r} is not a valid namespace")
-        if not re.fullmatch(r"[\w.:/-]+:\w[\w.-]*", self.target.image("train"), re.ASCII):
-            raise BadInput(
-                f"--registry and --tag give no valid image: {self.target.image('train')}"
-            )
-        if "@" in self.target.host:
-            raise BadInput("--host takes no credentials, since it is recorded. Use --token")
+            if isinstance(spec, WeightsSpec) and spec.file:
+                raise BadInput(
+                    f"net.file: {spec.file} is on this machine, where a schedule or a compiled "
+                    "document cannot read it. Use `submit`, which stores it first"
+                )
 
     @property
     def series(self) -> str | None:
-        return self.opening.series if self.opening else self.run.series
+        return self.request.series if self.request else self.run.series
 
     @property
     def title(self) -> str:
         """The name of the engine's object, or the stem of it."""
-        if self.opening:
-            return object_name(self.opening.title)
-        return self.run.placement["handle"]
+        return object_name(self.request.title) if self.request else self.run.placement["handle"]
 
     @cached_property
     def cluster(self) -> Cluster:
         return Cluster.model_validate(self.run.experiment.get("cluster", {}))
 
+    @property
+    def deadline_seconds(self) -> int | None:
+        """A scheduled run always has one, since a run that hangs would hold back the next."""
+        default = self.timetable.deadline_seconds if self.timetable else None
+        return self.cluster.deadline_seconds or default
+
+    @property
+    def run_option(self) -> str:
+        """The option that tells a task which run this is."""
+        return self.request.as_option() if self.request else f"--run={literal(self.run.name)}"
+
     def stage_task(self, stage: Stage, run: str) -> Task:
         """`run` is the run's name as a `literal`, or the engine's placeholder for that."""
-        pod = self.cluster.pod(stage.kind, stage.name)
+        needs_gpu = getattr(stage.spec, "device", "").startswith("cuda")
+        pod = self.cluster.pod(stage.kind, stage.name, needs_gpu=needs_gpu)
         where = f"--store={literal(self.store)}", f"--run={run}", f"--stage={literal(stage.name)}"
         loop = getattr(stage.spec, "loop", None)
         return Task(
@@ -136,42 +138,28 @@ class Launch:
             pod=pod,
             after=[task_name(name) for name in stage.upstream if name not in self.run.kept],
             processes=loop.processes if loop else 1,
+            nodes=node_count(stage),
         )
 
+    def node_tasks(self, stage: Stage, run: str) -> list[Task]:
+        """One task for each of a stage's pods, for an engine that has no Indexed Job."""
+        task = self.stage_task(stage, run)
+        return [replace(task, node=n) for n in range(task.nodes)] if task.nodes > 1 else [task]
+
     def light_task(self, name: str, *arguments: str, retries: int = 3) -> Task:
-        """One that only reads and writes records, and so runs in the smallest image."""
-        shared = self.cluster.pod("all", "all")
-        pod = shared.replace(cpu="100m", memory="512Mi", timeout_seconds=None, retries=retries)
-        pod = pod.replace(shared_memory=None)
+        """A task that only reads and writes records, and so runs in the smallest image."""
+        pod = self.cluster.pod("all", "all").replace(
+            cpu="100m",
+            memory="512Mi",
+            disk="64Mi",
+            gpus=0,
+            shared_memory=None,
+            timeout_seconds=None,
+            retries=retries,
+        )
         command = ["task", name, f"--store={literal(self.store)}", *arguments]
-        return Task(name, self.target.image("dataset"), command, pod, [])
+        return Task(name, self.target.image("dataset"), command, pod)
 
     def check_task(self) -> Task:
         """It fails on a regression, which a retry would only find again."""
         return self.light_task(CHECK, f"--series={literal(self.series or '')}", retries=0)
-
-    def opening_json(self) -> str:
-        """JSON that no engine finds a {{template}} or a $(VARIABLE) in."""
-        assert self.opening
-        text = self.opening.model_dump_json().replace("$", "\\u0024").replace("{{", "\\u007b" * 2)
-        if len(text.encode()) > limits.ARGUMENT_BYTES:
-            raise BadInput("the experiment is too long to pass to a container. Use fewer arms")
-        return text
-
-
-def literal(text: str) -> str:
-    """Percent-encoded, so that no engine finds a template in it. Tasks decode it."""
-    return quote(text, safe="/:")
-
-
-def object_name(text: str, longest: int = 40) -> str:
-    """A valid name in Kubernetes, Argo and KFP. Different texts give different names."""
-    plain = "-".join(re.findall("[a-z0-9]+", text.lower()))
-    if plain == text and len(plain) <= longest and plain[0].isalpha():
-        return plain
-    stem = plain if plain[:1].isalpha() else f"x-{plain}"
-    return f"{stem[: longest - 9].rstrip('-')}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
-
-
-def task_name(stage: str) -> str:
-    return object_name(stage, 63)

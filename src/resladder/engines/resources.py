@@ -1,23 +1,31 @@
 """What Kubernetes and Argo share: a run is one object in the cluster, and a schedule another."""
 
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from typing import ClassVar
 
-from resladder.engines.client import Kind, Missing, Namespace, Taken
+from resladder.engines.client import Kind, Namespace, Taken
 from resladder.engines.interface import Schedule
-from resladder.engines.launch import Document, Launch, Target, object_name
-from resladder.engines.pods import MANAGED
-from resladder.engines.timetable import Timetable
+from resladder.engines.launch import Launch, Target
+from resladder.engines.names import object_name
+from resladder.engines.pods import MANAGED, Document
+from resladder.engines.timetable import LATEST_START_SECONDS
 from resladder.errors import BadInput
 
 SERIES = "resladder/series"
 KEEP_SECONDS = 7 * 24 * 3600
 """How long a finished run's pods, and so its logs, stay in the cluster."""
+SCHEDULE_POLICY = {
+    "concurrencyPolicy": "Forbid",
+    "startingDeadlineSeconds": LATEST_START_SECONDS,
+    # The defaults, 3 and 1, would remove a nightly run's pods long before KEEP_SECONDS.
+    "successfulJobsHistoryLimit": 50,
+    "failedJobsHistoryLimit": 50,
+}
+"""These fields are the same in a CronJob and a CronWorkflow."""
 
 
 def metadata(launch: Launch) -> Document:
-    named = {"annotations": {SERIES: launch.series}} if launch.opening and launch.series else {}
+    named = {"annotations": {SERIES: launch.series}} if launch.request and launch.series else {}
     return {
         "name": launch.title,
         "namespace": launch.target.namespace,
@@ -34,7 +42,7 @@ class ResourceEngine(ABC):
         self.namespace = Namespace(target.namespace)
 
     @abstractmethod
-    def documents(self, launch: Launch, timetable: Timetable | None = None) -> list[Document]: ...
+    def documents(self, launch: Launch) -> list[Document]: ...
 
     @abstractmethod
     def timetable(self, spec: Document) -> tuple[str, str]:
@@ -44,12 +52,8 @@ class ResourceEngine(ABC):
         self.namespace.create(self.RUNS, *self.documents(launch))
         return launch.title
 
-    def stop(self, handle: str) -> None:
-        with suppress(Missing):
-            self.namespace.delete(self.RUNS, handle)
-
-    def schedule(self, launch: Launch, timetable: Timetable) -> None:
-        (body,) = self.documents(launch, timetable)
+    def schedule(self, launch: Launch) -> None:
+        (body,) = self.documents(launch)
         try:
             self.namespace.create(self.SCHEDULES, body)
         except Taken:

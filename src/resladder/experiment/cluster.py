@@ -23,13 +23,16 @@ class Pod(Model):
     """Requested, and not limited."""
     memory: Quantity = "4Gi"
     """Requested and limited."""
+    disk: Quantity = "1Gi"
+    """Ephemeral storage, for a stage's copy of its inputs. Requested, and not limited."""
     gpus: NonNegativeInt = 0
-    """Only stages that train take this."""
+    """Under `all`, only stages that train take this."""
     shared_memory: Quantity | None = None
     node_selector: dict[str, str] = {}
     tolerations: tuple[Toleration, ...] = ()
     pull_secrets: tuple[str, ...] = ()
     timeout_seconds: Count | None = None
+    """For all of a stage's tries together."""
     retries: NonNegativeInt = 3
 
 
@@ -38,9 +41,17 @@ class Cluster(Model):
     """The Secret that holds the AWS_* keys. It need not exist if the account has a role."""
     service_account: str | None = None
     """The account that stages run as, if not the engine's usual one."""
+    deadline_seconds: Count | None = None
+    """For the whole run. A scheduled run's default is its interval, and at least a day."""
     pods: dict[str, Pod] = {}
     """Settings for `all`, for a kind of stage, or for one stage by name. The narrowest wins."""
 
-    def pod(self, kind: str, stage: str) -> Pod:
-        pod = Pod().overlaid(*(self.pods.get(key) for key in ("all", kind, stage)))
-        return pod if kind in ("train", "learn") else pod.replace(gpus=0)
+    def pod(self, kind: str, stage: str, *, needs_gpu: bool = False) -> Pod:
+        """Timing must run where training does, and so must a stage that is told to use CUDA."""
+        like_train = needs_gpu or kind == "timing"
+        shared = Pod().overlaid(
+            self.pods.get("all"), self.pods.get("train") if like_train else None
+        )
+        if not (like_train or kind in ("train", "learn")):
+            shared = shared.replace(gpus=0)
+        return shared.overlaid(self.pods.get(kind), self.pods.get(stage))

@@ -7,16 +7,19 @@ from typing import Any
 from kfp import compiler, dsl
 from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output
 
-from resladder.engines.launch import COMMAND, Target
+from resladder.engines.launch import Target
+from resladder.engines.pods import COMMAND
 from resladder.experiment.plan import KINDS
 
 
 def stage_component(kind: str, image: str) -> Any:
     """The component of one kind of stage. All take the same four parameters."""
 
-    def container(store: str, run: str, stage: str, spec: str, result: Any, *more: str) -> Any:
-        arguments = ["task", "stage", "--store", store, "--run", run, "--stage", stage]
-        arguments += ["--kind", kind, "--spec", spec, *more, "--result", result.path]
+    def container(store: str, run: str, result: Any) -> Any:
+        # The task reads `stage`, `spec` and `source` from the executor input. They may be left
+        # to their defaults, and KFP 2.17 fails on a placeholder for a parameter that was.
+        arguments = ["task", "stage", "--store", store, "--run", run, "--kind", kind]
+        arguments += ["--result", result.path]
         arguments += ["--kubeflow", dsl.PIPELINE_TASK_EXECUTOR_INPUT_PLACEHOLDER]
         return dsl.ContainerSpec(image=image, command=COMMAND, args=arguments)
 
@@ -30,7 +33,18 @@ def stage_component(kind: str, image: str) -> Any:
         source: str = "",
     ) -> Any:
         """Decodes the images at `source`, and stores them at each of the spec's sizes."""
-        return container(store, run, stage, spec, result, "--source", source)
+        return container(store, run, result)
+
+    def weights(
+        store: str,
+        run: str,
+        stage: str,
+        result: Output[Model],
+        metrics: Output[Metrics],
+        spec: str = "{}",
+    ) -> Any:
+        """Finds the pretrained weights that the spec names in the store."""
+        return container(store, run, result)
 
     def train(
         store: str,
@@ -43,7 +57,7 @@ def stage_component(kind: str, image: str) -> Any:
         model: Input[Model] = None,
     ) -> Any:
         """Trains at one rung, from `model` or from scratch."""
-        return container(store, run, stage, spec, result)
+        return container(store, run, result)
 
     def upscale(
         store: str,
@@ -56,7 +70,19 @@ def stage_component(kind: str, image: str) -> Any:
         model: Input[Model] = None,
     ) -> Any:
         """Carries a model's parameters up to the next rung."""
-        return container(store, run, stage, spec, result)
+        return container(store, run, result)
+
+    def timing(
+        store: str,
+        run: str,
+        result: Output[Artifact],
+        metrics: Output[Metrics],
+        stage: str = "timing",
+        spec: str = "{}",
+        dataset: Input[Dataset] = None,
+    ) -> Any:
+        """Times the steps of the spec's rungs, turn about."""
+        return container(store, run, result)
 
     def learn(
         store: str,
@@ -69,7 +95,7 @@ def stage_component(kind: str, image: str) -> Any:
         model: Input[Model] = None,
     ) -> Any:
         """Adds one batch to the ensemble in `model`, or starts one."""
-        return container(store, run, stage, spec, result)
+        return container(store, run, result)
 
     def evaluate(
         store: str,
@@ -82,7 +108,7 @@ def stage_component(kind: str, image: str) -> Any:
         model: Input[Model] = None,
     ) -> Any:
         """Scores a model on the test split."""
-        return container(store, run, stage, spec, result)
+        return container(store, run, result)
 
     def report(
         store: str,
@@ -93,9 +119,9 @@ def stage_component(kind: str, image: str) -> Any:
         spec: str = "{}",
     ) -> Any:
         """Compares the trials that the spec lists. Run it `.after` their evaluations."""
-        return container(store, run, stage, spec, result)
+        return container(store, run, result)
 
-    functions: list[Any] = [dataset, train, upscale, learn, evaluate, report]
+    functions: list[Any] = [dataset, weights, train, upscale, timing, learn, evaluate, report]
     return _component(next(function for function in functions if function.__name__ == kind))
 
 
@@ -108,9 +134,27 @@ def open_component(image: str, arguments: list[str]) -> Any:
     return _component(open_run)
 
 
+def close_component(image: str, arguments: list[str]) -> Any:
+    def close_run(uid: str) -> Any:
+        """Records the failure of a run that ended before its stages did."""
+        identity = ["--handle", uid, "--uid", uid]
+        return dsl.ContainerSpec(image=image, command=COMMAND, args=[*arguments, *identity])
+
+    return _component(close_run)
+
+
+def node_component(image: str) -> Any:
+    def node(store: str, run: str, stage: str) -> Any:
+        """Joins a train stage as one of its further nodes."""
+        arguments = ["task", "stage", "--store", store, "--run", run, "--stage", stage]
+        return dsl.ContainerSpec(image=image, command=COMMAND, args=arguments)
+
+    return _component(node)
+
+
 def check_component(image: str, arguments: list[str]) -> Any:
     def check() -> Any:
-        """Fails if this night is a regression."""
+        """Fails if this run is a regression."""
         return dsl.ContainerSpec(image=image, command=COMMAND, args=list(arguments))
 
     return _component(check)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import yaml
 
-from resladder.engines.launch import Document
+from resladder.engines.pods import Document
 
 _CLEARLY_TEXT = re.compile(r"(?![yYnN]$)(--|/)?[A-Za-z][\w./=:@-]*", re.ASCII)
 

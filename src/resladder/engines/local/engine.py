@@ -4,9 +4,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from resladder.errors import DamagedArtifact, ResladderError
-from resladder.experiment.specs import DatasetSpec
 from resladder.runs.drafts import Draft
-from resladder.stages.keys import stage_key
+from resladder.stages import preflight
+from resladder.stages.keys import find_user_code, stage_key
 from resladder.stages.recorder import Observer
 from resladder.stages.runner import run_stage
 from resladder.store import Store
@@ -15,7 +15,7 @@ from resladder.store.records import Run
 
 
 def execute(store: Store, draft: Draft, observe: Observer) -> None:
-    check_inputs(draft.run)
+    preflight.check(draft.run)
     run = draft.record(store)
     try:
         _run_stages(store, run, observe)
@@ -24,20 +24,9 @@ def execute(store: Store, draft: Draft, observe: Observer) -> None:
         _run_stages(store, run, observe)
 
 
-def check_inputs(run: Run) -> None:
-    """Refuse a missing source before any work, and before the run is recorded."""
-    for stage in run.to_run:
-        if isinstance(stage.spec, DatasetSpec) and not stage.inputs:
-            from resladder.data.sources.reading import check_source
-
-            check_source(stage.spec.data.source)
-        elif stage.kind in ("train", "learn"):
-            stage_key(stage.spec, {})  # This looks for a user's own net.
-
-
 def forecast(store: Store, draft: Draft) -> dict[str, str]:
     """Whether each stage would `run`, be `reused` or be left `stale`. Nothing is started."""
-    check_inputs(draft.run)
+    preflight.check(draft.run)
     fates = {record.stage.name: str(record.status) for record in draft.inherited}
     known: dict[str, Artifact] = {
         record.stage.name: store.artifacts.open(record.artifact)
@@ -48,7 +37,9 @@ def forecast(store: Store, draft: Draft) -> dict[str, str]:
         for stage in draft.run.to_run:
             fates[stage.name] = "run"
             if stage.name not in draft.run.forced and known.keys() >= set(stage.upstream):
-                key = stage_key(stage.spec, {role: known[n] for role, n in stage.inputs.items()})
+                inputs = {role: known[name] for role, name in stage.inputs.items()}
+                find_user_code(stage.spec, inputs, draft.run.code_folders)
+                key = stage_key(stage.spec, inputs)
                 whole = (
                     a
                     for a in store.artifacts.with_key(stage.kind, key)

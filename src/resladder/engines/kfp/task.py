@@ -1,6 +1,9 @@
 """A stage inside a Kubeflow Pipelines task: its inputs come from KFP, and its outputs go back."""
 
 import json
+import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,20 +13,37 @@ from urllib.parse import unquote
 
 from pydantic import ValidationError
 
-from resladder.engines.launch import literal
-from resladder.errors import BadInput
+from resladder.engines.names import literal
+from resladder.errors import BadInput, ClusterError, Interrupted, StoreError
 from resladder.experiment.specs import ReportSpec, Stage
 from resladder.runs.results import Results
 from resladder.store import Store
 from resladder.store.records import Run, StageRecord, now
 
 _RETRY_WINDOW = timedelta(minutes=10)
+BACKOFF_SECONDS = 10
+
+
+def with_retries(attempt: Callable[[], None], retries: int, say: Callable[[str], None]) -> None:
+    """Try again after an outage or the loss of another node, which KFP before 2.18 may not do."""
+    for retry in range(retries):
+        try:
+            return attempt()
+        except (StoreError, ClusterError, Interrupted) as error:
+            if isinstance(error, Interrupted) and "RESLADDER_NODE_RANK" not in os.environ:
+                raise  # With no other node, it is this pod that was told to stop.
+            say(f"Trying again: {error}")
+        time.sleep(BACKOFF_SECONDS * 2**retry)
+    return attempt()
 
 
 @dataclass(frozen=True)
 class KubeflowTask:
     executor_input: dict[str, Any]
     """What KFP puts in place of {{$}}."""
+
+    def parameter(self, name: str) -> str:
+        return str(self.executor_input.get("inputs", {}).get("parameterValues", {}).get(name, ""))
 
     def stage(self, store: Store, run: str, name: str, spec: dict[str, Any]) -> tuple[Run, Stage]:
         """The planned stage, or in a hand-wired pipeline, the one that KFP describes."""
@@ -34,7 +54,7 @@ class KubeflowTask:
         stage = next((s for s in recorded.stages if s.name == name), None) or self._wired(
             name, spec
         )
-        # KFP's launcher hides the exit status, so KFP retries even bad input. Do no work then.
+        # KFP cannot see the exit status, so it retries bad input too. That retry does no work.
         last = store.runs.read_stage(run, name)
         if (
             last
@@ -82,7 +102,8 @@ class KubeflowTask:
             raise BadInput(f"the spec or the inputs of {name} are not valid: {error}") from None
         if isinstance(stage.spec, ReportSpec):
             return stage.replace(inputs=stage.spec.inputs)
-        needed = {"dataset": [], "train": ["dataset"], "learn": ["dataset"]}
+        needed: dict[str, list[str]] = {"dataset": [], "weights": []}
+        needed |= {kind: ["dataset"] for kind in ("train", "learn", "timing")}
         for role in set(needed.get(stage.kind, ["dataset", "model"])) - inputs.keys():
             raise BadInput(f"{name} needs a {role} input")
         return stage

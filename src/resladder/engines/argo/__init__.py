@@ -1,0 +1,1 @@
+"""The argo engine: a Workflow with one task a stage."""

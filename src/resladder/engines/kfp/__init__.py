@@ -1,0 +1,1 @@
+"""The kfp engine: a Kubeflow pipeline. Pods import `task`, which must not need the SDK."""

@@ -1,0 +1,142 @@
+"""A run as a Kubeflow pipeline, with only the fields that a given release of KFP knows.
+
+The API server refuses a spec that has any field which it does not know.
+"""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+from kfp import compiler, dsl, kubernetes
+
+from resladder.engines.kfp import components
+from resladder.engines.launch import CLOSE, OPEN, Launch
+from resladder.engines.names import literal
+from resladder.engines.pods import S3_KEYS, USER, Document, Task
+from resladder.errors import BadInput
+
+Version = tuple[int, int]
+OLDEST: Version = (2, 15)
+SECURITY_CONTEXT: Version = (2, 16)
+RUN_DEADLINE: Version = (2, 17)
+RETRY_POLICY: Version = (2, 18)
+_LONGEST_ARGUMENT = 128 * 1024
+"""KFP's driver gets each DAG and each container as one argument, and Linux limits that."""
+_YEAR = 365 * 24 * 3600
+
+
+def parse_version(text: str) -> Version | None:
+    match = re.match(r"v?(\d+)\.(\d+)", text)
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def pipeline_specs(launch: Launch, version: Version) -> tuple[Document, Document]:
+    """The pipeline spec, and the platform spec that holds its Kubernetes settings."""
+
+    def stages():  # type: ignore[no-untyped-def]  # KFP takes any annotation for an output.
+        _Builder(launch, version).build()
+
+    deadline = launch.deadline_seconds if version >= RUN_DEADLINE else None
+    config = dsl.PipelineConfig(active_deadline_seconds=deadline) if deadline else None
+    pipeline = dsl.pipeline(name=launch.title, pipeline_config=config)(stages)
+    with TemporaryDirectory(prefix="resladder-") as folder:
+        path = Path(folder, "pipeline.yaml")
+        compiler.Compiler().compile(pipeline, str(path))
+        spec, platform = yaml.safe_load_all(path.read_bytes())
+    for part in (*spec["components"].values(), *spec["deploymentSpec"]["executors"].values()):
+        _check_size(len(json.dumps(part, separators=(",", ":"))))
+    return spec, platform
+
+
+def _check_size(size: int) -> None:
+    if size >= _LONGEST_ARGUMENT:
+        raise BadInput(
+            f"KFP passes a pipeline as one argument of under {_LONGEST_ARGUMENT:,} bytes, which "
+            "holds about 130 stages. Use fewer arms or seeds, or --engine kubernetes or argo"
+        )
+
+
+class _Builder:
+    def __init__(self, launch: Launch, version: Version) -> None:
+        self.launch, self.version = launch, version
+        self.component = cache(components.stage_component)
+
+    def build(self) -> None:
+        launch, uid = self.launch, dsl.PIPELINE_JOB_ID_PLACEHOLDER
+        # The SDK is slow on a large pipeline, so refuse one that is clearly too large first.
+        _check_size(500 * len(launch.run.to_run))
+        task = launch.light_task(CLOSE, launch.run_option)
+        closer = components.close_component(task.image, task.arguments)(uid=uid)
+        with dsl.ExitHandler(self._placed(closer, task), name="stages"):
+            run = literal(launch.run.name)
+            if launch.request:
+                task = launch.light_task(OPEN, launch.run_option)
+                opener = components.open_component(task.image, task.arguments)(uid=uid)
+                run = self._placed(opener, task).outputs["run"]
+            last = self._add_stages(run)
+            if launch.series:
+                task = launch.check_task()
+                checker = components.check_component(task.image, task.arguments)()
+                self._placed(checker.after(last), task)
+
+    def _add_stages(self, run: Any) -> Any:
+        """Gives the last stage's task."""
+        added: dict[str, Any] = {}
+        for stage in self.launch.run.to_run:
+            where = {"store": literal(self.launch.store), "run": run, "stage": literal(stage.name)}
+            upstream = [added[name] for name in stage.upstream if name in added]
+            first, *others = self.launch.node_tasks(stage, "")
+            component = self.component(stage.kind, first.image)
+            declared = component.component_spec.inputs
+            # The spec and the source come from the run's record. KFP 2.17 fills in no defaults.
+            given = {
+                name: declared[name].default for name in ("spec", "source") if name in declared
+            }
+            for role, name in stage.inputs.items():
+                if role in declared and name in added:
+                    given[role] = added[name].outputs["result"]
+            added[stage.name] = self._placed(component(**where, **given).after(*upstream), first)
+            for task in others:
+                self._placed(components.node_component(task.image)(**where).after(*upstream), task)
+        return added[stage.name]
+
+    def _placed(self, step: Any, task: Task) -> Any:
+        """Give a KFP task the pod settings of ours."""
+        pod = task.pod
+        step.set_display_name(f"{task.name} node {task.node}" if task.node else task.name)
+        step.set_caching_options(False)
+        step.set_cpu_request(pod.cpu).set_memory_request(pod.memory).set_memory_limit(pod.memory)
+        step.set_retry(
+            pod.retries,
+            backoff_duration="10s",
+            # This ends all tries, a running one too, so long after the first began.
+            backoff_max_duration=f"{pod.timeout_seconds or _YEAR}s",
+            policy="Always" if self.version >= RETRY_POLICY else None,
+        )
+        if pod.gpus:
+            step.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(pod.gpus)
+        # Before `policy`, KFP may retry only a lost pod. The task then retries an outage itself.
+        attempts = {} if self.version >= RETRY_POLICY else {"RESLADDER_RETRIES": str(pod.retries)}
+        for name, value in (task.environment | attempts).items():
+            step.set_env_variable(name, value)
+        for name, value in task.labels.items():
+            kubernetes.add_pod_label(step, name, value)
+        if self.version >= SECURITY_CONTEXT:
+            kubernetes.set_security_context(step, USER, USER, run_as_non_root=True)
+        keys = {key: key for key in S3_KEYS}
+        kubernetes.use_secret_as_env(step, self.launch.cluster.secret, keys, optional=True)
+        for key, value in pod.node_selector.items():
+            kubernetes.add_node_selector(step, key, value)
+        for toleration in pod.tolerations:
+            kubernetes.add_toleration(step, **toleration.model_dump())
+        if pod.pull_secrets:
+            kubernetes.set_image_pull_secrets(step, list(pod.pull_secrets))
+        if memory := pod.shared_memory:
+            kubernetes.empty_dir_mount(step, "shared-memory", "/dev/shm", "Memory", memory)
+        if pod.timeout_seconds:
+            kubernetes.set_timeout(step, pod.timeout_seconds)
+        return step

@@ -1,0 +1,1 @@
+"""The kubernetes engine: a driver Job, which starts one Job a stage."""
