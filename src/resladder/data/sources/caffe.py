@@ -46,7 +46,7 @@ def _datum_class() -> Any:
         (7, "encoded", field.TYPE_BOOL, field.LABEL_OPTIONAL),
     ):
         message.field.add(name=name, number=number, type=kind, label=label)
-    pool = descriptor_pool.DescriptorPool()
+    pool: Any = descriptor_pool.DescriptorPool()
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("caffe.Datum"))
 
