@@ -24,6 +24,15 @@ arms:
       - {size: 48, epochs: 3, solver: {shift: 0.03}}
       - &top {size: 64, epochs: 1.5, solver: {shift: 0.02}}
   auto: {ladder: auto, size: 64, seconds: 180, solver: *climbing}
+  ramp:
+    solver: *climbing
+    rungs: [{size: 64, epochs: 14.5, ramp: {start: 32, power: 2, until: 0.9, unit: 4}}]
+  random-sizes:
+    solver: *climbing
+    rungs: [{size: 64, epochs: 14.5, ramp: {start: 32, power: 2, until: 0.9, jitter: 0.25}}]
+  growing-batch:
+    solver: *climbing
+    rungs: [{size: 64, epochs: 14.5, ramp: {start: 32, power: 2, until: 0.9, batch_power: 1}}]
   no-hold: {solver: {muon_rate: 0.05}, rungs: *rungs}
   two-rungs: {solver: *climbing, rungs: [{size: 32, epochs: 16}, *top]}
 

@@ -18,10 +18,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
-from resladder.experiment.nets import Conv, ResNet, ThesisNet
-from resladder.experiment.solver import Loop, Solver
+from resladder.experiment.loop import Loop
+from resladder.experiment.solver import Solver
 from resladder.experiment.specs import RungSpec
 from resladder.models.classifier import Blueprint, Classifier, build_classifier
+from resladder.models.resnet.settings import ResNet
+from resladder.models.thesis.settings import Conv, ThesisNet
 from resladder.training.batches import Examples
 from resladder.training.device import Device, cpu_has_bfloat16
 from resladder.training.loop import State, fit
@@ -133,13 +135,15 @@ def step_seconds(rung: RungSpec, loops: dict[str, Loop | None]) -> dict[str, flo
 def main() -> None:
     loops: dict[str, Loop | None] = {
         "plain": None,
-        "float32": Loop(precision="float32"),
-        "float32, no Winograd": Loop(precision="float32", winograd=False),
+        "float32": Loop(precision="float32", cuda_graph=False, compile=False),
+        "float32, no Winograd": Loop(
+            precision="float32", winograd=False, cuda_graph=False, compile=False
+        ),
     }
     if torch.cuda.is_available() or cpu_has_bfloat16():
-        loops["bfloat16"] = Loop(precision="bfloat16")
+        loops["bfloat16"] = Loop(precision="bfloat16", cuda_graph=False, compile=False)
     if torch.cuda.is_available():
-        loops["bfloat16, graph"] = Loop(precision="bfloat16", cuda_graph=True)
+        loops["bfloat16, graph"] = Loop(precision="bfloat16", cuda_graph=True, compile=False)
     print(Device.choose(Loop()).describe())
     for case, rung in CASES.items():
         seconds = step_seconds(rung, loops)

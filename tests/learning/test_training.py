@@ -23,6 +23,7 @@ import resladder
 from resladder import BadInput
 from resladder.errors import Interrupted
 from resladder.experiment import recipes
+from resladder.runs.tensorboard import write_tensorboard
 from resladder.stages import train
 
 
@@ -83,6 +84,15 @@ def test_a_diverging_loss_names_the_rate(cli, tiny):
 def test_tensorboard_reads_the_curve(finished):
     events = EventAccumulator(str(folder_of(finished, "train-ladder-8"))).Reload()
     assert [event.step for event in events.Scalars("top1")] == [4, 8, 12, 16, 20]
+
+
+def test_tensorboard_runs_carry_the_runs_and_the_arms_names(finished):
+    for _ in range(2):
+        folders = write_tensorboard(finished, "logs")
+    assert folders == [Path("logs/first/ladder"), Path("logs/first/scratch")]
+    events = EventAccumulator("logs/first/ladder").Reload()
+    assert [e.step for e in events.Scalars("top1/test")] == [4, 8, 12, 16, 20, 22, 24, 26, 28, 30]
+    assert [e.value for e in events.Scalars("size")] == [8] * 5 + [16] * 5
 
 
 def test_both_thesis_ladders_keep_their_predictions_on_real_digits():

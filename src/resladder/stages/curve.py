@@ -7,6 +7,7 @@ from pathlib import Path
 from tensorboardX import SummaryWriter
 
 from resladder.data.database import StoredDataset
+from resladder.errors import BadInput
 from resladder.experiment.data import Split
 from resladder.experiment.specs import RungSpec
 from resladder.stages import files
@@ -28,9 +29,10 @@ class Scorer:
         self, stored: StoredDataset, rung: RungSpec, every: int | None, device: Device
     ) -> None:
         self.rung, self.device, self.stored = rung, device, stored
-        self.examples = files.load_examples(
-            stored, stored.description.curve_split, rung.size, device.torch
-        )
+        split = stored.description.curve_split
+        if not stored.description.counts.get(split):
+            raise BadInput("data: there are no images to score on. Set data.test_share above 0")
+        self.examples = files.load_examples(stored, split, rung.size, device.torch)
         segments = rung.segments(stored.description.counts["train"])
         shown = sum(segment.steps * segment.batch for segment in segments)
         allowed = round(_SCORED_SHARE * shown / (POINTS - 1))

@@ -31,10 +31,9 @@ _PROBED_STEPS = 2
 
 def run(spec: TrainSpec | SearchSpec, context: Context) -> Outcome:
     if isinstance(spec, SearchSpec):
-        from resladder.stages import search  # type: ignore[attr-defined]
+        from resladder.stages import search
 
-        outcome: Outcome = search.run(spec, context)
-        return outcome
+        return search.run(spec, context)
     if spec.loop.world_size > 1:
         from resladder.stages import distributed  # torch's launcher takes long to import.
 
