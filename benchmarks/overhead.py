@@ -2,7 +2,7 @@
 
     python benchmarks/overhead.py SOURCE [RECIPE]
 
-Decoding the source is shown apart, since it happens once and later runs reuse it.
+Decoding is shown apart, since later runs reuse it. So is timing, which only a comparison needs.
 """
 
 import sys
@@ -29,8 +29,8 @@ def main(source: str, recipe: str = "resnet") -> None:
         else:
             spent[kind] += seconds
     spent["between stages"] = wall - sum(spent.values())
-    steps, decoding = spent.pop("steps"), spent.pop("dataset")
-    print(f"steps: {steps:.1f} s; decoding: {decoding:.1f} s")
+    steps, decoding, timing = (spent.pop(name, 0) for name in ("steps", "dataset", "timing"))
+    print(f"steps: {steps:.1f} s; decoding: {decoding:.1f} s; timing: {timing:.1f} s")
     for name, seconds in [*spent.most_common(), ("all around the steps", sum(spent.values()))]:
         print(f"{name}: {seconds:.1f} s, {seconds / steps:.1%}")
 

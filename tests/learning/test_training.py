@@ -4,7 +4,9 @@ import json
 import signal
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 from safetensors.torch import load, save_file
 from support.experiments import (
     LADDER,
@@ -93,6 +95,14 @@ def test_tensorboard_runs_carry_the_runs_and_the_arms_names(finished):
     events = EventAccumulator("logs/first/ladder").Reload()
     assert [e.step for e in events.Scalars("top1/test")] == [4, 8, 12, 16, 20, 22, 24, 26, 28, 30]
     assert [e.value for e in events.Scalars("size")] == [8] * 5 + [16] * 5
+
+
+def test_saved_scores_are_the_models_own(finished):
+    test = resladder.open_dataset(folder_of(finished, "dataset"), 16, "test")
+    images = torch.stack([image for image, _ in test])
+    expected = resladder.load_model(finished, "ladder").module.confidences(images)
+    saved = np.load(folder_of(finished, "train-ladder-16") / "test-scores.npy")
+    torch.testing.assert_close(torch.from_numpy(saved), expected)
 
 
 def test_both_thesis_ladders_keep_their_predictions_on_real_digits():

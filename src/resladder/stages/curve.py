@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tensorboardX import SummaryWriter
+from torch import Tensor
 
 from resladder.data.database import StoredDataset
 from resladder.errors import BadInput
@@ -13,13 +14,13 @@ from resladder.experiment.specs import RungSpec
 from resladder.stages import files
 from resladder.training.device import Device
 from resladder.training.loop import State
-from resladder.training.scoring import accuracy, spaced_sample
+from resladder.training.scoring import accuracy, confidences, spaced_sample, top_k
 
 Point = Mapping[str, int | float]
 POINTS = 5
-_SCORED_SHARE = 0.1
+_SCORED_SHARE = 0.03
 """The curve scores about this many images for each one that is trained on."""
-_FEWEST_IMAGES, _MOST_IMAGES = 100, 1000
+_FEWEST_IMAGES, _MOST_IMAGES = 64, 1000
 
 
 class Scorer:
@@ -38,6 +39,8 @@ class Scorer:
         allowed = round(_SCORED_SHARE * shown / (POINTS - 1))
         self.sample = spaced_sample(self.examples, min(max(allowed, _FEWEST_IMAGES), _MOST_IMAGES))
         steps = sum(segment.steps for segment in segments)
+        self.final_NK: Tensor | None = None
+        """The finished rung's confidences, which later stages need not compute again."""
         self.every = every or (None if rung.seconds else -(-steps // POINTS))
 
     def mark(self, state: State) -> int:
@@ -57,6 +60,9 @@ class Scorer:
         return state.size not in ahead
 
     def top1(self, state: State, size: int, *, whole: bool) -> float:
+        if whole and size == self.rung.size:
+            self.final_NK = confidences(state.net, self.examples)
+            return top_k(self.final_NK, self.examples.labels_N)
         return accuracy(state.net, self.examples if whole else self.sample, self.device, size)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -21,6 +22,7 @@ from resladder.training.loop import State
 from resladder.training.slots import RULES
 
 _SHOWN_FILTERS = 48
+_MOST_SAVED_SCORES = 4_000_000
 
 
 def load_examples(
@@ -71,6 +73,20 @@ def input_state(context: Context) -> State:
     """The stage's input model, with every slot that was saved beside it."""
     held = context.inputs["model"].manifest.files
     return load_state(context.locate("model"), [name for name in RULES if _slot_file(name) in held])
+
+
+def save_scores(confidences_NK: Tensor, split: Split, folder: Path) -> None:
+    """Keep a model's answers beside it, unless they are too many to be worth storing."""
+    if confidences_NK.numel() <= _MOST_SAVED_SCORES:
+        np.save(folder / f"{split}-scores.npy", confidences_NK.cpu().numpy())
+
+
+def input_scores(context: Context, split: Split) -> Tensor | None:
+    """The input model's saved answers, if it has them for this stage's own dataset."""
+    made, name = context.inputs["model"].manifest, f"{split}-scores.npy"
+    if name not in made.files or context.inputs["dataset"].address not in made.inputs.values():
+        return None
+    return torch.from_numpy(np.load(context.locate("model")(name)))
 
 
 def save_filters(net: Classifier, path: Path) -> None:

@@ -66,11 +66,14 @@ class _Training:
             device=self.device,
             seed=self.spec.seed,
         ):
-            self._follow(rung, steps)
+            scorer = Scorer(self.stored, rung, self.spec.loop.test_every, self.device)
+            self._follow(rung, steps, scorer)
         state, position, described = self.state, self.position, self.stored.description
         if ranks.rank() == 0:
             goes_on = position.rungs[-1].span[1] < 1
             files.save_state(state, described, self.context.out, with_slots=goes_on)
+            assert scorer.final_NK is not None
+            files.save_scores(scorer.final_NK, described.curve_split, self.context.out)
             write_curve(position.curve, described.curve_split, self.context.out)
             (self.context.out / "schedule.json").write_bytes(position.schedule().encode())
         steps_by_cost: Counter[str] = Counter()
@@ -120,10 +123,9 @@ class _Training:
         agreed = dict(zip(costs, ranks.maximum(list(costs.values())), strict=True))
         return choose_rungs(self.spec.rung, agreed, self.spec.budget.seconds)
 
-    def _follow(self, rung: RungSpec, steps: Iterator[int]) -> None:
+    def _follow(self, rung: RungSpec, steps: Iterator[int], scorer: Scorer) -> None:
         """Run a rung's training, with its scores, checkpoints and messages."""
         state, loop = self.state, self.spec.loop
-        scorer = Scorer(self.stored, rung, loop.test_every, self.device)
         last, mark, first = state.step, scorer.mark(state), state.progress
         began = saved = shown = time.perf_counter()
         with deferred_signals() as signalled:

@@ -10,7 +10,7 @@ from resladder.stages.context import Context, Outcome
 from resladder.training.climbing import step_up
 from resladder.training.device import Device
 from resladder.training.loop import State, timed
-from resladder.training.scoring import scores, top_k
+from resladder.training.scoring import confidences
 
 
 def run(spec: UpscaleSpec, context: Context) -> Outcome:
@@ -23,19 +23,24 @@ def run(spec: UpscaleSpec, context: Context) -> Outcome:
         large = step_up(small, fresh, spec.growth, train, spec.frozen)
     files.save_state(large, stored.description, context.out, with_slots=True)
 
-    def tested(state: State) -> tuple[torch.Tensor, float]:
+    def guesses(state: State) -> torch.Tensor:
         test = files.load_examples(stored, "test", state.net.blueprint.size, device.torch)
-        logits = scores(state.net.to(device.torch), test)
-        return logits.argmax(1), top_k(logits, test.labels_N)
+        return confidences(state.net.to(device.torch), test).argmax(1).cpu()
 
     with timed(device) as evaluation:
-        (before, top1_before), (after, top1_after) = tested(small), tested(large)
+        saved = files.input_scores(context, "test")
+        before, after = guesses(small) if saved is None else saved.argmax(1), guesses(large)
+    labels = torch.from_numpy(stored.labels("test"))
     metrics = {
-        "agreement": int((before == after).sum()) / len(before),
+        "agreement": _share_equal(before, after),
         "split": "test",
-        "top1_before": top1_before,
-        "top1_after": top1_after,
+        "top1_before": _share_equal(before, labels),
+        "top1_after": _share_equal(after, labels),
         "train_seconds": upscaling(),
         "eval_seconds": evaluation(),
     }
     return Outcome(metrics, device.describe())
+
+
+def _share_equal(first_N: torch.Tensor, second_N: torch.Tensor) -> float:
+    return int((first_N == second_N).sum()) / len(first_N)

@@ -97,7 +97,8 @@ def resized_crops_at_once(images_NCHW: Tensor, boxes_N4: Tensor, size: int) -> T
     weights = (1 - (pixels - centres).abs() / (extent / size).clamp(min=1)).clamp_(min=0)
     weights *= (pixels > 0) & (pixels < extent)
     down, across = (weights / weights.sum(3, keepdim=True))[:, :, None]
-    return (down @ images_NCHW.float() @ across.mT).round_().byte()
+    crops: Tensor = down @ images_NCHW.float() @ across.mT
+    return crops.round_().byte()
 
 
 def recolour(images_NCHW: Tensor, factors_3N: Tensor) -> Tensor:
@@ -109,7 +110,7 @@ def recolour(images_NCHW: Tensor, factors_3N: Tensor) -> Tensor:
     mixing = saturation * torch.eye(channels, device=luma_C1.device) + (1 - saturation) * luma_C1
     # A sample of the pixels gives the mean grey nearly as well, in far less time.
     grey = pixels_NPC[:, :: 1 + height * width // 1000].mean(1, keepdim=True) @ luma_C1
-    changed = pixels_NPC @ (brightness * contrast * mixing)
+    changed: Tensor = pixels_NPC @ (brightness * contrast * mixing)
     changed.add_(brightness * (1 - contrast) * grey).clamp_(0, 255)
     return changed.view(count, height, width, channels).permute(0, 3, 1, 2)
 

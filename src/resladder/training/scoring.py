@@ -32,20 +32,16 @@ def scores(net: nn.Module, examples: Examples) -> Tensor:
     return outputs
 
 
-@torch.no_grad()
 def accuracy(net: nn.Module, examples: Examples, device: Device, size: int | None = None) -> float:
     """Top-1 in the precision of training, at `size` if given. Every process scores a share."""
-
-    def guesses(rows: Tensor) -> Tensor:
-        batches = _inputs(examples, rows.split(_batch(examples)), size)
-        return torch.cat([net(inputs).argmax(1) for inputs in batches])
-
-    was_training = net.training
-    ranks.share_buffers(net.eval())
     with device.autocast():
-        right = ranks.divided(len(examples), guesses) == examples.labels_N
-    net.train(was_training)
-    return int(right.sum()) / len(examples)
+        guesses_N = _divided(net, lambda inputs: net(inputs).argmax(1), examples, size)
+    return int((guesses_N == examples.labels_N).sum()) / len(examples)
+
+
+def confidences(net: Classifier, examples: Examples) -> Tensor:
+    """What `predict` would give, as N×K scores. Every process scores a share."""
+    return _divided(net, net.confidences, examples, None)
 
 
 def top_k(scores_NK: Tensor, labels_N: Tensor, k: int = 1) -> float:
@@ -81,6 +77,21 @@ def reestimate_norms(net: Classifier, examples: Examples, frozen: Frozen = 0) ->
     for norm, momentum in momenta.items():
         norm.momentum = momentum
     net.train(was_training)
+
+
+@torch.no_grad()
+def _divided(
+    net: nn.Module, function: Callable[[Tensor], Tensor], examples: Examples, size: int | None
+) -> Tensor:
+    def compute(rows: Tensor) -> Tensor:
+        batches = _inputs(examples, rows.split(_batch(examples)), size)
+        return torch.cat([function(inputs) for inputs in batches])
+
+    was_training = net.training
+    ranks.share_buffers(net.eval())
+    outputs = ranks.divided(len(examples), compute)
+    net.train(was_training)
+    return outputs
 
 
 def _inputs(examples: Examples, batches: tuple[Tensor, ...], size: int | None) -> Iterator[Tensor]:

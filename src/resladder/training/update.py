@@ -132,7 +132,7 @@ class Update:
             )
         else:
             sgd(
-                *tensors,  # type: ignore[arg-type]
+                *tensors,
                 fused=True,
                 lr=rate,  # type: ignore[arg-type]
                 weight_decay=decay,
