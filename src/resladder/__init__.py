@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         wait,
     )
     from resladder.data.build import build_dataset
+    from resladder.data.inspection import inspect_source
     from resladder.data.torch_dataset import open_dataset
     from resladder.engines.launch import Target
     from resladder.errors import BadInput, ResladderError
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from resladder.models.growth import upscale_module
     from resladder.runs.results import Results
     from resladder.serving import Predictor
+    from resladder.training.progressive import SizedDataset, SizeSampler
 
 __all__ = [
     "BadInput",
@@ -31,9 +33,12 @@ __all__ = [
     "Predictor",
     "ResladderError",
     "Results",
+    "SizeSampler",
+    "SizedDataset",
     "Target",
     "build_dataset",
     "cancel",
+    "inspect_source",
     "learn",
     "load_experiment",
     "load_model",
@@ -54,6 +59,9 @@ _HOMES = {
     "ResladderError": "errors",
     "Results": "runs.results",
     "build_dataset": "data.build",
+    "SizeSampler": "training.progressive",
+    "SizedDataset": "training.progressive",
+    "inspect_source": "data.inspection",
     "Target": "engines.launch",
     "load_experiment": "experiment.loading",
     "open_dataset": "data.torch_dataset",

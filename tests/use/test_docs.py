@@ -50,7 +50,7 @@ def test_every_command_parses():
 def test_every_setting_is_described():
     schema, text = Experiment.model_json_schema(), "".join(page.read_text() for page in PAGES)
     models = {name: model for name, model in schema["$defs"].items() if name != "Toleration"}
-    keys = {key for model in (schema, *models.values()) for key in model["properties"]}
+    keys = {key for model in (schema, *models.values()) for key in model.get("properties", ())}
     assert {key for key in keys if not re.search(rf"[`. {{]{key}[`:]", text)} == set()
 
 
