@@ -41,7 +41,7 @@ def folders_of(factories: Iterable[str]) -> tuple[str, ...]:
     folders = []
     for factory in factories:
         if spec := find_module(_top(factory)):
-            places = spec.submodule_search_locations or [spec.origin]
+            places = spec.submodule_search_locations or [spec.origin or ""]
             folders += [str(Path(place).absolute().parent) for place in places if place]
     return tuple(dict.fromkeys(folders))
 
