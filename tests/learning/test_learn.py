@@ -72,19 +72,14 @@ def test_the_default_handles_each_kind_of_batch(kind):
         class_files(["dog"]),
         class_files(["ant", "dog"], train=1, test=1),
         class_files(["dog"], train=2, test=0),
+        class_files(["dog", "eel"], train=1, test=0),
     ],
-    ids=["one class", "a handful", "two images"],
+    ids=["one class", "a handful", "two images", "nothing to test on"],
 )
 def test_a_small_batch_is_learned(source, files):
     second = resladder.learn(first_run(source, LEARNING["arms"]), write(Path("new"), files))
     assert "dog" in resladder.load_model(second).classes
     assert resladder.load_model(second).evaluate(source)["top1"] > 0.9
-
-
-def test_a_batch_that_leaves_nothing_to_test_on_is_refused(source):
-    lone = write(Path("new"), class_files(["dog", "eel"], train=1, test=0))
-    with pytest.raises(BadInput, match="needs a test split, or a class with two images"):
-        resladder.learn(first_run(source), lone)
 
 
 @pytest.mark.parametrize("vote", ["gated", "paper"])
@@ -109,8 +104,3 @@ def test_learn_stages_are_reused_and_rerun_like_any_other(source):
     rerun = resladder.rerun(first, "learn-ensemble-2", "rerun", downstream=True)
     assert with_status(rerun, "reused") == {"dataset", "learn-ensemble-1"}
     assert weights(rerun, "ensemble") == weights(first, "ensemble")
-
-
-def test_a_run_without_an_ensemble_cannot_learn(finished, source):
-    with pytest.raises(BadInput, match="has no ensemble"):
-        resladder.learn(finished, source)

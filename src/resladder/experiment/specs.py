@@ -9,6 +9,7 @@ from resladder.experiment.augmentation import Augmentation
 from resladder.experiment.data import Data
 from resladder.experiment.loop import Loop
 from resladder.experiment.ramp import Part, Ramp, Segment, divide
+from resladder.experiment.refit import Refit
 from resladder.experiment.search import Search
 from resladder.experiment.solver import Frozen, Solver
 from resladder.models.families import AnyNet, Net
@@ -190,6 +191,25 @@ class LearnSpec(StageSpec):
         return tuple(rung.size for rung in self.rungs)
 
 
+class RefitSpec(StageSpec):
+    """A learn stage that keeps its input model's net, and fits its head again."""
+
+    kind: Literal["learn"] = "learn"
+    refit: Refit
+    size: Size
+    """The input model's."""
+    merge_labels: bool = True
+    """A label that differs from a class of the model only in spelling is that class."""
+    files: tuple[str, ...] = ()
+    """The fingerprints of the batch's files, in a series that learns each file once."""
+    loop: Loop = Loop()
+    seed: Seed = 0
+
+    @property
+    def dataset_sizes(self) -> tuple[int, ...]:
+        return (self.size,)
+
+
 class EvaluateSpec(StageSpec):
     kind: Literal["evaluate"] = "evaluate"
     device: str = "auto"
@@ -232,7 +252,7 @@ class ReportSpec(StageSpec):
 
 def _tag(spec: Any) -> Any:
     fields = spec if isinstance(spec, dict) else getattr(spec, "__dict__", {})
-    return "search" if "search" in fields else fields.get("kind")
+    return next((key for key in ("search", "refit") if key in fields), fields.get("kind"))
 
 
 Spec = Annotated[
@@ -243,6 +263,7 @@ Spec = Annotated[
     | Annotated[TimingSpec, Tag("timing")]
     | Annotated[UpscaleSpec, Tag("upscale")]
     | Annotated[LearnSpec, Tag("learn")]
+    | Annotated[RefitSpec, Tag("refit")]
     | Annotated[EvaluateSpec, Tag("evaluate")]
     | Annotated[ReportSpec, Tag("report")],
     Discriminator(_tag),

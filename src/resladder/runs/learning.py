@@ -1,66 +1,241 @@
-"""A run that adds one batch of data to another run's model."""
+"""A run that teaches another run's model one more batch, or changes its classes."""
 
-from resladder.analysis.comparison import trials_of
-from resladder.errors import BadInput
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from pydantic import ValidationError
+
+from resladder.analysis.comparison import compare, trials_of
+from resladder.errors import BadInput, DamagedArtifact
 from resladder.experiment.arms import Batches
 from resladder.experiment.data import Data
-from resladder.experiment.loading import resolve_source
+from resladder.experiment.loading import explain, resolve_source
+from resladder.experiment.loop import Loop
 from resladder.experiment.plan import Plan
-from resladder.experiment.specs import DatasetSpec, EvaluateSpec, LearnSpec
+from resladder.experiment.refit import MARGIN, Refit
+from resladder.experiment.specs import (
+    DatasetSpec,
+    EvaluateSpec,
+    LearnSpec,
+    RefitSpec,
+    SearchSpec,
+    TrainSpec,
+    Trial,
+)
 from resladder.runs.drafts import Draft, dated_name
-from resladder.schema import check_name
-from resladder.store.records import Run, RunState
+from resladder.schema import Model, check_name
+from resladder.store import Store
+from resladder.store.records import Run, RunState, StageRecord
+
+_PARENT, _OLD_DATASET = "parent", "old-dataset"
+_INHERITED = {"fit", "max_damaged", "merge_labels"}
+
+
+class _Settings(Model):
+    data: Data
+    loop: Loop
+    learn: Refit
+
+
+@dataclass(frozen=True)
+class LearningRequest:
+    source: str | None = None
+    rename: Mapping[str, str] = field(default_factory=dict)
+    remove: Sequence[str] = ()
+    margin: float = MARGIN
+    arm: str | None = None
+    old_images: bool = True
+    """A net that keeps no features may read its old dataset, or its source, if either is there."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those of `data` and `loop`, by their dotted paths."""
+    series: str | None = None
+    files: tuple[str, ...] = ()
+    """The fingerprints of the source's files, for the series' ledger."""
+
+    def draft(self, parent: RunState, name: str | None = None, store: Store | None = None) -> Draft:
+        """`store` is where to look for the old dataset of a net that keeps no features."""
+        if not (self.source or self.rename or self.remove):
+            raise BadInput("there is nothing to learn. Pass --data, --rename or --remove")
+        trials, plan = self.trials(parent), Plan()
+        if _is_ensemble(trials[0]):
+            kept = self._extend_ensembles(parent, trials, plan)
+        else:
+            kept = self._refit(parent, trials[0], plan, store)
+        stages = {stage.name: stage for stage in (*(r.stage for r in kept), *plan.stages)}
+        planned = [stage.name for stage in plan.stages]
+        run = Run(
+            name=check_name(name or dated_name(self.series or _title(parent))),
+            experiment=parent.run.experiment,
+            stages=(*(s for s in stages.values() if s.name not in planned), *plan.stages),
+            kept=tuple(record.stage.name for record in kept),
+            parent=parent.run.name,
+            series=self.series,
+            code_folders=parent.run.code_folders,
+            placement=parent.run.placement,
+        )
+        return Draft(run, kept)
+
+    def trials(self, parent: RunState) -> list[Trial]:
+        """All the ensembles and sequential nets, or else the first seed of the default arm."""
+        every = trials_of(parent.records)
+        trials = [trial for trial in every if self.arm in (None, trial.arm)]
+        if every and not trials:
+            arms = ", ".join(dict.fromkeys(trial.arm for trial in every))
+            raise BadInput(f"{parent.run.name!r} has no arm {self.arm!r}. It has: {arms}")
+        if ensembles := [*filter(_is_ensemble, trials)]:
+            return ensembles
+        finished = [trial for trial in trials if parent.records[trial.model].is_current]
+        if not finished:
+            raise BadInput(f"{parent.run.name!r} has no finished model")
+        default = compare(parent).default_arm
+        return [next((trial for trial in finished if trial.arm == default), finished[0])]
+
+    def resolved(self, parent: RunState, trial: Trial) -> _Settings:
+        """New images are decoded as the model's were. A single net sets none aside for a test."""
+        record, spec = parent.records["dataset"], parent.records[trial.model].stage.spec
+        assert isinstance(record.stage.spec, DatasetSpec)
+        fields: dict[str, dict[str, Any]] = {
+            "data": record.stage.spec.data.model_dump(include=_INHERITED)
+            | {"source": resolve_source(self.source) if self.source else "", "min_classes": 1}
+            | {"pixel_range": record.metrics.get("pixel_range")}
+            | ({} if _is_ensemble(trial) else {"test_share": 0}),
+            "loop": getattr(spec, "loop", Loop()).model_dump() | {"processes": 1, "nodes": 1},
+            "learn": {"rename": self.rename, "remove": self.remove, "margin": self.margin},
+        }
+        for path, value in self.settings.items():
+            section, _, key = path.partition(".")
+            if section not in ("data", "loop") or key in ("source", "fit", "processes", "nodes"):
+                raise BadInput(
+                    f"--set {path} cannot take effect: `learn` takes the settings of data and "
+                    "loop, except data.source, data.fit, loop.processes and loop.nodes"
+                )
+            fields[section][key] = value
+        try:
+            return _Settings.model_validate(fields)
+        except ValidationError as error:
+            raise BadInput(f"learn has a bad setting:\n{explain(error, _Settings)}") from None
+
+    def _refit(
+        self, parent: RunState, trial: Trial, plan: Plan, store: Store | None
+    ) -> list[StageRecord]:
+        """Only the parent's model is kept, so that `gc` can remove the old images."""
+        settings, model = self.resolved(parent, trial), parent.records[trial.model]
+        earlier, size = model.stage.spec, _size(model)
+        kept, inputs = [_kept_as(_PARENT, model)], {"model": _PARENT}
+        if self.old_images and not isinstance(earlier, SearchSpec | RefitSpec):
+            if _is_stored(dataset := parent.records["dataset"], store):
+                kept.append(_kept_as(_OLD_DATASET, dataset))
+                inputs[_OLD_DATASET] = _OLD_DATASET
+            elif again := _read_again(dataset, size):
+                inputs[_OLD_DATASET] = plan.add(_OLD_DATASET, again, {})
+
+        plan.add_dataset(settings.data, [size])
+        spec = RefitSpec(
+            refit=settings.learn,
+            size=size,
+            merge_labels=settings.data.merge_labels,
+            files=self.files,
+            loop=settings.loop,
+            seed=trial.seed,
+        )
+        batch = {"dataset": "dataset"}
+        learned = plan.add(f"learn-{trial.arm}", spec, inputs | (batch if self.source else {}))
+        evaluate = EvaluateSpec(device=settings.loop.device)
+        scored = plan.add(f"evaluate-{trial.arm}", evaluate, {"model": learned} | batch)
+        trial = trial.replace(stages=(learned, scored), model=learned, evaluation=scored)
+        plan.add_report(_title(parent), [trial])
+        if not self.source:  # There is nothing to score on, so these stages have no results.
+            decoding = {"metrics": _decoding_metrics(parent)}
+            kept += [
+                StageRecord(stage=stage, status="stale", **(decoding if is_dataset else {}))
+                for stage in plan.stages
+                if (is_dataset := stage.name == "dataset") or stage.name in (scored, "report")
+            ]
+        return kept
+
+    def _extend_ensembles(
+        self, parent: RunState, trials: Sequence[Trial], plan: Plan
+    ) -> list[StageRecord]:
+        if self.rename or self.remove or self.series or self.margin != MARGIN:
+            raise BadInput(
+                f"{parent.run.name!r} holds an ensemble, which takes no --rename, --remove, "
+                "--margin or --series. Those are for a single net, such as `resladder train` makes"
+            )
+        old_data = parent.records["dataset"].stage.spec
+        assert isinstance(old_data, DatasetSpec)
+        plan.add_dataset(self.resolved(parent, trials[0]).data, old_data.sizes)
+        kept, extended = {}, []
+        for trial in trials:
+            # Earlier batches' stages are listed for their times. Only the last is read.
+            earlier = [parent.records[name] for name in trial.stages if name != trial.evaluation]
+            if not all(record.is_current for record in earlier):
+                raise BadInput(f"{trial.arm} has not finished learning in {parent.run.name!r}")
+            for record in earlier:
+                inputs = {role: n for role, n in record.stage.inputs.items() if role == "model"}
+                stage = record.stage.replace(inputs=inputs)
+                kept[stage.name] = record.replace(status="reused", stage=stage)
+            last, loop = earlier[-1].stage, self.resolved(parent, trial).loop
+            assert isinstance(last.spec, LearnSpec)
+            learned = plan.add(
+                f"{last.name.rpartition('-')[0]}-{len(earlier) + 1}",
+                last.spec.replace(batches=Batches(), batch=0, loop=loop),
+                {"model": last.name, "dataset": "dataset"} | plan.add_weights(last.spec.nets),
+            )
+            inputs = {"model": learned, "dataset": "dataset"}
+            scored = plan.add(trial.evaluation, EvaluateSpec(device=loop.device), inputs)
+            stages = (*trial.stages[:-1], learned, scored)
+            extended.append(trial.replace(stages=stages, model=learned, evaluation=scored))
+        plan.add_report(_title(parent), extended)
+        return list(kept.values())
 
 
 def next_batch(parent: RunState, source: str, name: str | None = None) -> Draft:
-    """Each of a run's ensembles, and its sequential nets, learn one more batch."""
-    trials = [t for t in trials_of(parent.records) if t.kind in ("ensemble", "sequential")]
-    if not trials:
-        raise BadInput(
-            f"{parent.run.name!r} has no ensemble. Start one with `resladder run learnpp`"
-        )
-    old_data = parent.records["dataset"].stage.spec
-    assert isinstance(old_data, DatasetSpec)
-    data = Data(
-        source=resolve_source(source), fit=old_data.data.fit, max_damaged=old_data.data.max_damaged
-    )
-    plan = Plan()
-    plan.add_dataset(data, old_data.sizes)
+    return LearningRequest(source).draft(parent, name)
 
-    inherited, extended = {}, []
-    for trial in trials:
-        # Earlier batches' stages are listed for their times. Only the last one's files are read.
-        *lessons, evaluation = (parent.records[stage] for stage in trial.stages)
-        if not all(record.is_current for record in lessons):
-            raise BadInput(f"{trial.arm} has not finished learning in {parent.run.name!r}")
-        for record in lessons:
-            inputs = {role: n for role, n in record.stage.inputs.items() if role == "model"}
-            inherited[record.stage.name] = record.replace(
-                status="reused", stage=record.stage.replace(inputs=inputs)
-            )
-        last = lessons[-1].stage
-        assert isinstance(last.spec, LearnSpec)
-        learned = plan.add(
-            f"{last.name.rpartition('-')[0]}-{len(lessons) + 1}",
-            last.spec.replace(batches=Batches(), batch=0),
-            {"model": last.name, "dataset": "dataset"},
-        )
-        scored = plan.add(
-            evaluation.stage.name, EvaluateSpec(), {"model": learned, "dataset": "dataset"}
-        )
-        extended.append(
-            trial.replace(
-                stages=(*trial.stages[:-1], learned, scored), model=learned, evaluation=scored
-            )
-        )
-    title = parent.run.experiment.get("name", parent.run.name)
-    plan.add_report(title, extended)
-    run = Run(
-        name=check_name(name or dated_name(title)),
-        experiment=parent.run.experiment,
-        stages=(*(record.stage for record in inherited.values()), *plan.stages),
-        kept=tuple(inherited),
-        parent=parent.run.name,
-        placement=parent.run.placement,
-    )
-    return Draft(run, list(inherited.values()))
+
+def _is_ensemble(trial: Trial) -> bool:
+    return trial.kind in ("ensemble", "sequential")
+
+
+def _title(parent: RunState) -> str:
+    return str(parent.run.experiment.get("name", parent.run.name))
+
+
+def _size(model: StageRecord) -> int:
+    spec = model.stage.spec
+    return spec.rung.size if isinstance(spec, TrainSpec) else (spec.dataset_sizes or (0,))[-1]
+
+
+def _decoding_metrics(parent: RunState) -> dict[str, Any]:
+    metrics = parent.records["dataset"].metrics
+    return {name: metrics[name] for name in ("decoding_version", "pixel_range") if name in metrics}
+
+
+def _kept_as(name: str, record: StageRecord) -> StageRecord:
+    return record.replace(stage=record.stage.replace(name=name, inputs={}), status="reused")
+
+
+def _is_stored(dataset: StageRecord, store: Store | None) -> bool:
+    if not (store and dataset.artifact):
+        return False
+    try:
+        with TemporaryDirectory(prefix="resladder-") as scratch:
+            return store.artifacts.open(dataset.artifact).is_whole(Path(scratch))
+    except DamagedArtifact:
+        return False
+
+
+def _read_again(dataset: StageRecord, size: int) -> DatasetSpec | None:
+    """The stage that decodes a dataset's source once more, if that is still there."""
+    from resladder.data.sources.reading import check_source
+
+    spec = dataset.stage.spec
+    assert isinstance(spec, DatasetSpec)
+    try:
+        check_source(spec.data.source)
+    except BadInput:
+        return None
+    return DatasetSpec(data=spec.data.replace(shards=1), sizes=(size,))

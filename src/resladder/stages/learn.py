@@ -6,14 +6,16 @@ from resladder.data.database import StoredDataset
 from resladder.ensemble.learning import Batch, learn
 from resladder.ensemble.model import Ensemble, EnsembleBlueprint
 from resladder.ensemble.partition import deal
-from resladder.experiment.specs import LearnSpec
-from resladder.stages import files, model_files
+from resladder.experiment.specs import LearnSpec, RefitSpec
+from resladder.stages import files, model_files, refit
 from resladder.stages.context import Context, Outcome
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 
 
-def run(spec: LearnSpec, context: Context) -> Outcome:
+def run(spec: LearnSpec | RefitSpec, context: Context) -> Outcome:
+    if isinstance(spec, RefitSpec):
+        return refit.run(spec, context)
     device = Device.choose(spec.loop)
     stored = StoredDataset(context.locate("dataset"))
     if "model" in context.inputs:
