@@ -22,9 +22,12 @@ if TYPE_CHECKING:
     from resladder.errors import BadInput, ResladderError
     from resladder.experiment import Experiment
     from resladder.experiment.loading import load_experiment
+    from resladder.experiment.sweep import Sweep, load_sweep
     from resladder.models.growth import upscale_module
     from resladder.runs.results import Results
+    from resladder.runs.sweep import SweepResults
     from resladder.serving import Predictor
+    from resladder.sweeping import sweep
     from resladder.training.progressive import SizedDataset, SizeSampler
 
 __all__ = [
@@ -35,6 +38,8 @@ __all__ = [
     "Results",
     "SizeSampler",
     "SizedDataset",
+    "Sweep",
+    "SweepResults",
     "Target",
     "build_dataset",
     "cancel",
@@ -42,11 +47,13 @@ __all__ = [
     "learn",
     "load_experiment",
     "load_model",
+    "load_sweep",
     "open_dataset",
     "read_run",
     "rerun",
     "run",
     "submit",
+    "sweep",
     "train",
     "upscale_module",
     "wait",
@@ -62,6 +69,10 @@ _HOMES = {
     "SizeSampler": "training.progressive",
     "SizedDataset": "training.progressive",
     "inspect_source": "data.inspection",
+    "Sweep": "experiment.sweep",
+    "SweepResults": "runs.sweep",
+    "load_sweep": "experiment.sweep",
+    "sweep": "sweeping",
     "Target": "engines.launch",
     "load_experiment": "experiment.loading",
     "open_dataset": "data.torch_dataset",

@@ -146,8 +146,9 @@ def load_model(results: Results, arm: str | None = None) -> "Predictor":
     if change := changed_code(artifact):
         warnings.warn(change, stacklevel=2)
     dataset = None
-    with suppress(KeyError, DamagedArtifact):  # A model needs no dataset, which may be deleted.
-        dataset = results.store.artifacts.open(artifact.manifest.inputs["dataset"])
+    if (record := results.state.records.get("dataset")) and record.artifact:
+        with suppress(DamagedArtifact):  # A model needs no dataset, which may have been deleted.
+            dataset = results.store.artifacts.open(record.artifact)
     from resladder.serving import Predictor
 
     return Predictor.load(artifact, name=f"{results.name}/{trial.arm}", dataset=dataset)
