@@ -1,17 +1,23 @@
 """An image gives the pixels that a viewer shows."""
 
+import io
 import struct
+import sys
 import zlib
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageCms
 from support.images import encoded, noise
 
-from resladder.data.decode import DamagedImage, decode
+from resladder.data.database import Decoding
+from resladder.data.decode import DamagedImage, decode, decode_all
 
 QUARTERS = np.array([[[250, 0, 0], [0, 250, 0]], [[0, 0, 250], [120, 120, 120]]], np.uint8)
 PICTURE = Image.fromarray(QUARTERS.repeat(32, 0).repeat(48, 1))
+FITS = st.sampled_from(["squash", "crop"])
 GREYS = np.array([[0, 85], [170, 255]], np.uint8)
 
 
@@ -104,3 +110,68 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     with pytest.raises(DamagedImage, match="pixels"):
         decode(bytes(content), 8, "squash")
+
+
+def rectangle(height, width):
+    return np.random.default_rng(0).integers(256, size=(height, width, 3), dtype=np.uint8)
+
+
+@given(st.integers(1, 150), st.integers(1, 150), st.integers(1, 20), st.integers(2, 5), FITS)
+def test_a_size_is_the_block_mean_of_its_multiples(height, width, size, factor, fit):
+    small, large = (decode(rectangle(height, width), side, fit) for side in (size, size * factor))
+    means = large.reshape(size, factor, size, factor, 3).mean((1, 3))
+    assert np.abs(small - means).max() <= 1
+
+
+@given(st.integers(1, 150), st.integers(1, 150), st.integers(1, 20))
+def test_shrinking_by_any_factor_keeps_the_mean(height, width, size):
+    image = rectangle(height, width)
+    assert decode(image, size, "squash").mean() == pytest.approx(image.mean(), abs=0.51)
+
+
+@pytest.mark.parametrize("shape", [(50, 70), (375, 500), (1500, 1600)])
+def test_a_square_depends_on_neither_other_sizes_nor_other_images(shape):
+    content = encoded(rectangle(*shape), "JPEG")
+    together = decode_all([content] * 2, [24, 56, 800], Decoding(fit="crop"))[1]
+    for size, square in together.squares.items():
+        assert np.array_equal(square, decode(content, size, "crop"))
+
+
+@pytest.mark.parametrize(("shape", "gap"), [((375, 500), 0), ((1501, 2101), 1)])
+def test_a_jpeg_gives_the_pixels_of_its_lossless_copy(shape, gap):
+    jpeg = encoded(Image.fromarray(noise(0, 64)).resize(shape[::-1]), "JPEG")
+    copy = encoded(Image.open(io.BytesIO(jpeg)), "BMP")
+    assert np.abs(decode(jpeg, 32, "crop").astype(int) - decode(copy, 32, "crop")).max() <= gap
+
+
+@pytest.mark.parametrize("fit", ["squash", "crop"])
+def test_tiles_add_up_to_the_whole(monkeypatch, fit):
+    content = encoded(rectangle(130, 200))
+    whole = decode(content, 24, fit).astype(int)
+    monkeypatch.setattr("resladder.data.picture.TILE", 104)
+    assert np.abs(decode(content, 24, fit) - whole).max() <= 1
+
+
+def test_heic_is_read_or_its_extra_is_named(monkeypatch):
+    file = io.BytesIO()
+    pytest.importorskip("pillow_heif").from_pillow(PICTURE).save(file, quality=90)
+    assert distance(file.getvalue(), QUARTERS) <= 8
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(DamagedImage, match=r"resladder\[heic\]"):
+        decode(file.getvalue(), 8, "squash")
+
+
+def test_twelve_bit_colour_keeps_its_contrast():
+    def chunk(kind, data):
+        return (
+            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        )
+
+    rows = b"".join(
+        b"\0" + (row * (4095 / 255)).round().astype(">u2").tobytes() for row in QUARTERS
+    )
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 2, 2, 16, 2, 0, 0, 0))
+    content = (
+        b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    )
+    assert distance(content, QUARTERS) == 0

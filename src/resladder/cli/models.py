@@ -4,8 +4,9 @@ import csv
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
@@ -14,7 +15,7 @@ from resladder.cli import output
 from resladder.errors import BadInput
 
 if TYPE_CHECKING:
-    from resladder.serving import Prediction
+    from resladder.serving import Prediction, Predictor
 
 app = Typer()
 
@@ -30,11 +31,10 @@ def predict(
     as_json: opt.AsJson = False,
 ) -> None:
     """Classify images with a run's model."""
-    from resladder import api
-
     if as_csv and as_json:
         raise BadInput("give --csv or --json, not both")
-    everything = list(api.load_model(api.read_run(run, store), arm).predict(images, top_k))
+    everything = list(_load(run, store, arm).predict(images, top_k))
+    output.warn(f"{p.path}: {p.warning}" for p in everything if p.warning)
     predictions = [prediction for prediction in everything if not prediction.fault]
     rows = [(p.path, label, f"{score:.4f}") for p in predictions for label, score in p.ranking]
     if as_json:
@@ -56,17 +56,28 @@ def evaluate(
     as_json: opt.AsJson = False,
 ) -> None:
     """Score a run's model on other labelled images."""
-    from resladder import api
+    from resladder.cli.progress import say_findings
 
-    scored = api.load_model(api.read_run(run, store), arm).evaluate(data)
-    output.warn(f"skipped {name}: {cause}" for name, cause in scored["damaged"])
-    output.warn(
-        f"the model has no class {name!r}, so gets it wrong" for name in scored["unknown_classes"]
-    )
+    scored = _load(run, store, arm).evaluate(data)
+    say_findings(scored)
     if as_json:
         output.print_json(scored)
-    else:
-        print("top-1 {top1:.2%}, top-5 {top5:.2%}, on {images:,} images".format_map(scored))
+        return
+    which = "the source's test split" if scored["split"] == "test" else "the whole source"
+    print(f"{_headline(scored)} ({which})")
+    if seen := scored["training_images"]:
+        others = scored["without_training_images"]
+        rest = f" Without them: {_headline(others)}" if others else ""
+        print(f"{seen:,} of them are the model's own training images.{rest}")
+    print("balanced accuracy {balanced_accuracy:.2%}, macro F1 {macro_f1:.2%}\n".format_map(scored))
+    columns = zip(
+        *(scored[key] for key in ("classes", "support", "precision", "recall")), strict=True
+    )
+    rows = [
+        [name, f"{images:,}", *(None if share is None else f"{share:.1%}" for share in shares)]
+        for name, images, *shares in columns
+    ]
+    output.print_table(["class", "images", "precision", "recall"], rows)
 
 
 @app.command()
@@ -74,12 +85,42 @@ def export(
     run: opt.RunName,
     out: Annotated[Path, Option(metavar="FILE", help="Ends in .onnx, .pt2 or .safetensors.")],
     arm: opt.Arm = None,
+    int8: Annotated[bool, Option("--int8", help="Quantise an ONNX file, and compare it.")] = False,
+    data: Annotated[
+        str | None, Option(metavar="SOURCE", help="Images for --int8, if not the run's own.")
+    ] = None,
     store: opt.StoreUri = None,
+    as_json: opt.AsJson = False,
 ) -> None:
     """Write a run's model for use without resladder."""
+    model = _load(run, store, arm)
+    files = model.export(out, int8=int8, data=data)
+    compared = files.int8
+    output.warn(compared.warnings if compared else ())
+    if as_json:
+        figures = asdict(compared) if compared else None
+        output.print_json({"model": model.name, "files": [*map(str, files)], "int8": figures})
+        return
+    print(*files, sep="\n")
+    if compared:
+        rows = [
+            [name, f"{each.top1:.2%}", f"{each.milliseconds:.2f} ms", f"{each.megabytes:.2f} MB"]
+            for name, each in (("float32", compared.before), ("int8", compared.after))
+        ]
+        accuracy = f"accuracy on {compared.images:,} {compared.split} images"
+        output.print_table(["", accuracy, "latency on one core", "size"], rows)
+
+
+def _load(run: str, store: str | None, arm: str | None) -> "Predictor":
     from resladder import api
 
-    print(*api.load_model(api.read_run(run, store), arm).export(out), sep="\n")
+    model = api.load_model(api.read_run(run, store), arm)
+    output.say(f"model: {model.name}")
+    return model
+
+
+def _headline(scored: dict[str, Any]) -> str:
+    return "top-1 {top1:.2%}, top-5 {top5:.2%}, on {images:,} images".format_map(scored)
 
 
 def _document(prediction: "Prediction", top_k: int) -> dict[str, object]:

@@ -18,6 +18,7 @@ from resladder.ensemble.model import Ensemble
 from resladder.errors import BadInput
 from resladder.models.classifier import Classifier
 from resladder.serving.destination import check_replaceable
+from resladder.serving.quantise import Quantised, Samples, quantise
 from resladder.stages.model_files import storable
 
 
@@ -30,10 +31,24 @@ class _Scores(nn.Module):
         return self.model.confidences(images)
 
 
-def export(model: Classifier | Ensemble, decoding: Decoding, path: Path) -> list[Path]:
+class Exported(list[Path]):
+    """The files that were written."""
+
+    int8: Quantised | None = None
+
+    def __repr__(self) -> str:
+        return super().__repr__() + (f"\n{self.int8}" if self.int8 else "")
+
+
+def export(
+    model: Classifier | Ensemble, decoding: Decoding, path: Path, int8: Samples | None = None
+) -> Exported:
     writers = {".onnx": _write_onnx, ".pt2": _write_program, ".safetensors": _write_weights}
     if path.suffix.lower() not in writers:
         raise BadInput(f"--out must end in {', '.join(writers)}, not {path.name!r}")
+    needed = ["onnxscript", *(["onnxruntime"] if int8 else [])]
+    if path.suffix.lower() == ".onnx" and not all(map(find_spec, needed)):
+        raise BadInput("writing ONNX needs `pip install 'resladder[onnx]'`")
     check_replaceable(path)
     if path.suffix.lower() == ".safetensors":
         check_replaceable(path.with_suffix(".json"))
@@ -41,7 +56,15 @@ def export(model: Classifier | Ensemble, decoding: Decoding, path: Path) -> list
     # Written aside, so that a failed export leaves an earlier file whole.
     with TemporaryDirectory(dir=path.parent, prefix=".resladder-") as aside:
         writers[path.suffix.lower()](model, _description(model, decoding), Path(aside, path.name))
-        return [file.replace(path.with_name(file.name)) for file in sorted(Path(aside).iterdir())]
+        written = Exported()
+        if int8:
+            floats = Path(aside, path.name).replace(Path(aside, f"float32-{path.name}"))
+            written.int8 = quantise(floats, Path(aside, path.name), int8)
+            floats.unlink()
+        written += [
+            file.replace(path.with_name(file.name)) for file in sorted(Path(aside).iterdir())
+        ]
+    return written
 
 
 def _description(model: Classifier | Ensemble, decoding: Decoding) -> dict[str, Any]:
@@ -67,8 +90,6 @@ def _program(model: Classifier | Ensemble) -> torch.export.ExportedProgram:
 
 
 def _write_onnx(model: Classifier | Ensemble, description: dict[str, Any], path: Path) -> None:
-    if not find_spec("onnxscript"):
-        raise BadInput("writing ONNX needs `pip install 'resladder[onnx]'`")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(_program(model), output_names=["scores"], verbose=False)

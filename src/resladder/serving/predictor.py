@@ -21,10 +21,11 @@ from resladder.experiment.data import Fit
 from resladder.models.classifier import Classifier
 from resladder.serving.display import html_table
 from resladder.serving.evaluation import score_source
-from resladder.serving.export import export
+from resladder.serving.export import Exported, export
 from resladder.serving.inputs import Input, Inputs, list_inputs
-from resladder.serving.labelled import DataSource, earlier_datasets, read_labelled
+from resladder.serving.labelled import DataSource, earlier_datasets, open_stored, read_labelled
 from resladder.serving.predictions import Prediction, Predictions
+from resladder.serving.samples import from_dataset, from_source
 from resladder.stages.model_files import load_model, with_channels
 from resladder.store.artifacts import Artifact
 
@@ -83,9 +84,29 @@ class Predictor:
             scored = score_source(self.module, self.decoding, found, datasets, Path(name))
         return {"model": self.name, **scored}
 
-    def export(self, path: str | PathLike[str]) -> list[Path]:
-        """Write .onnx, .pt2, or .safetensors with a .json description. Gives the files."""
-        return export(self.module, self.decoding, Path(path))
+    def export(
+        self, path: str | PathLike[str], *, int8: bool = False, data: DataSource | None = None
+    ) -> Exported:
+        """Write .onnx, .pt2, or .safetensors with a .json description. Gives the files.
+
+        `int8` quantises an ONNX file, calibrating and scoring it on `data` or the run's dataset.
+        """
+        if data and not int8:
+            raise BadInput("--data is used only with --int8")
+        if not int8:
+            return export(self.module, self.decoding, Path(path))
+        if Path(path).suffix.lower() != ".onnx":
+            raise BadInput(f"--int8 needs an --out that ends in .onnx, not {Path(path).name!r}")
+        blueprint, dataset = self.module.blueprint, next(iter(self._datasets()), None)
+        with TemporaryDirectory(prefix="resladder-") as name:
+            if data:
+                found = read_labelled(data, self.classes, dataset, Path(name))
+                samples = from_source(found, blueprint, self.decoding, Path(name))
+            elif dataset:
+                samples = from_dataset(open_stored(dataset, Path(name)), blueprint)
+            else:
+                raise BadInput("--int8 needs images, and the dataset is gone. Give --data SOURCE")
+            return export(self.module, self.decoding, Path(path), samples)
 
     def __repr__(self) -> str:
         facts = (f"{name}: {value}" for name, value in self._facts().items())

@@ -1,0 +1,92 @@
+"""One preprocessing everywhere, what `predict` takes, what `evaluate` admits, and int8."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from PIL import Image
+from support.images import class_files, encoded, example, noise, write
+
+import resladder
+
+MANUAL = Path(__file__).parents[2] / "docs/models.md"
+
+
+def test_the_manuals_onnx_example_agrees_with_predict(finished):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    files = {}
+    for name, size in ("photo", (500, 375)), ("large", (1601, 1443)):
+        picture = Image.fromarray(noise(len(name), 24)).resize(size)
+        files[f"{name}.jpg"] = encoded(picture, "JPEG", exif=exif)
+        files[f"{name}.png"] = encoded(picture, exif=exif, compress_level=0)
+    write(Path(), files)
+    model, names = resladder.load_model(finished), {}
+    model.export("model.onnx")
+    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], names)
+    for p in model.predict(files):
+        assert names["classify"](p.path) == (p.label, pytest.approx(p.confidence, abs=0.002))
+
+
+def test_predict_takes_paths_images_and_arrays(finished):
+    model, pixels = resladder.load_model(finished, "ladder"), example("bee", 99, 128)
+    Image.fromarray(pixels).save("<b>.png")
+    forms = [
+        "<b>.png",
+        Image.open("<b>.png"),
+        pixels,
+        pixels.transpose(2, 0, 1),
+        pixels[None] / 255,
+    ]
+    found = model.predict(forms)
+    assert [p.confidence for p in found[:]] == pytest.approx([found[0].confidence] * 5, abs=1e-3)
+    assert {(p.label, p.model) for p in found} == {("bee", "first/ladder")}
+    assert [len(model.predict(form)) for form in forms] == [1] * 5
+    assert found._repr_html_().count("<img") == 5
+    assert "&lt;b&gt;.png" in found._repr_html_()
+    assert "ant, bee, cat" in model._repr_html_()
+    with pytest.raises(resladder.BadInput, match="is not an image"):
+        model.predict(np.zeros((9, 9, 9)))
+
+
+def test_evaluate_counts_training_images_and_prints_each_class(cli, finished):
+    mixed = {name.partition("/")[2]: content for name, content in class_files().items()}
+    write(Path("mixed"), {name.replace("ant", "Ant"): content for name, content in mixed.items()})
+    arguments = (
+        "evaluate",
+        "first",
+        "--data",
+        "mixed",
+        "--arm",
+        "ladder",
+        "--store",
+        finished.store.uri,
+    )
+    scored = cli(*arguments, "--json").json
+    assert (scored["split"], scored["images"], scored["training_images"]) == ("all", 78, 60)
+    assert scored["without_training_images"]["top1"] == finished.arms["ladder"].top1
+    reply = cli(*arguments)
+    assert "60 of them are the model's own training images" in reply.out
+    assert re.search(r"^ant +26 +[\d.]+% +[\d.]+%$", reply.out, re.MULTILINE)
+    assert "model: first/ladder" in reply.err
+
+
+@pytest.mark.parametrize("is_given_data", [False, True])
+def test_int8_is_compared_with_float32(cli, finished, source, is_given_data):
+    options = [
+        "--arm",
+        "ladder",
+        "--store",
+        finished.store.uri,
+        *["--data", source] * is_given_data,
+    ]
+    compared = cli("export", "first", "--out", "m.onnx", "--int8", "--json", *options).json["int8"]
+    assert (compared["images"], compared["before"]["top1"]) == (18, finished.arms["ladder"].top1)
+    assert compared["after"]["top1"] > 0.8
+    model = onnx.load("m.onnx")
+    assert onnx.TensorProto.INT8 in {tensor.data_type for tensor in model.graph.initializer}
+    assert {entry.key: json.loads(entry.value) for entry in model.metadata_props}["size"] == 16
+    assert [path.name for path in Path().iterdir()] == ["m.onnx"]
