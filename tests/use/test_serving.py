@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 from support.images import class_files, encoded, example, noise, write
 
 import resladder
@@ -23,6 +23,8 @@ def test_the_manuals_onnx_example_agrees_with_predict(finished):
         picture = Image.fromarray(noise(len(name), 24)).resize(size)
         files[f"{name}.jpg"] = encoded(picture, "JPEG", exif=exif)
         files[f"{name}.png"] = encoded(picture, exif=exif, compress_level=0)
+    misfit = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    files["grey.jpg"] = encoded(noise(0, 90)[..., 0], "JPEG", icc_profile=misfit)
     write(Path(), files)
     model, names = resladder.load_model(finished), {}
     model.export("model.onnx")
