@@ -14,7 +14,7 @@ from resladder.models.classifier import Blueprint, Classifier
 from resladder.models.family import Growth
 from resladder.models.resnet.network import ResNetClassifier
 from resladder.training.batches import Examples
-from resladder.training.climbing import begin, check_ladder, step_up
+from resladder.training.climbing import begin, step_up
 from resladder.training.device import Device
 from resladder.training.layers import rate_factors
 from resladder.training.loop import State, fit
@@ -204,29 +204,3 @@ def test_a_head_trains_on_cached_activations():
     solver = Solver(optimizer="adamw", batch=10, rate=0.1, balance=True)
     list(fit(state, RungSpec(net=RESIDUAL, size=8, steps=30, solver=solver), cached, CPU, seed=0))
     assert accuracy(state.net, cached, CPU, size=8) == 1
-
-
-GREY_NETS = """
-from torch import nn
-
-def any_size(classes):
-    return nn.Sequential(nn.Conv2d(1, classes, 3), nn.AdaptiveAvgPool2d(1), nn.Flatten())
-
-def fixed(classes):
-    return nn.Sequential(nn.Conv2d(1, 2, 1), nn.Flatten(), nn.Linear(2 * 8 * 8, classes))
-"""
-
-
-def test_a_ladder_of_grey_nets_is_checked_in_grey(tmp_path, monkeypatch):
-    (tmp_path / "grey_nets.py").write_text(GREY_NETS)
-    monkeypatch.syspath_prepend(tmp_path)
-
-    def check(factory, **known):
-        rungs = [RungSpec(net=f"grey_nets:{factory}", size=size) for size in (8, 16)]
-        check_ladder(rungs, [Growth()], **known)
-
-    check("any_size")
-    with pytest.raises(BadInput, match="cannot take 8 px images of 3 channel"):
-        check("any_size", channels=3)
-    with pytest.raises(BadInput, match="cannot take 16 px images of 1 channel"):
-        check("fixed")

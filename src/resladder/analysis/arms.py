@@ -14,8 +14,8 @@ from resladder.analysis.metrics import unpack_correct, wilson_interval
 from resladder.analysis.pricing import Price, Time, price
 from resladder.analysis.speedup import SpeedUp
 from resladder.analysis.uncertainty import TAIL, Scores, critical_value
-from resladder.experiment.nets import Net
 from resladder.experiment.specs import ArmKind, DatasetSpec, ReportSpec, Trial
+from resladder.models.families import Net
 from resladder.schema import Model
 from resladder.store.records import StageRecord
 

@@ -59,9 +59,6 @@ def runs_of(states: Sequence[RunState], name: str) -> list[PastRun]:
     return [PastRun(state) for state in own]
 
 
-nights = runs_of
-
-
 def regressions(history: Sequence[PastRun]) -> list[str]:
     """What is worse in the latest finished run than noise explains."""
     finished = [run for run in history if run.state.status not in ("pending", "running")]

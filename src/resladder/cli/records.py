@@ -40,6 +40,9 @@ def show(
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Also save report.html here.")
     ] = None,
+    tensorboard: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write its curves here, for TensorBoard.")
+    ] = None,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
@@ -51,6 +54,10 @@ def show(
     results = Results.read(Store(store), run)
     if report:
         report.write_bytes(results.report_html())
+    if tensorboard:
+        from resladder.runs.tensorboard import write_tensorboard
+
+        write_tensorboard(results, tensorboard)
     if as_json:
         output.print_json(results.document())
         return

@@ -123,7 +123,7 @@ def close(
 @app.command()
 def check(store: Text, series: Text) -> None:
     """Fail if the latest scheduled run is a regression."""
-    from resladder.analysis.history import runs_of, regressions
+    from resladder.analysis.history import regressions, runs_of
     from resladder.store import Store
 
     if worse := regressions(runs_of(Store(store).runs.all(), series)):

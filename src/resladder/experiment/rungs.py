@@ -7,7 +7,6 @@ from typing import Any
 from resladder import limits
 from resladder.errors import BadInput
 from resladder.experiment.arms import Arm, Rung
-from resladder.experiment.augmentation import Augmentation
 from resladder.experiment.loop import Loop
 from resladder.experiment.settings import Experiment
 from resladder.experiment.specs import Budget, RungSpec
@@ -18,7 +17,7 @@ def resolve_rungs(experiment: Experiment, name: str) -> list[RungSpec]:
     """The arm's rungs. An automatic ladder has only its top one, with no length yet."""
     arm = experiment.arms[name]
     net = (arm.net or experiment.net).scaled(experiment.scale)
-    augmentation = Augmentation().overlaid(arm.augmentation)
+    augmentation = experiment.augmentation.overlaid(arm.augmentation)
     resolved: list[RungSpec] = []
     for index, rung in enumerate(arm.rungs or [Rung(size=arm.size or 1, epochs=1)]):
         try:

@@ -6,9 +6,11 @@ from pydantic import Field, field_validator
 
 from resladder.errors import BadInput
 from resladder.experiment.arms import Arm, Batches
+from resladder.experiment.augmentation import Augmentation
 from resladder.experiment.cluster import Cluster
 from resladder.experiment.data import Data
-from resladder.experiment.solver import Loop, Solver
+from resladder.experiment.loop import Loop
+from resladder.experiment.solver import Solver
 from resladder.models.families import Net
 from resladder.schema import Model, Name, Positive, Seed
 
@@ -26,6 +28,7 @@ class Experiment(Model):
     """Multiplies every size, and a residual stem's stride, to suit larger or smaller images."""
     net: Net = Field(default="net-3", validate_default=True)
     solver: Solver = Solver()
+    augmentation: Augmentation = Augmentation()
     loop: Loop = Loop()
     batches: Batches = Batches()
     arms: Annotated[dict[ArmName, Arm], Field(min_length=1)]

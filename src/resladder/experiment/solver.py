@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from resladder.experiment.augmentation import Shift
-from resladder.experiment.loop import Loop as Loop
 from resladder.schema import Count, Model, Positive, Share
 
 Frozen = NonNegativeInt | tuple[str, ...]

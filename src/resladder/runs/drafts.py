@@ -60,6 +60,12 @@ def dated_name(name: str) -> str:
 def new_run(experiment: Experiment, name: str | None = None, *, fresh: bool = False) -> Draft:
     check_numbers(experiment)
     plan = make_plan(experiment)
+
+    def is_forced(kind: str) -> bool:
+        # The report stage is what logs a run to its tracking server.
+        is_tracked = kind == "report" and experiment.track is not None
+        return is_tracked or (fresh and kind not in ("dataset", "weights"))
+
     factories = factories_in(experiment.model_dump())
     search_also(factories, folders_of(factories))
     run = Run(
@@ -67,6 +73,6 @@ def new_run(experiment: Experiment, name: str | None = None, *, fresh: bool = Fa
         experiment=experiment.written(),
         code_folders=folders_of(factories),
         stages=tuple(plan.stages),
-        forced=tuple(s.name for s in plan.stages if fresh and s.kind != "dataset"),
+        forced=tuple(stage.name for stage in plan.stages if is_forced(stage.kind)),
     )
     return Draft(run, cautions=plan.cautions)

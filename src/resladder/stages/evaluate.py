@@ -15,7 +15,7 @@ from resladder.data.database import StoredDataset
 from resladder.ensemble.model import Ensemble, EnsembleBlueprint
 from resladder.ensemble.progress import learning_curves
 from resladder.experiment.data import Split
-from resladder.experiment.solver import Loop
+from resladder.experiment.loop import Loop
 from resladder.experiment.specs import EvaluateSpec
 from resladder.models.classifier import Classifier
 from resladder.stages import files, model_files

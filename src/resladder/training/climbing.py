@@ -1,12 +1,10 @@
 """Starting a net at a rung, and moving it up through the next ones."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from resladder.errors import BadInput
 from resladder.experiment.solver import Frozen
 from resladder.experiment.specs import RungSpec
 from resladder.models.classifier import Blueprint, build_classifier
@@ -67,31 +65,3 @@ def climb(
         if rung.solver.restart and state.step == 0:
             state.slots = {}
         yield rung, state, fit(state, rung, train, device, seed)
-
-
-def check_ladder(
-    rungs: Sequence[RungSpec], growths: Sequence[Growth], channels: int | None = None
-) -> None:
-    """Climb with untrained nets, so that one that cannot climb is refused before any training.
-
-    If the images' `channels` are not known yet, a net need only climb in colour or in grey.
-    """
-    refusals = []
-    for count in [channels] if channels else [3, 1]:
-        blueprints = (
-            Blueprint(net=rung.net, size=rung.size, channels=count, classes=("a", "b"))
-            for rung in rungs
-        )
-        built = 0
-        try:
-            nets = [build_classifier(next(blueprints))]
-            built = 1
-            nets += map(build_classifier, blueprints)
-            for (small, large), growth in zip(pairwise(nets), growths, strict=True):
-                large.grow_from(small, growth)
-        except BadInput as error:
-            refusals.append((built, error))
-        else:
-            return
-    # The attempt that could build the first rung had the right number of channels.
-    raise max(refusals, key=lambda refusal: refusal[0])[1]

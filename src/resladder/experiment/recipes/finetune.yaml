@@ -17,18 +17,18 @@ solver:
   schedule: cosine
   warmup: 0.1
   label_smoothing: 0.1
+augmentation: {flip: true, crop: 0.6, crop_from: 256, full_at: 224}
 
 arms:
   ladder:
-    augmentation: &varied {flip: true, crop: 0.6, crop_from: 256, full_at: 224}
     rungs:
       # This net shrinks an image 32 times, so the sizes are multiples of 32.
       - {size: 224, epochs: 6, ramp: {start: 96, unit: 32, power: 2, until: 0.95}}
 
-  top-short: {augmentation: *varied, rungs: [{size: 224, epochs: 1.5}]}
-  top-medium: {augmentation: *varied, rungs: [{size: 224, epochs: 3}]}
-  top-long: {augmentation: *varied, rungs: [{size: 224, epochs: 6}]}
+  top-short: {rungs: [{size: 224, epochs: 1.5}]}
+  top-medium: {rungs: [{size: 224, epochs: 3}]}
+  top-long: {rungs: [{size: 224, epochs: 6}]}
 
-  small-short: {augmentation: *varied, rungs: [{size: 128, epochs: 3}]}
-  small-medium: {augmentation: *varied, rungs: [{size: 128, epochs: 6}]}
-  small-long: {augmentation: *varied, rungs: [{size: 128, epochs: 12}]}
+  small-short: {rungs: [{size: 128, epochs: 3}]}
+  small-medium: {rungs: [{size: 128, epochs: 6}]}
+  small-long: {rungs: [{size: 128, epochs: 12}]}

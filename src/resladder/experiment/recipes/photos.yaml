@@ -17,17 +17,17 @@ solver:
   warmup: 0.05
   hold: 0.3
   label_smoothing: 0.1
+augmentation: {flip: true, crop: 0.5, crop_from: 192, full_at: 160}
 
 arms:
   ladder:
-    augmentation: &varied {flip: true, crop: 0.5, crop_from: 192, full_at: 160}
     rungs:
       - {size: 160, epochs: 14, ramp: {start: 48, power: 2, until: 0.95}}
 
-  top-short: {augmentation: *varied, rungs: [{size: 160, epochs: 3}]}
-  top-medium: {augmentation: *varied, rungs: [{size: 160, epochs: 6}]}
-  top-long: {augmentation: *varied, rungs: [{size: 160, epochs: 12}]}
+  top-short: {rungs: [{size: 160, epochs: 3}]}
+  top-medium: {rungs: [{size: 160, epochs: 6}]}
+  top-long: {rungs: [{size: 160, epochs: 12}]}
 
-  small-short: {augmentation: *varied, rungs: [{size: 96, epochs: 4}]}
-  small-medium: {augmentation: *varied, rungs: [{size: 96, epochs: 9}]}
-  small-long: {augmentation: *varied, rungs: [{size: 96, epochs: 18}]}
+  small-short: {rungs: [{size: 96, epochs: 4}]}
+  small-medium: {rungs: [{size: 96, epochs: 9}]}
+  small-long: {rungs: [{size: 96, epochs: 18}]}
