@@ -19,7 +19,7 @@ from resladder.stages.user_code import read_code
 from resladder.store.artifacts import Artifact, UserCode, file_digest
 
 _LIBRARIES = {
-    "dataset": ("numpy", "pillow", "pillow-heif", "lmdb"),
+    "dataset": ("numpy", "pillow", "pillow-heif", "scipy", "lmdb"),
     "report": ("jinja2",),
     "weights": (),
 }
