@@ -135,7 +135,7 @@ def test_two_pods_train_as_one_process_and_outlive_the_loss_of_either(cli, writt
 
     def step():
         record = resladder.read_run("pair").state.records[stage]
-        found = record.status == "running" and re.search(r"step ([\d,]+)", record.message)
+        found = record.status == "running" and re.match(r"step ([\d,]+)", record.message)
         return int(found[1].replace(",", "")) if found else 0
 
     def running(node):

@@ -29,7 +29,7 @@ def compiled(cli, planned, engine, store, *more):
 
 def test_an_argo_workflow(cli, bucket, uploaded, finished):
     workflow = compiled(cli, experiment(uploaded, arms=ARMS), "argo", bucket, "--name", ODD)
-    run_workflow(workflow["spec"], workflow["metadata"]["name"])
+    run_workflow(workflow["spec"], workflow["metadata"]["name"], start_here)
     results = resladder.read_run(ODD, bucket)
     assert accuracies(results) == dict(zip(ARMS, accuracies(finished).values(), strict=True))
     assert weights(results, "no") == weights(finished)
