@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from resladder.ensemble.boosting import boost, draw
 from resladder.ensemble.gate import Statistics
-from resladder.ensemble.model import Lesson, gated_vote, paper_vote
-from resladder.ensemble.partition import deal
+from resladder.ensemble.model import LearnedBatch, gated_vote, paper_vote
+from resladder.ensemble.partition import split_into_batches
 from resladder.experiment.arms import Batches, Learner
 from resladder.models.lenet.network import Distances
 from resladder.training.levenberg import second_derivatives
@@ -81,9 +81,9 @@ def test_a_draw_follows_the_distribution(weights, count):
     assert (drawn - count * distribution).abs().max() <= 1
 
 
-def lesson(counts, member_weights, weight=1):
+def learned(counts, member_weights, weight=1):
     weights = [weight] * len(member_weights)
-    return Lesson(
+    return LearnedBatch(
         counts=counts, members=(), member_weights=member_weights, weights=weights, seconds=0
     )
 
@@ -91,26 +91,26 @@ def lesson(counts, member_weights, weight=1):
 def test_the_papers_vote_has_two_levels():
     """Four members of five say a, but the second composite says b and outweighs the first."""
     a, b = torch.tensor([[1.0, 0]]), torch.tensor([[0, 1.0]])
-    first, second = lesson({}, [5, 5], weight=1), lesson({}, [1, 1, 3], weight=2)
+    first, second = learned({}, [5, 5], weight=1), learned({}, [1, 1, 3], weight=2)
     assert paper_vote([(first, [a, a]), (second, [a, a, b])]).argmax() == 1
 
 
 def test_members_that_agree_are_confident_however_far_they_are_from_the_code():
     faint = torch.tensor([[9e-6, 1e-6]])
-    assert paper_vote([(lesson({}, [1, 1]), [faint] * 2)])[0].tolist() == pytest.approx(
+    assert paper_vote([(learned({}, [1, 1]), [faint] * 2)])[0].tolist() == pytest.approx(
         [0.95, 0.05]
     )
 
 
 def test_the_gate_keeps_old_members_from_outvoting_a_new_class():
-    old = lesson({"a": 9, "b": 9}, [1]), [torch.tensor([[1.0, 0, 0, 0]])]
-    new = lesson({"c": 9, "d": 9}, [1]), [torch.tensor([[0, 0, 0.2, 0.8]])]
+    old = learned({"a": 9, "b": 9}, [1]), [torch.tensor([[1.0, 0, 0, 0]])]
+    new = learned({"c": 9, "d": 9}, [1]), [torch.tensor([[0, 0, 0.2, 0.8]])]
     scores = gated_vote([old, old, old, new], torch.tensor([[0.1, 0.1, 0.7, 0.1]]), "abcd")
     assert scores[0].tolist() == pytest.approx([0.2, 0, 0.16, 0.64])
 
 
 @given(st.integers(1, 29))
-def test_the_gates_statistics_are_the_same_however_the_images_are_dealt(cut):
+def test_the_gates_statistics_are_the_same_however_the_images_are_split(cut):
     torch.manual_seed(0)
     features, labels = torch.randn(30, 5) + 3, torch.arange(30) // 8
     at_once, in_turn = Statistics(0, 5), Statistics(0, 5)
@@ -128,11 +128,11 @@ def test_the_gates_statistics_are_the_same_however_the_images_are_dealt(cut):
         ("disjoint", [{0, 1}, {2, 3}]),
     ],
 )
-def test_dealing(kind, classes):
+def test_splitting_into_batches(kind, classes):
     labels = torch.arange(400) % 4
-    hands = deal(labels, Batches(count=2, images=60, classes=kind), seed=0)
-    assert [set(labels[hand].tolist()) for hand in hands] == classes
-    assert len(torch.cat(hands).unique()) == 120
+    parts = split_into_batches(labels, Batches(count=2, images=60, classes=kind), seed=0)
+    assert [set(labels[part].tolist()) for part in parts] == classes
+    assert len(torch.cat(parts).unique()) == 120
 
 
 def gauss_newton_diagonal(net, x):

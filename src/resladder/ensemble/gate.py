@@ -1,7 +1,7 @@
 """A classifier over every class seen so far that cannot forget: streaming LDA on fixed features.
 
 It keeps one mean a class and one shared scatter matrix. Those are sums, so they are the same
-however the images were dealt into batches.
+however the images were split into batches.
 """
 
 import torch
@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from resladder.data.shrink import area_matrix
+from resladder.ensemble.colour import with_channels
 
 _FILTERS, _KERNEL, _GRID = 64, 5, 4
 _LARGEST_SIDE = 32
@@ -34,6 +35,7 @@ class Features(nn.Module):
         self.register_buffer("pool", torch.tensor(area_matrix(side, _GRID)), persistent=False)
 
     def forward(self, images_NCHW: Tensor) -> Tensor:
+        images_NCHW = with_channels(images_NCHW, self.filters_OIHW.shape[1])
         x = self.resize @ images_NCHW.float() @ self.resize.T
         x = F.conv2d(x, self.filters_OIHW, padding=_KERNEL // 2)
         signs = [self.pool @ (half.relu() @ self.pool.T) for half in (x, -x)]

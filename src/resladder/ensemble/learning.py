@@ -1,14 +1,16 @@
 """Adding one batch to an ensemble. Nothing here reads an earlier batch or runs an old member."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from resladder.ensemble.boosting import Composite, boost, draw
-from resladder.ensemble.model import Ensemble, Lesson
+from resladder.ensemble.colour import for_colour
+from resladder.ensemble.model import Ensemble, LearnedBatch
 from resladder.errors import BadInput
 from resladder.experiment.specs import LearnSpec, RungSpec
 from resladder.models.classifier import Blueprint, Classifier
@@ -41,30 +43,40 @@ class Batch:
         return replace(self, by_size={s: seen.subset(indices) for s, seen in self.by_size.items()})
 
 
+class Members(Protocol):
+    """Where a batch's members come from: training, or the checkpoint of a stage that was killed."""
+
+    @property
+    def seconds(self) -> float:
+        """Spent on this batch so far."""
+
+    def next(self, train: Callable[[], Classifier]) -> Classifier: ...
+
+
 def learn(
     ensemble: Ensemble,
     batch: Batch,
     spec: LearnSpec,
     device: Device,
-    progress: Callable[[str], None],
+    members: Members,
     pretrained: Mapping[str, Tensor] | None = None,
 ) -> int:
     """Extend the ensemble in place, and give the number of members that were discarded."""
-    started = time.perf_counter()
     blueprint, labels = ensemble.blueprint, batch.largest.labels_N.cpu()
     classes = tuple(dict.fromkeys([*blueprint.classes, *batch.classes]))
-    seed = derive_seed(spec.seed, len(blueprint.lessons))
+    seed = derive_seed(spec.seed, len(blueprint.batches))
     attempts = 0
 
     def train_member(distribution: Tensor) -> tuple[Classifier, Tensor]:
         nonlocal attempts
         attempts += 1
-        progress(f"member {attempts}")
         torch.manual_seed(derive_seed(seed, attempts))
         even = spec.learner.even_share
         count = max(2, round(spec.learner.subset * len(labels)))
         drawn = batch.subset(draw(distribution * (1 - even) + even / len(labels), count))
-        member = _train(drawn, spec, device, derive_seed(seed, attempts), pretrained)
+        member = members.next(
+            partial(_train, drawn, spec, device, derive_seed(seed, attempts), pretrained)
+        )
         return member, scores(member, batch.largest).argmax(1).cpu()
 
     composite: Composite[Classifier]
@@ -73,7 +85,9 @@ def learn(
         assert previous is None or isinstance(previous, Classifier)
         # Batch norm needs two images, so a lone one is shown twice.
         shown = batch if len(labels) > 1 else batch.subset(torch.tensor([0, 0]))
-        net = _train(shown.relabelled(classes), spec, device, seed, pretrained, previous)
+        net = members.next(
+            partial(_train, shown.relabelled(classes), spec, device, seed, pretrained, previous)
+        )
         composite = Composite([net], [1], [1])
     elif blueprint.vote == "gated" and len(batch.classes) == 1:
         composite = Composite()  # A member that knows one class has nothing to add to the gate.
@@ -89,15 +103,15 @@ def learn(
             "or more epochs, or set learner.vote to gated"
         )
 
-    lesson = Lesson(
+    learned = LearnedBatch(
         counts=dict(zip(batch.classes, labels.bincount().tolist(), strict=True)),
         members=tuple(member.blueprint for member in composite.members),
         member_weights=tuple(composite.member_weights),
         weights=tuple(composite.weights),
-        seconds=time.perf_counter() - started,
+        seconds=members.seconds,
     )
     ensemble.members.extend(composite.members)
-    ensemble.blueprint = blueprint.replace(lessons=(*blueprint.lessons, lesson))
+    ensemble.blueprint = blueprint.replace(batches=(*blueprint.batches, learned))
     return composite.discarded
 
 
@@ -124,7 +138,8 @@ def _train(
     first = untrained(spec.rungs[0], pretrained)
     if previous:
         new = first.net.state_dict()
-        first.net.load_state_dict({n: widen(t, new[n]) for n, t in previous.state_dict().items()})
+        old = for_colour(previous.state_dict(), new)
+        first.net.load_state_dict({name: widen(tensor, new[name]) for name, tensor in old.items()})
     net = first.net
     for _, state, steps in climb(
         first,

@@ -1,4 +1,4 @@
-"""Dealing one training set into batches, to try incremental learning on it."""
+"""Splitting one training set into batches, to try incremental learning on it."""
 
 import torch
 from torch import Tensor
@@ -7,24 +7,24 @@ from resladder.errors import BadInput
 from resladder.experiment.arms import Batches
 
 
-def deal(labels_N: Tensor, batches: Batches, seed: int) -> list[Tensor]:
+def split_into_batches(labels_N: Tensor, batches: Batches, seed: int) -> list[Tensor]:
     """The indices in each batch. No image is in two."""
     order = torch.randperm(len(labels_N), generator=torch.Generator().manual_seed(seed))
     classes = labels_N.unique()
     available = len(labels_N) if batches.classes == "random" else len(classes)
     if batches.count > available:
-        raise BadInput(f"batches.count: {available} cannot be dealt into {batches.count} batches")
+        raise BadInput(f"batches.count: {available} cannot be split into {batches.count} batches")
     if batches.classes == "random":
-        return [hand[: batches.images] for hand in order.tensor_split(batches.count)]
+        return [part[: batches.images] for part in order.tensor_split(batches.count)]
 
-    hands: list[list[Tensor]] = [[] for _ in range(batches.count)]
+    parts: list[list[Tensor]] = [[] for _ in range(batches.count)]
     for first, group in enumerate(classes.tensor_split(batches.count)):
-        takers = hands[first : None if batches.classes == "accumulate" else first + 1]
+        takers = parts[first : None if batches.classes == "accumulate" else first + 1]
         for label in group:
             shares = order[labels_N[order] == label].tensor_split(len(takers))
-            for hand, share in zip(takers, shares, strict=True):
-                hand.append(share)
-    return [_in_turn(hand)[: batches.images] for hand in hands]
+            for part, share in zip(takers, shares, strict=True):
+                part.append(share)
+    return [_in_turn(part)[: batches.images] for part in parts]
 
 
 def _in_turn(shares: list[Tensor]) -> Tensor:

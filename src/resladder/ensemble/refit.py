@@ -88,18 +88,20 @@ def retention(refitted: Refitted, classes: Sequence[str]) -> dict[str, Any]:
 
 
 def forgetting_warnings(figures: dict[str, Any], margin: float) -> list[str]:
-    old, by_class = figures["old"], figures["old_classes"]
+    old, by_class = figures["old"], figures.get("old_classes", {})
     if not old["images"]:
-        return ["forgetting cannot be measured: the model keeps no old image's features to score"]
+        return [
+            "forgetting cannot be measured: neither old test images nor their features are at hand"
+        ]
     if old["before"] - old["after"] <= margin:
         return []
     falls = {name: own["before"] - own["after"] for name, own in by_class.items()}
-    worst = ", ".join(
-        "{!r} from {before:.0%} to {after:.0%}".format(name, **by_class[name])
+    worst = "".join(
+        ", {!r} from {before:.0%} to {after:.0%}".format(name, **by_class[name])
         for name in sorted(falls, key=lambda name: -falls[name])[:_MOST_NAMED]
         if falls[name] > margin
     )
     return [
         f"top-1 on the old images fell from {old['before']:.1%} to {old['after']:.1%}, by more "
-        f"than the margin of {100 * margin:g} points: {worst}. A new class may overlap an old one"
+        f"than the margin of {100 * margin:g} points{worst}"
     ]

@@ -61,7 +61,7 @@ class LearningRequest:
             raise BadInput("there is nothing to learn. Pass --data, --rename or --remove")
         trials, plan = self.trials(parent), Plan()
         if _is_ensemble(trials[0]):
-            kept = self._extend_ensembles(parent, trials, plan)
+            kept = self._extend_ensembles(parent, trials, plan, store)
         else:
             kept = self._refit(parent, trials[0], plan, store)
         stages = {stage.name: stage for stage in (*(r.stage for r in kept), *plan.stages)}
@@ -157,7 +157,7 @@ class LearningRequest:
         return kept
 
     def _extend_ensembles(
-        self, parent: RunState, trials: Sequence[Trial], plan: Plan
+        self, parent: RunState, trials: Sequence[Trial], plan: Plan, store: Store | None
     ) -> list[StageRecord]:
         if self.rename or self.remove or self.series or self.margin != MARGIN:
             raise BadInput(
@@ -167,7 +167,10 @@ class LearningRequest:
         old_data = parent.records["dataset"].stage.spec
         assert isinstance(old_data, DatasetSpec)
         plan.add_dataset(self.resolved(parent, trials[0]).data, old_data.sizes)
-        kept, extended = {}, []
+        kept, extended, old_test = {}, [], {}
+        if self.old_images and _is_stored(parent.records["dataset"], store):
+            kept[_OLD_DATASET] = _kept_as(_OLD_DATASET, parent.records["dataset"])
+            old_test[_OLD_DATASET] = _OLD_DATASET
         for trial in trials:
             # Earlier batches' stages are listed for their times. Only the last is read.
             earlier = [parent.records[name] for name in trial.stages if name != trial.evaluation]
@@ -182,7 +185,9 @@ class LearningRequest:
             learned = plan.add(
                 f"{last.name.rpartition('-')[0]}-{len(earlier) + 1}",
                 last.spec.replace(batches=Batches(), batch=0, loop=loop),
-                {"model": last.name, "dataset": "dataset"} | plan.add_weights(last.spec.nets),
+                {"model": last.name, "dataset": "dataset"}
+                | old_test
+                | plan.add_weights(last.spec.nets),
             )
             inputs = {"model": learned, "dataset": "dataset"}
             scored = plan.add(trial.evaluation, EvaluateSpec(device=loop.device), inputs)

@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from resladder.data.database import StoredDataset
+from resladder.ensemble.colour import with_channels
 from resladder.ensemble.memory import NO_GUESS, Memory, Role
 from resladder.experiment.data import Split
 from resladder.heads.features import Features, balanced_order, extract
 from resladder.models.classifier import Classifier
 from resladder.models.probe import ProbedClassifier
-from resladder.stages import files, model_files
+from resladder.stages import files
 from resladder.stages.partial_work import PartialWork, Piece
 from resladder.training.device import Device
 
@@ -78,7 +79,7 @@ class Extractor:
 
     @torch.no_grad()
     def _piece(self, images_NCHW: Tensor, role: Role) -> Piece:
-        images_NCHW = model_files.with_channels(images_NCHW, self.body.blueprint.channels)
+        images_NCHW = with_channels(images_NCHW, self.body.blueprint.channels)
         guesses_N = torch.full([len(images_NCHW)], NO_GUESS)
         features = extract(self.body, self.depth, images_NCHW, guesses_N)
         if isinstance(self.model, ProbedClassifier):

@@ -32,7 +32,6 @@ class PartialWork:
         self.pieces: list[Piece] = []
         self._started = self._written = time.monotonic()
         self._read()
-        self.resumed = len(self.pieces)
 
     @property
     def seconds(self) -> float:
