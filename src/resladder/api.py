@@ -1,7 +1,7 @@
 """What a notebook calls. The commands are thin layers over this."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -10,8 +10,9 @@ from resladder.engines import cluster, local
 from resladder.engines.launch import Target
 from resladder.errors import BadInput, DamagedArtifact
 from resladder.experiment import Experiment
+from resladder.experiment.refit import MARGIN
 from resladder.runs.drafts import Draft, new_run
-from resladder.runs.learning import next_batch
+from resladder.runs.learning import LearningRequest
 from resladder.runs.rerun import draft_rerun
 from resladder.runs.results import Results
 from resladder.stages.recorder import Observer
@@ -101,10 +102,32 @@ def rerun(
 
 
 def learn(
-    parent: Results, data: Location, name: str | None = None, *, target: Target | None = None
+    parent: Results,
+    data: Location | None = None,
+    name: str | None = None,
+    *,
+    rename: Mapping[str, str] | None = None,
+    remove: Sequence[str] = (),
+    margin: float = MARGIN,
+    arm: str | None = None,
+    old_images: bool = True,
+    settings: Mapping[str, Any] | None = None,
+    target: Target | None = None,
 ) -> Results:
-    """A new run in which the parent's ensemble learns one more batch, here or on `target`."""
-    return start(next_batch(parent.state, str(data), name), parent.store, target)
+    """A new run in which the parent's model learns one more batch, here or on `target`.
+
+    Classes that `rename` gives the same name are merged.
+    """
+    request = LearningRequest(
+        source=None if data is None else str(data),
+        rename=rename or {},
+        remove=[remove] if isinstance(remove, str) else remove,
+        margin=margin,
+        arm=arm,
+        old_images=old_images,
+        settings=settings or {},
+    )
+    return start(request.draft(parent.state, name, parent.store), parent.store, target)
 
 
 def start(draft: Draft, store: Store, target: Target | None, observe: Observer = _quiet) -> Results:

@@ -1,5 +1,6 @@
 """`train`, and then `learn` with the old images gone."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -178,3 +179,14 @@ def test_the_export_has_what_was_learned(first):
     exported = torch.export.load("model.pt2").module()(images)
     assert torch.allclose(exported, model("second").module.confidences(images), atol=1e-4)
     assert exported.shape == (3, 4)
+
+
+def test_an_image_that_is_unlike_every_class_is_marked(first, cli):
+    noise = np.random.default_rng(0).integers(2, size=(4, 8, 8, 3), dtype=np.uint8) * 255
+    write(Path("strange"), {f"{n}.png": encoded(image) for n, image in enumerate(noise)})
+    known = [example("ant", number) for number in range(100, 120)]
+    assert sum(p.unknown for p in model("first").predict(known, unknown=0.05)) <= 4
+    marked = json.loads(cli("predict", "first", "strange", "--unknown", 0.05, "--json").out)
+    assert [row["unknown"] for row in marked] == [True] * 4
+    assert "unknown" not in json.loads(cli("predict", "first", "strange", "--json").out)[0]
+    assert cli("predict", "first", "strange", "--unknown", 2).status == 2

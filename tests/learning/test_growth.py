@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 from torch import nn
 
 from resladder import BadInput, upscale_module
-from resladder.data.shrink import area_matrix
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.family import FilterInit, Growth
-from resladder.models.resizing import resize_kernel
+from resladder.models.resizing import area_matrix, resize_kernel
 from resladder.models.thesis.growth import new_filters
 
 
@@ -102,7 +101,7 @@ def test_the_nine_initialisations():
 def test_a_resized_kernel_answers_as_the_old_one_does_to_the_shrunk_patch(side, more):
     torch.manual_seed(0)
     kernel, patch = torch.randn(side, side), torch.randn(side + more, side + more)
-    average = torch.tensor(area_matrix(side + more, side))
+    average = area_matrix(side + more, side)
     expected = (kernel * (average @ patch @ average.T)).sum()
     found = (resize_kernel(kernel, side + more) * patch).sum()
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)

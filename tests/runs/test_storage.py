@@ -28,7 +28,8 @@ def test_reading_writing_listing_and_removing(storage):
     assert (storage.entry("ab/3").size, storage.entry("ab")) == (4, None)
     with pytest.raises(FileExistsError):
         storage.create("ab/3", b"other")
-    storage.remove("a")
+    for key in keys[:2]:
+        storage.unlink(key)
     assert [entry.key for entry in storage.walk()] == ["ab/3"]
     with pytest.raises(FileNotFoundError):
         storage.read(keys[0])

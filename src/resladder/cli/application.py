@@ -19,6 +19,7 @@ from resladder.cli import (
 )
 from resladder.errors import BadInput, ResladderError
 from resladder.signals import treat_sigterm_as_interrupt
+from resladder.threads import limit_spinning
 
 app = typer.Typer(
     help="Train image classifiers up a ladder of resolutions, and measure what that saves.",
@@ -43,6 +44,7 @@ app.add_typer(tasks.app, name="task", hidden=True)
 
 
 def main() -> None:
+    limit_spinning()
     treat_sigterm_as_interrupt()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -1,9 +1,5 @@
 """Commands that use a trained model: predict, evaluate and export."""
 
-import csv
-import re
-import sys
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -26,23 +22,34 @@ def predict(
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Files or folders.")],
     arm: opt.Arm = None,
     top_k: Annotated[int, Option(min=1, help="Give this many classes an image.")] = 1,
+    unknown: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Mark images of no known class, and this share of the rest."),
+    ] = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """Classify images with a run's model."""
+    from resladder.report.tables import as_csv as csv_text
+
     if as_csv and as_json:
         raise BadInput("give --csv or --json, not both")
-    everything = list(_load(run, store, arm).predict(images, top_k))
+    everything = list(_load(run, store, arm).predict(images, top_k, unknown=unknown))
     output.warn(f"{p.path}: {p.warning}" for p in everything if p.warning)
     predictions = [prediction for prediction in everything if not prediction.fault]
-    rows = [(p.path, label, f"{score:.4f}") for p in predictions for label, score in p.ranking]
+    header = ["path", "label", "confidence", *(["unknown"] if unknown else [])]
+    rows = [
+        [p.path, label, f"{score:.4f}", "yes" if p.unknown else "no"][: len(header)]
+        for p in predictions
+        for label, score in p.ranking
+    ]
     if as_json:
         output.print_json([_document(prediction, top_k) for prediction in predictions])
     elif as_csv:
-        _print_csv([("path", "label", "confidence"), *rows])
+        print(csv_text([header, *rows]), end="")
     else:
-        output.print_table(["path", "label", "confidence"], rows)
+        output.print_table(header, rows)
     if faults := [f"\n  {p.path}: {p.fault}" for p in everything if p.fault]:
         raise BadInput(f"{len(faults)} file(s) could not be classified:{''.join(faults)}")
 
@@ -125,10 +132,6 @@ def _headline(scored: dict[str, Any]) -> str:
 
 def _document(prediction: "Prediction", top_k: int) -> dict[str, object]:
     ranking = [{"label": label, "confidence": score} for label, score in prediction.ranking]
-    return {"path": prediction.path, **ranking[0], **({"top": ranking} if top_k > 1 else {})}
-
-
-def _print_csv(rows: Sequence[Sequence[str]]) -> None:
-    """A spreadsheet would run a cell that looks like a formula, so that gets an apostrophe."""
-    formula = re.compile(r"^(?![-+]?[\d.]+$)(?=[-=+@\t\r])")
-    csv.writer(sys.stdout).writerows([formula.sub("'", cell) for cell in row] for row in rows)
+    asked = {"top": ranking if top_k > 1 else None, "unknown": prediction.unknown}
+    extra = {name: value for name, value in asked.items() if value is not None}
+    return {"path": prediction.path, **ranking[0], **extra}

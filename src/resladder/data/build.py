@@ -49,7 +49,8 @@ def decode_part(
         raise BadInput(f"data.pixel_range: give black and then a larger white, not {list(given)}")
     found, classes = find_examples(spec.data, scratch)
     found = replace(found, train=own(found.train), val=own(found.val), test=own(found.test))
-    write_part(found, classes, spec.sizes, Decoding(fit=spec.data.fit), out, report)
+    decoding = Decoding(version=spec.decoding_version, fit=spec.data.fit)
+    write_part(found, classes, spec.sizes, decoding, out, report)
 
 
 def join_parts(spec: DatasetSpec, parts: list[Callable[[str], Path]], out: Path) -> dict[str, Any]:

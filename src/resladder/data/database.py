@@ -8,7 +8,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from weakref import WeakValueDictionary
 
 import lmdb
@@ -17,20 +17,18 @@ from numpy.typing import NDArray
 
 from resladder.data.depth import Pixels, Range
 from resladder.errors import BadInput
-from resladder.experiment.data import Fit, Split
+from resladder.experiment.data import DecodingVersion, Fit, Split
 from resladder.schema import Document, Model
 
 BLOCK_BYTES = 2**20
 DESCRIPTION = "dataset.json"
 NOTES = "notes.json"
 
-Version = Literal[1, 2]
-
 
 class Decoding(Model):
     """How an image becomes pixels. A model keeps that of its dataset."""
 
-    version: Version = 2
+    version: DecodingVersion = 2
     """Version 1 reduced JPEGs further than other formats, and took deep images at full scale."""
     fit: Fit
     pixel_range: Range | None = None
@@ -41,7 +39,7 @@ class DecodedDocument(Document):
     """Describes something that is made of decoded images."""
 
     fit: Fit
-    decoding_version: Version = 1
+    decoding_version: DecodingVersion = 1
     pixel_range: Range | None = None
 
     @property

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resladder.data.database import Version, images_per_block
+from resladder.data.database import images_per_block
 from resladder.data.depth import Pixels, Range, to_bytes
 from resladder.data.sources.summary import Reading
-from resladder.experiment.data import Split
+from resladder.experiment.data import DecodingVersion, Split
 from resladder.schema import Document
 
 PART = "part.json"
@@ -43,7 +43,7 @@ class Part(Document):
     """The images with further pages, frames or channels."""
     unused: list[str]
     reading: Reading = Reading()
-    decoding_version: Version = 1
+    decoding_version: DecodingVersion = 1
 
 
 def read_pixels(

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from resladder.data.database import Version
 from resladder.data.picture import (
     ORIENTATION,
     Picture,
@@ -22,6 +21,7 @@ from resladder.data.picture import (
     open_image,
     shape_of,
 )
+from resladder.experiment.data import DecodingVersion
 
 LEAST_SIDE = 720
 
@@ -31,7 +31,7 @@ def reduction(shorter_side: int, least_side: int) -> int:
 
 
 def open_pictures(
-    source: Source, sizes: Sequence[int], version: Version
+    source: Source, sizes: Sequence[int], version: DecodingVersion
 ) -> Iterator[tuple[Picture, tuple[int, ...]]]:
     """The source at each reduction that `sizes` call for, with the sizes that are made from it."""
     if isinstance(source, np.ndarray):
@@ -64,7 +64,7 @@ def open_pictures(
 
 
 def _reduced(
-    image: Image.Image, factor: int, version: Version, is_jpeg: bool, has_more: bool
+    image: Image.Image, factor: int, version: DecodingVersion, is_jpeg: bool, has_more: bool
 ) -> Picture:
     width, height = image.size
     if is_jpeg and factor > 1:

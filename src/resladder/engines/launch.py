@@ -17,7 +17,6 @@ from resladder.errors import BadInput
 from resladder.experiment.cluster import Cluster
 from resladder.experiment.specs import DatasetSpec, Stage, WeightsSpec
 from resladder.schema import Model
-from resladder.stages.nodes import node_count
 from resladder.store.records import Run
 
 ClusterEngine = Literal["kubernetes", "argo", "kfp"]
@@ -138,7 +137,7 @@ class Launch:
             pod=pod,
             after=[task_name(name) for name in stage.upstream if name not in self.run.kept],
             processes=loop.processes if loop else 1,
-            nodes=node_count(stage),
+            nodes=stage.nodes,
         )
 
     def node_tasks(self, stage: Stage, run: str) -> list[Task]:

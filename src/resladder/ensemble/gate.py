@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from resladder.data.shrink import area_matrix
 from resladder.ensemble.colour import with_channels
+from resladder.models.resizing import area_matrix
 
 _FILTERS, _KERNEL, _GRID = 64, 5, 4
 _LARGEST_SIDE = 32
@@ -31,8 +31,8 @@ class Features(nn.Module):
         filters = torch.randn(_FILTERS, channels, _KERNEL, _KERNEL, generator=generator)
         self.register_buffer("filters_OIHW", (filters - filters.mean((1, 2, 3), True)) / 255)
         side = min(size, _LARGEST_SIDE)
-        self.register_buffer("resize", torch.tensor(area_matrix(size, side)), persistent=False)
-        self.register_buffer("pool", torch.tensor(area_matrix(side, _GRID)), persistent=False)
+        self.register_buffer("resize", area_matrix(size, side), persistent=False)
+        self.register_buffer("pool", area_matrix(side, _GRID), persistent=False)
 
     def forward(self, images_NCHW: Tensor) -> Tensor:
         images_NCHW = with_channels(images_NCHW, self.filters_OIHW.shape[1])

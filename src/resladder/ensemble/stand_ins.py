@@ -1,5 +1,7 @@
 """Made-up features for a net's classes, for when its last layer is all that is left of them."""
 
+from copy import deepcopy
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,7 +10,8 @@ from resladder.heads.features import MOST_KEPT, Features
 from resladder.models.classifier import Classifier
 
 _PER_CLASS = 200
-_MOST_LEAD = 4.0
+_PROJECTIONS = 20
+_MOST_LEAD = 16.0
 """A net is surer of its own classes than of strangers, by up to this much in the top logit."""
 
 
@@ -30,18 +33,25 @@ def last_layer(net: Classifier, images_NCHW: Tensor) -> nn.Linear | None:
 def stand_ins(layer: nn.Linear, others: Features, seed: int) -> Features:
     """Other images' features, each moved as little as makes the layer answer with a given class.
 
-    A row's logits are shuffled, and the largest goes to that class with an added lead.
+    A row's logits are shuffled, and the largest goes to that class with an added lead. Features
+    that come from a ReLU stay non-negative.
     """
-    generator = torch.Generator().manual_seed(seed)
-    weight_KD, classes = layer.weight.cpu(), layer.out_features
-    labels_N = torch.arange(classes).repeat(max(2, min(_PER_CLASS, MOST_KEPT // 2 // classes)))
-    values_ND = others.values_ND[torch.randint(len(others), labels_N.shape, generator=generator)]
-    logits_NK = F.linear(values_ND, weight_KD, None if layer.bias is None else layer.bias.cpu())
+    generator, classes = torch.Generator().manual_seed(seed), layer.out_features
+    count = max(2, min(_PER_CLASS, MOST_KEPT // 2 // classes))
+    labels_N = torch.arange(classes).repeat(count)
+    # Every class starts from the same images, so that only the move tells them apart.
+    rows_N = torch.randint(len(others), [count], generator=generator).repeat_interleave(classes)
+    values_ND, layer = others.values_ND[rows_N], deepcopy(layer).cpu()
+    sorted_NK, is_label_NK = layer(values_ND).sort().values, F.one_hot(labels_N, classes)
+    ranks_NK = (torch.rand(sorted_NK.shape, generator=generator) + is_label_NK).argsort().argsort()
+    leads_N1 = _MOST_LEAD * torch.rand(count, 1, generator=generator).square()
+    leads_NK = leads_N1.repeat_interleave(classes, 0) * is_label_NK
+    wanted_NK = sorted_NK.gather(1, ranks_NK) + leads_NK
 
-    is_label_NK = F.one_hot(labels_N, classes)
-    ranks_NK = (torch.rand(logits_NK.shape, generator=generator) + is_label_NK).argsort().argsort()
-    leads_N1 = _MOST_LEAD * torch.rand(len(labels_N), 1, generator=generator)
-    change_NK = logits_NK.sort().values.gather(1, ranks_NK) + leads_N1 * is_label_NK - logits_NK
     # Only differences between logits matter, and training leaves their common part at random.
-    inverse_DK = torch.linalg.pinv(weight_KD - weight_KD.mean(0), rtol=1e-3)
-    return Features((values_ND + change_NK @ inverse_DK.T).half().float(), labels_N, others.widths)
+    inverse_DK = torch.linalg.pinv(layer.weight - layer.weight.mean(0), rtol=1e-3)
+    is_rectified = bool(values_ND.min() >= 0)
+    for _ in range(_PROJECTIONS if is_rectified else 1):
+        values_ND = values_ND + (wanted_NK - layer(values_ND)) @ inverse_DK.T
+        values_ND = values_ND.relu() if is_rectified else values_ND
+    return Features(values_ND.half().float(), labels_N, others.widths)

@@ -8,6 +8,7 @@ from pydantic import field_validator
 from resladder.schema import Count, Model, Seed, Share
 
 Fit = Literal["squash", "crop"]
+DecodingVersion = Literal[1, 2]
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Layout = Literal[

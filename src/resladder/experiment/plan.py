@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from resladder import limits
 from resladder.errors import BadInput
 from resladder.experiment import rungs
-from resladder.experiment.data import Data
+from resladder.experiment.data import Data, DecodingVersion
 from resladder.experiment.loop import Loop
 from resladder.experiment.settings import Experiment
 from resladder.experiment.specs import (
@@ -54,8 +54,8 @@ class Plan:
         self.stages.append(Stage(name=name, spec=spec, inputs=inputs))
         return name
 
-    def add_dataset(self, data: Data, sizes: Iterable[int]) -> None:
-        spec = DatasetSpec(data=data, sizes=tuple(sorted(set(sizes))))
+    def add_dataset(self, data: Data, sizes: Iterable[int], version: DecodingVersion = 2) -> None:
+        spec = DatasetSpec(data=data, sizes=tuple(sorted(set(sizes))), decoding_version=version)
         shards = range(data.shards if data.shards > 1 else 0)
         parts = [self.add(f"dataset-shard-{i}", spec.replace(shard=i), {}) for i in shards]
         self.add("dataset", spec, {name: name for name in parts})

@@ -6,7 +6,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from resladder.experiment.arms import Batches, Learner
 from resladder.experiment.augmentation import Augmentation
-from resladder.experiment.data import Data
+from resladder.experiment.data import Data, DecodingVersion
 from resladder.experiment.loop import Loop
 from resladder.experiment.ramp import Part, Ramp, Segment, divide
 from resladder.experiment.refit import Refit
@@ -95,6 +95,8 @@ class DatasetSpec(StageSpec):
     sizes: Annotated[tuple[Size, ...], Field(min_length=1)]
     shard: int | None = None
     """Decode only this shard. The stage without one joins the shards that it is given."""
+    decoding_version: DecodingVersion = 2
+    """Images for an existing model are decoded as its own were."""
 
 
 class TrainSpec(StageSpec):
@@ -279,6 +281,10 @@ class Stage(Model):
     @property
     def kind(self) -> str:
         return self.spec.kind
+
+    @property
+    def nodes(self) -> int:
+        return self.spec.loop.nodes if isinstance(self.spec, TrainSpec) else 1
 
     @property
     def upstream(self) -> list[str]:

@@ -2,13 +2,20 @@
 
 import math
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from resladder.data.shrink import area_matrix
-
 _MOST_EXTRA_TOKENS = 9
+
+
+def area_matrix(source: int, target: int) -> Tensor:
+    """The target × source matrix that averages a line of pixels, as the dataset stage does."""
+    edges, pixel = np.linspace(0, source, target + 1), np.arange(source)
+    overlap = np.minimum(edges[1:, None], pixel + 1) - np.maximum(edges[:-1, None], pixel)
+    weights = overlap.clip(min=0)
+    return torch.from_numpy(weights / weights.sum(1, keepdims=True)).float()
 
 
 def resize_kernel(weight: Tensor, side: int) -> Tensor:
@@ -17,7 +24,7 @@ def resize_kernel(weight: Tensor, side: int) -> Tensor:
     That is the transpose of the data's own filter. By a factor of two, each weight becomes a
     2×2 block of a quarter of its value.
     """
-    average = torch.tensor(area_matrix(side, weight.shape[-1])).to(weight)
+    average = area_matrix(side, weight.shape[-1]).to(weight)
     return average.T @ weight @ average
 
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from resladder.analysis.comparison import compare, trials_of
 from resladder.errors import BadInput, DamagedArtifact
 from resladder.experiment.arms import Batches
-from resladder.experiment.data import Data
+from resladder.experiment.data import Data, DecodingVersion
 from resladder.experiment.loading import explain, resolve_source
 from resladder.experiment.loop import Loop
 from resladder.experiment.plan import Plan
@@ -129,10 +129,10 @@ class LearningRequest:
             if _is_stored(dataset := parent.records["dataset"], store):
                 kept.append(_kept_as(_OLD_DATASET, dataset))
                 inputs[_OLD_DATASET] = _OLD_DATASET
-            elif again := _read_again(dataset, size):
+            elif again := _read_again(dataset, size, _decoding_version(parent)):
                 inputs[_OLD_DATASET] = plan.add(_OLD_DATASET, again, {})
 
-        plan.add_dataset(settings.data, [size])
+        plan.add_dataset(settings.data, [size], _decoding_version(parent))
         spec = RefitSpec(
             refit=settings.learn,
             size=size,
@@ -166,7 +166,9 @@ class LearningRequest:
             )
         old_data = parent.records["dataset"].stage.spec
         assert isinstance(old_data, DatasetSpec)
-        plan.add_dataset(self.resolved(parent, trials[0]).data, old_data.sizes)
+        plan.add_dataset(
+            self.resolved(parent, trials[0]).data, old_data.sizes, _decoding_version(parent)
+        )
         kept, extended, old_test = {}, [], {}
         if self.old_images and _is_stored(parent.records["dataset"], store):
             kept[_OLD_DATASET] = _kept_as(_OLD_DATASET, parent.records["dataset"])
@@ -197,10 +199,6 @@ class LearningRequest:
         return list(kept.values())
 
 
-def next_batch(parent: RunState, source: str, name: str | None = None) -> Draft:
-    return LearningRequest(source).draft(parent, name)
-
-
 def _is_ensemble(trial: Trial) -> bool:
     return trial.kind in ("ensemble", "sequential")
 
@@ -212,6 +210,10 @@ def _title(parent: RunState) -> str:
 def _size(model: StageRecord) -> int:
     spec = model.stage.spec
     return spec.rung.size if isinstance(spec, TrainSpec) else (spec.dataset_sizes or (0,))[-1]
+
+
+def _decoding_version(parent: RunState) -> DecodingVersion:
+    return 2 if parent.records["dataset"].metrics.get("decoding_version") == 2 else 1
 
 
 def _decoding_metrics(parent: RunState) -> dict[str, Any]:
@@ -233,7 +235,7 @@ def _is_stored(dataset: StageRecord, store: Store | None) -> bool:
         return False
 
 
-def _read_again(dataset: StageRecord, size: int) -> DatasetSpec | None:
+def _read_again(dataset: StageRecord, size: int, version: DecodingVersion) -> DatasetSpec | None:
     """The stage that decodes a dataset's source once more, if that is still there."""
     from resladder.data.sources.reading import check_source
 
@@ -243,4 +245,4 @@ def _read_again(dataset: StageRecord, size: int) -> DatasetSpec | None:
         check_source(spec.data.source)
     except BadInput:
         return None
-    return DatasetSpec(data=spec.data.replace(shards=1), sizes=(size,))
+    return DatasetSpec(data=spec.data.replace(shards=1), sizes=(size,), decoding_version=version)

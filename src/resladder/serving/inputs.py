@@ -13,7 +13,7 @@ from torch import Tensor
 
 from resladder.data.decode import DamagedImage
 from resladder.data.picture import Source
-from resladder.data.sources.folders import is_document
+from resladder.data.sources.naming import is_document
 from resladder.data.sources.tree import list_source
 from resladder.errors import BadInput
 

@@ -23,6 +23,8 @@ class Prediction:
     """Why the image may have been misread."""
     model: str | None = None
     """The run and arm that gave it."""
+    unknown: bool | None = None
+    """Whether the image is unlike every class, if that was asked."""
 
     @property
     def label(self) -> str | None:
@@ -34,6 +36,7 @@ class Prediction:
 
     def _answer(self) -> str:
         ranked = ", ".join(f"{label} {score:.1%}" for label, score in self.ranking)
+        ranked = f"none of these, nearest {ranked}" if self.unknown else ranked
         return (self.fault or ranked) + (f" ({self.warning})" if self.warning else "")
 
     def _repr_html_(self) -> str:

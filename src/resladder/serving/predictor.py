@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from resladder.data.database import Decoding, Version
+from resladder.data.database import Decoding
 from resladder.data.decode import Decoded, decode_all
 from resladder.data.depth import Range, choose_range
 from resladder.data.sources.summary import listed
+from resladder.ensemble.colour import with_channels
 from resladder.ensemble.model import Ensemble
+from resladder.ensemble.novelty import Novelty
 from resladder.errors import BadInput
-from resladder.experiment.data import Fit
+from resladder.experiment.data import DecodingVersion, Fit
 from resladder.models.classifier import Classifier
 from resladder.serving.display import html_table
 from resladder.serving.evaluation import score_source
@@ -26,7 +28,8 @@ from resladder.serving.inputs import Input, Inputs, list_inputs
 from resladder.serving.labelled import DataSource, earlier_datasets, open_stored, read_labelled
 from resladder.serving.predictions import Prediction, Predictions
 from resladder.serving.samples import from_dataset, from_source
-from resladder.stages.model_files import load_model, with_channels
+from resladder.stages.kept_features import calibrate_novelty
+from resladder.stages.model_files import load_model
 from resladder.store.artifacts import Artifact
 
 _BATCH = 64
@@ -39,7 +42,7 @@ class Predictor:
     """Its `confidences` takes `uint8` N×C×H×W images of `size` pixels."""
     fit: Fit
     pixel_range: Range | None = None
-    decoding_version: Version = 2
+    decoding_version: DecodingVersion = 2
     name: str | None = None
     """Its run and arm, as RUN/ARM."""
     artifact: Artifact | None = None
@@ -68,12 +71,15 @@ class Predictor:
     def decoding(self) -> Decoding:
         return Decoding(version=self.decoding_version, fit=self.fit, pixel_range=self.pixel_range)
 
-    def predict(self, paths: Inputs, top: int = 1) -> Predictions:
-        """One prediction for each file, Pillow image or array, and each image below a folder."""
+    def predict(self, paths: Inputs, top: int = 1, *, unknown: float | None = None) -> Predictions:
+        """One prediction for each file, Pillow image or array, and each image below a folder.
+
+        With `unknown`, images unlike every class are marked, as that share of known ones would be.
+        """
         if top < 1:
             raise BadInput(f"top must be at least 1, not {top}")
         batch = max(1, min(_BATCH, _BATCH_PIXELS // self.size**2))
-        classify = partial(self._classify, top=top)
+        classify = partial(self._classify, top=top, novelty=self._novelty(unknown))
         return Predictions(list_inputs(paths), classify, batch, self.decoding, self.name)
 
     def evaluate(self, source: DataSource) -> dict[str, Any]:
@@ -135,15 +141,29 @@ class Predictor:
         datasets = [self.dataset, *(earlier_datasets(self.artifact) if self.artifact else ())]
         return list({dataset.address: dataset for dataset in datasets if dataset}.values())
 
-    def _classify(self, inputs: Sequence[Input], top: int) -> list[Prediction]:
+    def _novelty(self, share: float | None) -> Novelty | None:
+        if share is None:
+            return None
+        if not self.artifact:
+            raise BadInput("unknown= needs a model from `resladder.load_model`")
+        return calibrate_novelty(self.module, self.artifact, share)
+
+    @torch.no_grad()
+    def _classify(
+        self, inputs: Sequence[Input], top: int, novelty: Novelty | None
+    ) -> list[Prediction]:
         images = decode_all(map(Input.read, inputs), [self.size], self.decoding)
         pixels = np.zeros((len(inputs), self.size, self.size, 3), np.uint8)
         for row, image in enumerate(images):
             if isinstance(image, Decoded):
                 pixels[row] = image.pixels(self.size, self.pixel_range)
         batch = torch.from_numpy(pixels).permute(0, 3, 1, 2)
-        with torch.no_grad():
-            scores = self.module.confidences(with_channels(batch, self.module.blueprint.channels))
+        batch = with_channels(batch, self.module.blueprint.channels)
+        scores, is_unknown = (
+            novelty.classify(self.module, batch)
+            if novelty
+            else (self.module.confidences(batch), None)
+        )
         scores, indices = scores.sort(dim=1, descending=True, stable=True)
 
         def prediction(row: int) -> Prediction:
@@ -152,7 +172,9 @@ class Predictor:
                 return Prediction(name, [], str(image), model=self.name)
             best = zip(indices[row, :top].tolist(), scores[row, :top].tolist(), strict=True)
             ranking = [(self.classes[at], score) for at, score in best]
-            return Prediction(name, ranking, None, _warning(image, self.pixel_range), self.name)
+            unknown = None if is_unknown is None else bool(is_unknown[row])
+            warning = _warning(image, self.pixel_range)
+            return Prediction(name, ranking, None, warning, self.name, unknown)
 
         return [prediction(row) for row in range(len(inputs))]
 

@@ -9,13 +9,13 @@ import torch
 from resladder.data.database import Decoding, StoredDataset
 from resladder.data.depth import Pixels
 from resladder.data.sources.tree import Found
+from resladder.ensemble.colour import with_channels
 from resladder.ensemble.model import EnsembleBlueprint
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
 from resladder.models.classifier import Blueprint
 from resladder.serving.labelled import decode_examples
 from resladder.serving.quantise import Samples
-from resladder.stages.model_files import with_channels
 
 _CALIBRATED = 128
 _SCORED = 2000

@@ -12,6 +12,7 @@ from PIL import Image
 from resladder.analysis import metrics
 from resladder.analysis.metrics import Floats, Labels
 from resladder.data.database import StoredDataset
+from resladder.ensemble.colour import with_channels
 from resladder.ensemble.model import Ensemble, EnsembleBlueprint
 from resladder.ensemble.progress import learning_curves
 from resladder.experiment.data import Split
@@ -69,7 +70,7 @@ def _prepared(model: Classifier | Ensemble, examples: Examples, positions: list[
     examples = replace(examples, labels_N=labels_N.new_tensor(positions)[labels_N])
     if examples.images.shape[3] == channels:
         return examples
-    images = apply(lambda batch: model_files.with_channels(batch, channels), examples)
+    images = apply(lambda batch: with_channels(batch, channels), examples)
     return replace(examples, images=images.permute(0, 2, 3, 1).contiguous())
 
 

@@ -35,7 +35,6 @@ def run(spec: LearnSpec | RefitSpec, context: Context) -> Outcome:
     if "model" in context.inputs:
         ensemble, card = model_files.load_model(context.locate("model"))
         assert isinstance(ensemble, Ensemble)
-        described = described.replace(decoding_version=card.decoding_version)
         if described.channels > ensemble.blueprint.channels:
             ensemble.admit_colour()
     else:

@@ -13,21 +13,12 @@ from resladder.models.classifier import Blueprint, Classifier, build_classifier
 
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
-_LUMA = (0.299, 0.587, 0.114)
 
 
 class Card(DecodedDocument):
     """The network that a model's weights belong to, and how its images are decoded."""
 
     blueprint: Blueprint | EnsembleBlueprint
-
-
-def with_channels(images_NCHW: Tensor, channels: int) -> Tensor:
-    """Colour images for a greyscale model, or the reverse."""
-    if images_NCHW.shape[1] == 3 and channels == 1:
-        luma = torch.tensor(_LUMA, device=images_NCHW.device)[:, None, None]
-        return (images_NCHW * luma).sum(1, keepdim=True).round().byte()
-    return images_NCHW.expand(-1, channels, -1, -1)
 
 
 def storable(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -11,17 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from resladder.errors import BadInput, Interrupted
-from resladder.experiment.specs import Stage, TrainSpec
+from resladder.experiment.specs import Stage
 from resladder.stages import rendezvous
 from resladder.stages.recorder import Observer
 from resladder.stages.runner import run_stage
 from resladder.store import Store
 from resladder.store.records import Run, StageRecord
-
-
-def node_count(stage: Stage) -> int:
-    """How many pods an engine starts for a stage."""
-    return stage.spec.loop.nodes if isinstance(stage.spec, TrainSpec) else 1
 
 
 def run_node(store: Store, run: Run, stage: Stage, observe: Observer) -> StageRecord:
@@ -30,7 +25,7 @@ def run_node(store: Store, run: Run, stage: Stage, observe: Observer) -> StageRe
     Only node 0 writes to the store. The others stay until it has recorded the result, since it
     would need them again if it were lost before that.
     """
-    nodes = node_count(stage)
+    nodes = stage.nodes
     rank = rendezvous.node_rank(nodes) if nodes > 1 else 0
     if rank is None:
         raise BadInput(

@@ -20,8 +20,6 @@ from resladder.data.sources.tree import Example
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
 
-__all__ = ["candidates", "is_document"]
-
 _TINY_IMAGENET = "val_annotations.txt"
 _NO_CLASS = re.compile(r"images?|imgs?|data|all|unknown|unlabell?ed|.*pred.*", re.IGNORECASE)
 _SEARCH_DEPTH = 3

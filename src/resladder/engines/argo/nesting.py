@@ -6,7 +6,6 @@ from itertools import groupby
 from resladder.engines.names import task_name
 from resladder.engines.pods import Document
 from resladder.errors import BadInput
-from resladder.stages.nodes import node_count
 from resladder.store.records import Run
 
 MOST_TASKS = 200
@@ -42,7 +41,7 @@ def _parts(run: Run) -> list[list[str]]:
     root: dict[str, str] = {}
     chains: dict[tuple[int, str], list[list[str]]] = defaultdict(list)
     for stage in run.to_run:
-        if (nodes := node_count(stage)) > MOST_TASKS:
+        if (nodes := stage.nodes) > MOST_TASKS:
             raise BadInput(f"loop.nodes: Argo takes at most {MOST_TASKS}. Use --engine kubernetes")
         model = stage.inputs.get("model", "") if phase[stage.name] == 1 else ""
         root[stage.name] = root.get(model, stage.name)

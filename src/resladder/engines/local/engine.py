@@ -12,9 +12,11 @@ from resladder.stages.runner import run_stage
 from resladder.store import Store
 from resladder.store.artifacts import Artifact
 from resladder.store.records import Run
+from resladder.threads import limit_spinning
 
 
 def execute(store: Store, draft: Draft, observe: Observer) -> None:
+    limit_spinning()
     preflight.check(draft.run)
     run = draft.record(store)
     try:

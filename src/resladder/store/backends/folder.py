@@ -49,13 +49,6 @@ class Folder:
     def folders(self, prefix: str) -> list[str]:
         return [child.name for child in self._children(prefix) if os.path.isdir(child)]
 
-    def remove(self, key: str) -> None:
-        path = self.root / key
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
-
     def unlink(self, key: str) -> None:
         if os.path.isdir(self.root / key):
             return

@@ -99,11 +99,6 @@ class S3:
                 for item in page.get("CommonPrefixes", ())
             )
 
-    def remove(self, key: str) -> None:
-        # One request a file, since the bulk request needs one of the newer checksums.
-        for doomed in [*(entry.key for entry in self.walk(key)), key]:
-            self.unlink(doomed)
-
     def unlink(self, key: str) -> None:
         with self._errors(key):
             self.client.delete_object(Bucket=self.bucket, Key=self._key(key))

@@ -42,9 +42,6 @@ class Storage(Protocol):
     def folders(self, prefix: str) -> list[str]:
         """The names of the folders directly below one, sorted."""
 
-    def remove(self, key: str) -> None:
-        """Remove a file, or a folder with all in it. It need not exist."""
-
     def unlink(self, key: str) -> None:
         """Remove one file, and never anything below a folder of that name. It need not exist."""
 
