@@ -66,7 +66,7 @@ def train(
         source=str(source),
         minutes=minutes,
         net=net,
-        weights=weights and str(weights),
+        weights=None if weights is None else str(weights),
         size=size,
         seed=seed,
         settings=settings or {},

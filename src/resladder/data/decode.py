@@ -121,7 +121,7 @@ def _is_grey(values_HWC: NDArray[Any]) -> bool:
     """The middle pixel settles most colour images."""
     height, width, channels = values_HWC.shape
     if channels == 1 or len(set(values_HWC[height // 2, width // 2].tolist())) > 1:
-        return channels == 1
+        return bool(channels == 1)
     red, green, blue = values_HWC.transpose(2, 0, 1)
     return np.array_equal(red, green) and np.array_equal(red, blue)
 

@@ -44,6 +44,6 @@ def move_into(folder: Path, built: Path, earlier: set[str]) -> None:
 def _are_our_notes(path: Path) -> bool:
     """Its name is one that people give their own files, so its content must show it."""
     try:
-        return {"format", "damaged", "unused"} <= json.loads(path.read_bytes()).keys()
+        return {"format", "damaged", "unused"}.issubset(json.loads(path.read_bytes()).keys())
     except (OSError, ValueError, AttributeError):
         return False

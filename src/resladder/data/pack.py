@@ -50,8 +50,12 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
     located = list(zip(parts, sources, strict=True))
     # Reading, summing and LMDB all release the GIL.
     with ThreadPoolExecutor(cores()) as writers:
-        files = product(counts, sorted(sizes, reverse=True))
-        list(writers.map(lambda file: _write_pixels(*file, located, description, out), files))
+        writing = [
+            writers.submit(_write_pixels, split, size, located, description, out)
+            for split, size in product(counts, sorted(sizes, reverse=True))
+        ]
+    for written in writing:
+        written.result()
     (out / NOTES).write_text(json.dumps({"format": 1, **notes}, indent=1))
     (out / DESCRIPTION).write_bytes(description.encode())
 

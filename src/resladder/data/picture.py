@@ -106,6 +106,7 @@ def deep_colour(image: Image.Image, content: bytes) -> NDArray[np.uint16] | None
         tile._replace(args=(_LOW_BYTES[raw_mode], *rest))
         for tile, (raw_mode, *rest) in zip(tiles, settings, strict=True)
     ]
-    values = np.asarray(image, np.uint16) << 8
+    values = np.array(image, np.uint16)
+    values <<= 8
     values |= np.asarray(again)
     return values

@@ -109,7 +109,7 @@ class Memory:
 
     @classmethod
     def load(cls, features: Path, notes: Path) -> Self:
-        with safe_open(notes, "pt") as file:  # type: ignore[no-untyped-call]
+        with safe_open(notes, "pt") as file:
             Document.parse(file.metadata()["header"], notes.name)
             columns = map(file.get_tensor, ("roles", "batches", "guesses"))
             return cls(Features.load(features), *columns)

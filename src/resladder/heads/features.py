@@ -54,7 +54,7 @@ class Features:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        with safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+        with safe_open(path, "pt") as file:
             header = _Header.parse(file.metadata()["header"], path.name)
             return cls(file.get_tensor("values").float(), file.get_tensor("labels"), header.widths)
 

@@ -56,7 +56,7 @@ class Classifier(nn.Module):
         if mean_CHW is None:
             mean_CHW = torch.zeros(blueprint.channels, blueprint.size, blueprint.size)
         self.register_buffer("mean", self.centre(mean_CHW)[None].float().clone())
-        self.to(memory_format=self.layout)  # type: ignore[call-overload]
+        self.to(memory_format=self.layout)
 
     def build(self) -> nn.Module:
         """The body for `self.blueprint`, with random weights."""

@@ -74,7 +74,8 @@ def next_in_series(
 def _new_examples(data: Data, ledger: Ledger, scratch: Path) -> dict[str, Example]:
     """By fingerprint. A listed image whose file has not arrived waits for a later run."""
     stamps = {entry.key: entry.stamp for entry in list_source(data.source)[1]}
-    learned, new = set(ledger.files), {}
+    learned = set(ledger.files)
+    new: dict[str, Example] = {}
     for example in read_source(data, scratch).train:
         if location := example.location:
             if location.span or location.shape:

@@ -160,7 +160,7 @@ class Race:
                 return None
         sample = Features.join(parts)
         full = (time.monotonic() - started) / len(sample)
-        timings = []
+        timings: list[float] = []
         for depth in range(1, depths + 1):
             started = time.monotonic()
             next(self.problem.train_features(body, depth, stop=BATCH // 2))

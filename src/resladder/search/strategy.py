@@ -64,8 +64,10 @@ class Strategy:
     def _race(self, ladders: list[list[AnyNet]]) -> Candidate:
         race = Race(self.problem, self.clock, self.report)
         race.attempts = self.attempts
-        net = self.parent and self.parent.body.blueprint.net
-        if self.parent and (own := next((each for each in ladders if net in each), None)):
+        if self.parent is None:
+            return race.run(ladders)
+        net = self.parent.body.blueprint.net
+        if own := next((each for each in ladders if net in each), None):
             ladders.remove(own)
             entrant = race.enter(own[own.index(net) :], is_last_chance=True)
             if entrant and (kept := self.parent.features):

@@ -85,7 +85,7 @@ def _program(model: Classifier | Ensemble) -> torch.export.ExportedProgram:
     example = torch.zeros(2, channels, size, size, dtype=torch.uint8)
     shapes = {"images": {0: torch.export.Dim("N")}}
     scores = _Scores(deepcopy(model)).eval()
-    scores.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    scores.to(memory_format=torch.contiguous_format)
     return torch.export.export(scores, (example,), dynamic_shapes=shapes)
 
 

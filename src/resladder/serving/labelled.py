@@ -85,7 +85,8 @@ def decode_examples(
             "{:g} as black and {:g} as white".format(*pixel_range)
         )
     with (folder / "pixels").open("wb") as file:
-        file.writelines(read_pixels(part, folder.joinpath, "test", size, pixel_range))
+        for block in read_pixels(part, folder.joinpath, "test", size, pixel_range):
+            block.tofile(file)
     images = torch.from_numpy(np.memmap(folder / "pixels", np.uint8, "c")).view(-1, size, size, 3)
     return Labelled(Examples(images, torch.tensor(labels)), part, warnings)
 

@@ -132,9 +132,9 @@ class Update:
             )
         else:
             sgd(
-                *tensors,
+                *tensors,  # type: ignore[arg-type]
                 fused=True,
-                lr=rate,  # type: ignore[arg-type]
+                lr=rate,
                 weight_decay=decay,
                 momentum=solver.momentum,
                 dampening=0.0,

@@ -76,7 +76,8 @@ class KubeflowTask:
         if record.stage.kind == "report":
             result.write_bytes(artifact.read("report.html"))
             for arm in Results.read(store, run).comparison.arms:
-                metrics |= {f"{arm.name} top1": arm.top1, f"{arm.name} seconds": arm.train_seconds}
+                metrics[f"{arm.name} seconds"] = arm.train_seconds
+                metrics |= {} if arm.top1 is None else {f"{arm.name} top1": arm.top1}
                 metrics |= {f"{arm.name} speed-up": arm.speed_up.factor} if arm.speed_up else {}
         else:
             result.write_text(json.dumps(pointer))

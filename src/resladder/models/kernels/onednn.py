@@ -26,7 +26,7 @@ class Dense(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if not (self.training and _suits_onednn(input)):
             return super().forward(input)
-        output: Tensor = _Product.apply(input, self.weight)  # type: ignore[no-untyped-call]
+        output: Tensor = _Product.apply(input, self.weight)
         return output + self.bias
 
 

@@ -31,7 +31,7 @@ class ReluResponseNorm(nn.Module):
         x_NHWC = x_NCHW.permute(0, 2, 3, 1)
         band_CC = self.band_CC.to(x_NHWC.dtype)
         if self.training and not torch.compiler.is_compiling():
-            y_NHWC: Tensor = _Fused.apply(x_NHWC.contiguous(), band_CC)  # type: ignore[no-untyped-call]
+            y_NHWC: Tensor = _Fused.apply(x_NHWC.contiguous(), band_CC)
         else:
             active = x_NHWC.relu()
             inverse_root = (1 + active.square() @ band_CC).rsqrt()

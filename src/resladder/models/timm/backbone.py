@@ -8,7 +8,7 @@ from typing import Any
 import timm
 import torch
 from safetensors.torch import save_file
-from timm.layers import resample_patch_embed
+from timm.layers.patch_embed import resample_patch_embed
 from torch import Tensor
 
 from resladder.errors import BadInput
@@ -22,11 +22,11 @@ PATCH_KERNEL = "patch_embed.proj.weight"
 def create_backbone(net: TimmNet, side: int) -> Any:
     """The architecture alone, for images of `side` pixels. It needs no hub."""
     _check_name(net.name)
-    patch = {"patch_size": net.patch} if net.patch else {}
+    patch: dict[str, Any] = {"patch_size": net.patch} if net.patch else {}
     # timm's families differ in which of these they take, and refuse the others.
     for options in ({"img_size": side, "dynamic_img_size": True}, {"img_size": side}, {}):
         try:
-            return timm.create_model(net.name, num_classes=0, **options, **patch)
+            return timm.create_model(net.name, num_classes=0, **(patch | options))
         except TypeError as error:
             refusal = error
     raise BadInput(f"net: timm cannot build {net.name} with these settings: {refusal}")
