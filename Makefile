@@ -26,7 +26,7 @@ demo: install
 	$(BIN)/resladder run demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check

@@ -106,13 +106,13 @@ def learn(
     data: Location | None = None,
     name: str | None = None,
     *,
+    target: Target | None = None,
     rename: Mapping[str, str] | None = None,
     remove: Sequence[str] = (),
     margin: float = MARGIN,
     arm: str | None = None,
     old_images: bool = True,
     settings: Mapping[str, Any] | None = None,
-    target: Target | None = None,
 ) -> Results:
     """A new run in which the parent's model learns one more batch, here or on `target`.
 

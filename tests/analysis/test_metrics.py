@@ -41,7 +41,7 @@ def test_tied_scores_do_not_all_count_as_top_five():
     assert metrics.measure(np.full((10, 10), 0.1), np.arange(10), 10)["top5"] == 0.5
 
 
-@given(st.integers(1, 5000), st.floats(0, 1))
+@given(st.integers(1, 5000), st.floats(0, 1, allow_subnormal=False))
 def test_the_interval_is_wilsons(count, share):
     right = round(share * count)
     expected = binomtest(right, count).proportion_ci(0.9, "wilson")

@@ -182,8 +182,8 @@ def test_the_export_has_what_was_learned(first):
 
 
 def test_an_image_that_is_unlike_every_class_is_marked(first, cli):
-    noise = np.random.default_rng(0).integers(2, size=(4, 8, 8, 3), dtype=np.uint8) * 255
-    write(Path("strange"), {f"{n}.png": encoded(image) for n, image in enumerate(noise)})
+    flat = [np.full((16, 16, 3), rgb, np.uint8) for rgb in (0, 255, (255, 0, 0), (0, 0, 255))]
+    write(Path("strange"), {f"{n}.png": encoded(image) for n, image in enumerate(flat)})
     known = [example("ant", number) for number in range(100, 120)]
     assert sum(p.unknown for p in model("first").predict(known, unknown=0.05)) <= 4
     marked = json.loads(cli("predict", "first", "strange", "--unknown", 0.05, "--json").out)

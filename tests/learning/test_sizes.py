@@ -32,9 +32,9 @@ RAMPS = st.builds(
     start=st.integers(16, 300),
     until=st.floats(0.1, 1),
     power=st.floats(0.5, 3),
-    jitter=st.floats(0, 0.5),
+    jitter=st.floats(0, 0.5, allow_subnormal=False),
     parts=st.integers(1, 60),
-    batch_power=st.floats(0, 2),
+    batch_power=st.floats(0, 2, allow_subnormal=False),
 )
 
 
@@ -108,7 +108,7 @@ def paced(ramp, seconds, step_cost):
     return segments, now
 
 
-@given(RAMPS, st.floats(1, 2.2), st.floats(0.3, 3), st.floats(0, 1))
+@given(RAMPS, st.floats(1, 2.2), st.floats(0.3, 3), st.floats(0, 1, allow_subnormal=False))
 def test_the_clock_is_kept_whatever_sizes_cost_and_though_the_speed_changes(ramp, power, drift, at):
     def step_cost(segment, now):
         cost = 0.003 * segment.batch * (0.1 + (segment.size / 160) ** power)

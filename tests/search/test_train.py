@@ -79,7 +79,7 @@ def test_a_wrong_label_is_pointed_out(tmp_path):
     files = images.class_files()
     files["train/ant/stray.png"] = images.encoded(images.example("cat", 77))
     results = pretrained.train(images.write(tmp_path / "source", files), tmp_path, minutes=0.01)
-    assert b"train/ant/stray.png" in results.report_html()
+    assert b"train/ant/stray.png" in results.report_html().replace(b"<wbr>", b"")
 
 
 def test_a_frozen_model_is_repeated_exactly(first, source):

@@ -33,7 +33,7 @@ def run(spec: LearnSpec | RefitSpec, context: Context) -> Outcome:
     stored = StoredDataset(context.locate("dataset"))
     described = stored.description
     if "model" in context.inputs:
-        ensemble, card = model_files.load_model(context.locate("model"))
+        ensemble, _ = model_files.load_model(context.locate("model"))
         assert isinstance(ensemble, Ensemble)
         if described.channels > ensemble.blueprint.channels:
             ensemble.admit_colour()

@@ -12,6 +12,7 @@ from typing import Any
 
 import yaml
 from kfp import compiler, dsl, kubernetes
+from kfp.dsl.structures import ResourceSpec
 
 from resladder.engines.kfp import components
 from resladder.engines.launch import CLOSE, OPEN, Launch
@@ -109,7 +110,11 @@ class _Builder:
         pod = task.pod
         step.set_display_name(f"{task.name} node {task.node}" if task.node else task.name)
         step.set_caching_options(False)
-        step.set_cpu_request(pod.cpu).set_memory_request(pod.memory).set_memory_limit(pod.memory)
+        # The SDK's setters for a container each inspect the whole call stack, which is slow.
+        container = step.container_spec
+        container.resources = ResourceSpec(
+            cpu_request=pod.cpu, memory_request=pod.memory, memory_limit=pod.memory
+        )
         step.set_retry(
             pod.retries,
             backoff_duration="10s",
@@ -121,8 +126,7 @@ class _Builder:
             step.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(pod.gpus)
         # Before `policy`, KFP may retry only a lost pod. The task then retries an outage itself.
         attempts = {} if self.version >= RETRY_POLICY else {"RESLADDER_RETRIES": str(pod.retries)}
-        for name, value in (task.environment | attempts).items():
-            step.set_env_variable(name, value)
+        container.env = (container.env or {}) | task.environment | attempts
         for name, value in task.labels.items():
             kubernetes.add_pod_label(step, name, value)
         if self.version >= SECURITY_CONTEXT:

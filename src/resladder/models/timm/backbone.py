@@ -22,11 +22,12 @@ PATCH_KERNEL = "patch_embed.proj.weight"
 def create_backbone(net: TimmNet, side: int) -> Any:
     """The architecture alone, for images of `side` pixels. It needs no hub."""
     _check_name(net.name)
-    patch: dict[str, Any] = {"patch_size": net.patch} if net.patch else {}
+    patch = {"patch_size": net.patch} if net.patch else {}
     # timm's families differ in which of these they take, and refuse the others.
     for options in ({"img_size": side, "dynamic_img_size": True}, {"img_size": side}, {}):
         try:
-            return timm.create_model(net.name, num_classes=0, **(patch | options))
+            given: dict[str, Any] = patch | options
+            return timm.create_model(net.name, num_classes=0, **given)
         except TypeError as error:
             refusal = error
     raise BadInput(f"net: timm cannot build {net.name} with these settings: {refusal}")
