@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -28,6 +29,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Every full collection would otherwise walk through all that was imported.
 
 
 class Reply(NamedTuple):

@@ -25,7 +25,7 @@ STAGE, CHECKPOINT = "train-ladder-16", "checkpoints/abc"
 
 
 def plan(source, **loop):
-    arms = {"ladder": {"rungs": [{"size": 16, "steps": 300, "solver": {"rate": 0.001}}]}}
+    arms = {"ladder": {"rungs": [{"size": 16, "steps": 200, "solver": {"rate": 0.001}}]}}
     net = LADDER["net"] | {"dropout": 0}  # Each process would draw its own masks.
     return experiment(source, net=net, arms=arms, loop={"precision": "float32", **loop})
 

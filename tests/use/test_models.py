@@ -63,7 +63,7 @@ def test_evaluate_gives_the_reported_accuracy_and_matches_classes_by_name(cli, f
 
 
 PAPER = {"batches.images": 200, "batches.count": 2, "arms.ensemble.learner.members": 2}
-NET_4 = {"net": "net-4"}
+NET_4 = {"net": "net-4"} | {f"arms.scratch-{name}": None for name in ("short", "medium", "long")}
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,10 @@ A record holds as many whole images as fit in `BLOCK_BYTES`. LMDB rounds each la
 whole pages, so one 3 KiB image a record would waste a quarter of the file.
 """
 
+import errno
 import hashlib
 import os
+import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -104,6 +106,11 @@ def write_images(path: Path, blocks: Iterable[Pixels]) -> None:
                     break
                 except lmdb.MapFullError:
                     env.set_mapsize(2 * env.info()["map_size"])
+                except lmdb.Error as error:
+                    # LMDB calls a write that only partly fitted an input/output error.
+                    if shutil.disk_usage(path.parent).free < block.nbytes:
+                        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path) from error
+                    raise
 
 
 class _Environment:

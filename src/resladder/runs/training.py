@@ -1,6 +1,5 @@
 """The run that `resladder train` makes: one arm that searches, with data sized to its budget."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from resladder.data.survey import survey
+from resladder.data.workers import cores
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.experiment.loading import resolve_source, revise
@@ -151,7 +151,7 @@ def _fit_to_source(experiment: Experiment, *, is_size_free: bool) -> dict[str, A
     if is_size_free:
         changes[f"{_SEARCH}.size"] = max(_SMALLEST_SIZE, found.side // 8 * 8)
 
-    core_seconds = 60 * search.minutes * len(os.sched_getaffinity(0))
+    core_seconds = 60 * search.minutes * cores()
     decodable = _DECODING_SHARE * core_seconds / max(found.decode_seconds, 1e-5)
     limit = int(decodable * found.train / found.images)
     if all(net.weights for net in search.nets):

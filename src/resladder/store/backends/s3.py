@@ -15,6 +15,8 @@ from botocore.exceptions import (
     ParamValidationError,
     PartialCredentialsError,
 )
+from botocore.loaders import create_loader
+from botocore.session import get_session
 from s3transfer.exceptions import RetriesExceededError
 
 from resladder.errors import BadInput, StoreError
@@ -31,6 +33,8 @@ _CONFIG = Config(
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
 )
+_SERVICE_MODELS = create_loader()
+"""Reading them is most of the cost of a client. Each client still finds its own credentials."""
 _REFUSED = ("403", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch")
 _CONFLICT_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)
 
@@ -46,7 +50,9 @@ class S3:
             raise BadInput("an s3:// address takes no credentials: set the AWS_* variables")
         self.prefix = prefix.strip("/")
         self.uri = f"s3://{self.bucket}/{self.prefix}".rstrip("/")
-        self.client = boto3.session.Session().client("s3", config=_CONFIG)
+        session = get_session()
+        session.register_component("data_loader", _SERVICE_MODELS)
+        self.client = boto3.Session(botocore_session=session).client("s3", config=_CONFIG)
 
     def read(self, key: str) -> bytes:
         with self._errors(key):
