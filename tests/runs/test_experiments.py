@@ -109,6 +109,7 @@ def test_absurd_numbers_are_refused_before_any_work(cli, absurd):
         {"family": "resnet", "width": 10**5},
         {"family": "resnet", "width": 10**9},
         {"convs": [{"filters": 10**4, "kernel": 2}], "hidden": 10**7},
+        {"convs": [{"filters": 10**6, "kernel": 2}], "hidden": 1},
     ],
 )
 def test_a_net_too_large_for_memory_is_refused(source, net):

@@ -23,9 +23,10 @@ class ReluResponseNorm(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        index = torch.arange(channels)
-        near = (index[:, None] - index).abs() <= WINDOW // 2
-        self.register_buffer("band_CC", near * (ALPHA / WINDOW), persistent=False)
+        # Made as weights are, from `torch.empty`, so that the check of memory counts it.
+        band_CC = torch.empty(channels, channels).fill_(ALPHA / WINDOW)
+        band_CC.triu_(-(WINDOW // 2)).tril_(WINDOW // 2)
+        self.register_buffer("band_CC", band_CC, persistent=False)
 
     def forward(self, x_NCHW: Tensor) -> Tensor:
         x_NHWC = x_NCHW.permute(0, 2, 3, 1)
