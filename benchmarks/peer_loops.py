@@ -20,6 +20,14 @@ BATCH = 16
 """On a thousand images, this learns more in an epoch than fastai's default of 64."""
 
 
+def speed_up(model: torch.nn.Module) -> None:
+    """The memory format and precision that resladder would use. Neither is a peer's default."""
+    model.to(memory_format=torch.channels_last)
+    if torch.cpu._is_avx512_bf16_supported():
+        model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
+        model.register_forward_hook(lambda _model, _images, logits: logits.float())
+
+
 def with_fastai(
     train: list[Path], scored: list[Path], net: str, size: int, epochs: int, rate: float, seed: int
 ) -> float:
@@ -35,7 +43,7 @@ def with_fastai(
     )
     loaders = block.dataloaders(train + scored, bs=BATCH, num_workers=0)
     learner = fast.vision_learner(loaders, net)
-    learner.model.to(memory_format=torch.channels_last)
+    speed_up(learner.model)
 
     class SkipValidation(fast.Callback):
         def before_validate(self) -> None:
@@ -53,7 +61,7 @@ def with_timm(
     torch.manual_seed(seed)
     classes = sorted({file.parent.name for file in train})
     model = timm.create_model(net, pretrained=True, num_classes=len(classes))
-    model.to(memory_format=torch.channels_last)
+    speed_up(model)
     normalise = v2.Normalize(model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
 
     def load(files: list[Path]) -> tuple[torch.Tensor, torch.Tensor]:
