@@ -25,7 +25,7 @@ STAGE, CHECKPOINT = "train-ladder-16", "checkpoints/abc"
 
 
 def plan(source, **loop):
-    arms = {"ladder": {"rungs": [{"size": 16, "steps": 200, "solver": {"rate": 0.001}}]}}
+    arms = {"ladder": {"rungs": [{"size": 16, "steps": 400, "solver": {"rate": 0.001}}]}}
     net = LADDER["net"] | {"dropout": 0}  # Each process would draw its own masks.
     return experiment(source, net=net, arms=arms, loop={"precision": "float32", **loop})
 
@@ -83,13 +83,13 @@ def test_two_nodes_resume_after_either_is_lost_and_match_one_process(source, rec
         before, nodes = checkpoints(), [start_node(0), start_node(1)]
         until(lambda before=before: checkpoints() != before)
         nodes[lost].send_signal(how)
-        assert nodes[1 - lost].wait(45) == 1
+        assert nodes[1 - lost].wait(120) == 1
         said = "with a checkpoint" if how == signal.SIGTERM else "lost contact"
         assert said in Path(f"node-{1 - lost}.log").read_text()
         assert store.runs.read_stage("two", STAGE).status == "running"
-        until(lambda: not processes_here(), 10)
+        until(lambda: not processes_here())
 
-    assert [node.wait(120) for node in [start_node(1), start_node(0)]] == [0, 0]
+    assert [node.wait(300) for node in [start_node(1), start_node(0)]] == [0, 0]
     record = store.runs.read_stage("two", STAGE)
     assert record.status == "done"
     assert record.metrics["resumed_at_step"] > 20

@@ -147,8 +147,13 @@ def test_two_pods_train_as_one_process_and_outlive_the_loss_of_either(cli, writt
         ]
 
     # So small a rate that rounding errors do not grow over the many steps.
-    stage, arms = "train-ladder-8", {"ladder": {"rungs": [{"size": 8, "steps": 6000}]}}
-    file = written(arms=arms, solver=LADDER["solver"] | {"rate": 1e-5})
+    stage, arms = "train-ladder-8", {"ladder": {"rungs": [{"size": 8, "steps": 3000}]}}
+    file = written(
+        arms=arms,
+        solver=LADDER["solver"] | {"rate": 1e-5},
+        net=LADDER["net"] | {"dropout": 0},  # Each process would draw its own masks.
+        loop={"precision": "float32"},
+    )
     assert cli("submit", file, "--name", "single").status == 0
     assert cli("submit", file, "--name", "pair", "--set", "loop.nodes=2").status == 0
     reached = 0

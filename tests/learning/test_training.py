@@ -268,7 +268,7 @@ def test_a_net_of_ones_own_climbs_is_upscaled_or_is_refused(source, monkeypatch)
 
 
 def test_two_processes_train_and_resume_to_the_same_weights(source):
-    arms = {"ladder": {"rungs": [{"size": 16, "steps": 200, "solver": {"rate": 0.003}}]}}
+    arms = {"ladder": {"rungs": [{"size": 16, "steps": 600, "solver": {"rate": 0.001}}]}}
     planned = experiment(source, arms=arms, loop={"processes": 2, "checkpoint_every": 20})
     undisturbed = resladder.run(planned, store="other")
     assert undisturbed.arms["ladder"].top1 == 1

@@ -14,7 +14,7 @@ from resladder.errors import DamagedArtifact
 from resladder.store import records
 from resladder.store.backends import Entry
 
-LONG = ["--set", "arms.ladder.rungs.0.steps=1000", "--set", "loop.checkpoint_every=100"]
+LONG = ["--set", "arms.ladder.rungs.0.steps=2000", "--set", "loop.checkpoint_every=100"]
 
 
 def checkpoints():
