@@ -8,7 +8,7 @@ from resladder.heads.ridge import MOST_CENTRES
 
 _HEAD_SECONDS = 4.0
 _PACE_SECONDS = 0.15
-_LOOPS_A_SECOND = 85_000
+_LOOPS_A_SECOND = 58_000
 """Of `measure_pace`'s loop, on the machine on which the fixed costs of a run were measured."""
 
 

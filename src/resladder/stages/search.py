@@ -28,7 +28,7 @@ from resladder.stages.context import Context, Outcome
 from resladder.store.records import now
 from resladder.training.device import Device
 
-_CLOSING_SECONDS, _EXPORT_SECONDS = 4.0, 12.0
+_CLOSING_SECONDS, _EXPORT_SECONDS = 4.5, 14.0
 """For saving, loading and reporting, and for an export, at a pace of one."""
 
 
