@@ -34,7 +34,8 @@ _INHERITED = ("model", "licence")
 
 
 def run(spec: RefitSpec, context: Context) -> Outcome:
-    device, work = Device.choose(spec.loop), PartialWork(context, spec.loop)
+    device = Device.choose(spec.loop.replace(precision="float32"))
+    work = PartialWork(context, spec.loop)
     with work.saved_if_interrupted():
         metrics = _Refitting(spec, context, device, work).run()
     ledger = read_ledger(context.inputs["model"]).with_files(spec.files)

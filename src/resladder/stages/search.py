@@ -52,7 +52,8 @@ def run(spec: SearchSpec, context: Context) -> Outcome:
         warnings.append(f"even the quickest model needs about {overrun:.0f} s more than the budget")
     metrics = _metrics(best, strategy.attempts, context)
     metrics |= {"train_seconds": time.monotonic() - started, "warnings": warnings}
-    return Outcome(metrics, device.describe())
+    # Features are always extracted in float32.
+    return Outcome(metrics, (device if best.choice.training else Device(device.torch)).describe())
 
 
 def _seconds_spent(context: Context) -> float:
