@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from resladder.heads.features import balanced_order
 from resladder.models.timm.settings import TimmNet
 from resladder.search.clock import Clock
 from resladder.search.problem import Problem
-from resladder.search.race import Race
+from resladder.search.race import Entrant, Race
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 
@@ -103,3 +104,12 @@ def test_an_interrupted_race_gives_a_model_at_once(monkeypatch, moment):
     best = race(monkeypatch, 3600, machine := Machine(), interrupt_at=moment)
     assert best.fitted.accuracy > 0.4
     assert machine.now < moment + 3
+
+
+def test_very_many_images_do_not_make_a_weak_net_promise_more_than_a_strong_one():
+    def promise(loss, images):
+        kernels = [SimpleNamespace(loss=loss)]
+        return Entrant(None, (), None, range(128), kernels, []).expected_loss(1, images)
+
+    assert promise(1.1, 20_000) < promise(1.1, 3_000) < promise(1.1, 900)
+    assert promise(0.8, 900) < promise(1.1, 3_000)

@@ -24,6 +24,8 @@ EXPLORING_SHARE = 0.25
 """The share of the time that goes to trying entrants before one is finished."""
 LEARNING_EXPONENT = 0.4
 """The loss is expected to fall as the number of images to this power."""
+_STEEP_SPAN, _LATE_EXPONENT = 10, 0.1
+"""Learning curves flatten, so past this many times the sample it falls by the lesser power."""
 WORTHWHILE = 0.97
 """An entrant must promise under this share of the best loss so far to get more images."""
 _SAMPLE_RANGE = 128, 512
@@ -46,7 +48,9 @@ class Entrant:
         return self.extracted.get(depth) or self.sample.down_to(depth)
 
     def expected_loss(self, depth: int, images: int) -> float:
-        return float(self.kernels[depth - 1].loss * images**-LEARNING_EXPONENT)
+        early = min(images, _STEEP_SPAN * len(self.sample))
+        fall = early**-LEARNING_EXPONENT * (images / early) ** -_LATE_EXPONENT
+        return float(self.kernels[depth - 1].loss * fall)
 
 
 class _Option(NamedTuple):
