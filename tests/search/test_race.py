@@ -106,7 +106,7 @@ def test_an_interrupted_race_gives_a_model_at_once(monkeypatch, moment):
     assert machine.now < moment + 3
 
 
-def test_very_many_images_do_not_make_a_weak_net_promise_more_than_a_strong_one():
+def test_a_strong_net_promises_more_than_a_weak_one_with_three_times_the_images():
     def promise(loss, images):
         kernels = [SimpleNamespace(loss=loss)]
         return Entrant(None, (), None, range(128), kernels, []).expected_loss(1, images)
