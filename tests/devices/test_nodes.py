@@ -84,8 +84,9 @@ def test_two_nodes_resume_after_either_is_lost_and_match_one_process(source, rec
         until(lambda before=before: checkpoints() != before)
         nodes[lost].send_signal(how)
         assert nodes[1 - lost].wait(120) == 1
-        said = "with a checkpoint" if how == signal.SIGTERM else "lost contact"
-        assert said in Path(f"node-{1 - lost}.log").read_text()
+        log = Path(f"node-{1 - lost}.log").read_text()
+        assert ("with a checkpoint" if how == signal.SIGTERM else "lost contact") in log
+        assert "silent" not in log, "it waited out the silence instead of noticing the loss"
         assert store.runs.read_stage("two", STAGE).status == "running"
         until(lambda: not processes_here())
 

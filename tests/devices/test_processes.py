@@ -1,6 +1,9 @@
 """Several processes on one machine: what they share, and how their failures come back."""
 
+import os
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -87,3 +90,20 @@ def test_a_failure_keeps_its_kind_and_leaves_no_process(launch, name, kind, mess
     pids = [path.name.removeprefix("pid-") for path in Path().glob("pid-*")]
     assert len(pids) == 2
     assert not any(Path("/proc", pid).exists() for pid in pids)
+
+
+def test_a_process_ends_when_its_launcher_is_killed():
+    """Nothing else can end this one: it has no peer, no work and no time limit."""
+    worker = (
+        "import os, signal; from resladder.stages.liveness import end_with; "
+        "end_with(os.getppid()); print(os.getpid(), flush=True); signal.pause()"
+    )
+    command = ["sh", "-c", '"$0" -c "$1" & wait', sys.executable, worker]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as launcher:
+        orphan = int(launcher.stdout.readline())
+        launcher.kill()
+        try:
+            assert launcher.communicate(timeout=60)[0] == b""  # The pipe closes with the process.
+        except subprocess.TimeoutExpired:
+            os.kill(orphan, signal.SIGKILL)
+            raise

@@ -27,6 +27,15 @@ def test_a_late_batch_has_its_share_of_a_full_store(count, seed):
     assert int(kept[:8].batches_N.sum()) == min(count, 2)
 
 
+def test_a_copy_that_differs_by_rounding_counts_once_unless_its_label_differs_too():
+    old = rows([0, 1] * 10)
+    values = old.features.values_ND + 0.03 * old.features.spread()
+    rounded = replace(old, features=replace(old.features, values_ND=values))
+    assert len(old.without_copies_of(rounded[:6])) == 14
+    assert len(old.without_copies_of(rounded[:6].relabelled("ab", "ba"))) == 20
+    assert len(old.without_copies_of(old[:6].relabelled("ab", "ba"))) == 14
+
+
 def test_a_changed_look_is_learned_beside_the_old_one():
     refitted = refit(rows([0, 1] * 30), rows([0, 1] * 5, shift=9), classes=2, seed=0)
     figures = retention(refitted, ["a", "b"])

@@ -157,11 +157,11 @@ def test_a_killed_stage_goes_on_from_its_checkpoint(first, cli, monkeypatch):
     arguments = ["learn", "first", "--data", new, "--set", "loop.checkpoint_every=1"]
     extract, calls = extraction.extract, []
 
-    def dying(*given):
+    def dying(*given, **options):
         calls.append(len(given[2]))
         if len(calls) == 3:
             raise SystemExit(137)
-        return extract(*given)
+        return extract(*given, **options)
 
     monkeypatch.setattr(extraction, "extract", dying)
     assert cli(*arguments, "--name", "second").status == 137

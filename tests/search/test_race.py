@@ -65,7 +65,7 @@ def race(monkeypatch, seconds, machine, interrupt_at=float("inf")):
         classes=tuple("abcd"),
         size=SIZE,
         seed=0,
-        device=Device.choose(Loop(device="cpu")),
+        device=Device.choose(Loop(device="cpu", precision="float32")),
         build=lambda net: Net(net, machine),
     )
     clock = Clock(seconds, 0.0, lambda: machine.now > interrupt_at)
@@ -79,6 +79,15 @@ def test_with_time_to_spare_the_best_net_gets_every_image_and_the_race_ends(monk
     assert (best.choice.depth, best.choice.images) == (2, IMAGES)
     assert ("weak", 160) not in machine.built
     assert machine.now < 100
+
+
+@pytest.mark.parametrize(("noise", "chosen"), [(0.1, "strong"), (3.0, "weak")])
+def test_spare_time_goes_to_the_largest_net_unless_it_is_clearly_worse(monkeypatch, noise, chosen):
+    for entrant in NOISE:
+        monkeypatch.setitem(NOISE, entrant, noise if entrant[0] == "strong" else 0.1)
+    best = race(monkeypatch, 3600, machine := Machine())
+    assert ("strong", 160) in machine.built
+    assert (best.choice.net.name, best.choice.images) == (chosen, IMAGES)
 
 
 def test_a_short_budget_goes_to_the_cheap_net(monkeypatch):

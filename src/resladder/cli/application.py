@@ -1,6 +1,8 @@
 """The `resladder` command. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
 import sys
+from gc import freeze
 
 import typer
 
@@ -45,6 +47,7 @@ app.add_typer(tasks.app, name="task", hidden=True)
 
 def main() -> None:
     limit_spinning()
+    atexit.register(freeze)  # Collecting torch's objects at exit takes over a second.
     treat_sigterm_as_interrupt()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from resladder.heads.features import FILE, MOST_KEPT, Features, turns
+from resladder.heads.features import FILE, MOST_KEPT, ROUNDING_NOISE, Features, turns
 from resladder.models.probe import squared_distances
 from resladder.schema import Document
 
@@ -76,18 +76,20 @@ class Memory:
         """An image that comes again takes its old row's place, so that it counts once.
 
         Otherwise its twin would give it away to leave-one-out, and a mended label would only tie.
+        Under the same label it may differ by rounding, since machines differ in their precision.
         """
         if not (len(self) and len(newer)):
             return self
         own_ND, width = self.features.values_ND, self.features.values_ND.shape[1]
-        spread_D = own_ND.std(0, correction=0)
         sketch_DS = torch.randn(width, _SKETCH_WIDTH, generator=torch.Generator().manual_seed(0))
-        sketch_DS /= (spread_D + 0.05 * spread_D.mean() + 1e-8)[:, None]
+        sketch_DS /= self.features.spread()[:, None]
         sketch_DS /= (width * _SKETCH_WIDTH) ** 0.5
         own_NS, stays_N = (own_ND @ sketch_DS).double(), torch.ones(len(self), dtype=torch.bool)
-        for part in (newer.features.values_ND @ sketch_DS).double().split(512):
+        newer_NS = (newer.features.values_ND @ sketch_DS).double()
+        for part, labels in zip(newer_NS.split(512), newer.labels_N.split(512), strict=True):
             distances, rows = squared_distances(part, own_NS).min(1)
-            stays_N[rows[distances < _SAME_IMAGE]] = False
+            limits = torch.where(self.labels_N[rows] == labels, ROUNDING_NOISE, _SAME_IMAGE)
+            stays_N[rows[distances < limits]] = False
         return self[stays_N]
 
     def balanced(self, seed: int, most: int = MOST_KEPT) -> Self:

@@ -27,6 +27,8 @@ class Choice(Model):
     """It is fitted to this many training images."""
     training: Training | None = None
     """None if the net is frozen."""
+    bfloat16: bool = False
+    """The features are extracted in bfloat16."""
 
 
 class Search(Model):

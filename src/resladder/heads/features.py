@@ -15,6 +15,11 @@ from resladder.schema import Document
 
 FILE = "features.safetensors"
 MOST_KEPT = 20_000
+ROUNDING_NOISE = 0.01
+"""How far bfloat16 may move an image, as a mean squared difference of standardised features.
+
+Two different images are about 2 apart.
+"""
 _LARGEST_HALF = torch.finfo(torch.half).max
 
 
@@ -35,6 +40,11 @@ class Features:
 
     def __getitem__(self, rows: Tensor | slice) -> Self:
         return type(self)(self.values_ND[rows], self.labels_N[rows], self.widths)
+
+    def spread(self) -> Tensor:
+        """Each feature's standard deviation, with a floor that keeps a dead unit's noise small."""
+        parts = self.values_ND.std(0, correction=0).split(self.widths)
+        return torch.cat([part + 0.05 * part.mean() + 1e-8 for part in parts])
 
     def down_to(self, depth: int) -> Self:
         widths = self.widths[:depth]
@@ -60,12 +70,26 @@ class Features:
 
 
 @torch.no_grad()
-def extract(net: Classifier, depth: int, images_NCHW: Tensor, labels_N: Tensor) -> Features:
-    parts = net.eval().features(images_NCHW, depth)
+def extract(
+    net: Classifier, depth: int, images_NCHW: Tensor, labels_N: Tensor, *, bfloat16: bool = False
+) -> Features:
+    with torch.autocast(images_NCHW.device.type, torch.bfloat16, bfloat16):
+        parts = [part.float() for part in net.eval().features(images_NCHW, depth)]
     widths = tuple(part.shape[1] for part in parts)
     # Rounded as they will be stored, so that a head fitted later is the one that is fitted now.
     values_ND = torch.cat(parts, 1).clamp(-_LARGEST_HALF, _LARGEST_HALF).half().float()
     return Features(values_ND.cpu(), labels_N.cpu(), widths)
+
+
+def survives_bfloat16(net: Classifier, images_NCHW: Tensor) -> bool:
+    """Whether rounding moves these images' features far less than the images differ.
+
+    It does not where they are nearly alike, as on a production line, nor for some nets.
+    """
+    given = net, net.feature_depths, images_NCHW, torch.zeros(len(images_NCHW))
+    exact, rounded = extract(*given), extract(*given, bfloat16=True)
+    errors_ND = (rounded.values_ND - exact.values_ND) / exact.spread()
+    return bool(errors_ND.square().mean(1).max() < ROUNDING_NOISE)
 
 
 def balanced_order(labels_N: Tensor, seed: int) -> Tensor:

@@ -49,7 +49,7 @@ class FittedHead:
 def choose_kernels(train: Features, classes: int) -> list[Kernel]:
     """For each depth, the best kernel on a run of consecutive depths that ends there or before."""
     sample = train[:_TUNING_ROWS]
-    parts = (sample.values_ND - sample.values_ND.mean(0)) / _spread(sample)
+    parts = (sample.values_ND - sample.values_ND.mean(0)) / sample.spread()
     distances = [squared_distances(part, part) for part in parts.split(sample.widths, 1)]
     labels_N, counts_K = sample.labels_N, sample.labels_N.bincount(minlength=classes)
     targets_NK, judged = _targets(labels_N, classes), _judged(labels_N)
@@ -127,15 +127,9 @@ def _place_centres(train: Features, kernel: Kernel, classes: int) -> KernelHead:
     centres = train[:MOST_CENTRES]
     head = KernelHead(sum(train.widths), len(centres), classes)
     head.offset_D = centres.values_ND.mean(0)
-    head.scale_D = torch.cat(shares).sqrt() / _spread(centres)
+    head.scale_D = torch.cat(shares).sqrt() / centres.spread()
     head.centres_MD = head.scaled(centres.values_ND)
     return head
-
-
-def _spread(features: Features) -> Tensor:
-    """Each feature's standard deviation, with a floor that keeps a dead unit's noise small."""
-    parts = features.values_ND.std(0, correction=0).split(features.widths)
-    return torch.cat([part + 0.05 * part.mean() + 1e-8 for part in parts])
 
 
 def _targets(labels_N: Tensor, classes: int) -> Tensor:

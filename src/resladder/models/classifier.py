@@ -25,6 +25,8 @@ class Probe(Model):
     centres: int
     own_classes: int
     """How many classes the net under it was built for."""
+    bfloat16: bool = False
+    """Its features were extracted in bfloat16, which was checked to move them very little."""
 
 
 class Blueprint(Model):

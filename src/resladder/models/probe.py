@@ -58,10 +58,16 @@ class ProbedClassifier(Classifier):
 
     @classmethod
     def assemble(
-        cls, body: Classifier, head: KernelHead, widths: tuple[int, ...], classes: tuple[str, ...]
+        cls,
+        body: Classifier,
+        head: KernelHead,
+        widths: tuple[int, ...],
+        classes: tuple[str, ...],
+        *,
+        bfloat16: bool = False,
     ) -> Self:
-        own_classes = len(body.blueprint.classes)
-        probe = Probe(widths=widths, centres=len(head.centres_MD), own_classes=own_classes)
+        centres, own_classes = len(head.centres_MD), len(body.blueprint.classes)
+        probe = Probe(widths=widths, centres=centres, own_classes=own_classes, bfloat16=bfloat16)
         model = cls(body.blueprint.replace(classes=classes, probe=probe), None, body)
         model.head = head
         return model.eval()

@@ -1,14 +1,17 @@
 """What a search works on, and what it finds."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from resladder.experiment.search import Choice
-from resladder.heads.features import Features, extract, turns
+from resladder.heads.calibration import class_weights
+from resladder.heads.features import Features, extract, survives_bfloat16, turns
 from resladder.heads.ridge import FittedHead
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
@@ -21,6 +24,7 @@ BATCH = 16
 """Features are always extracted in the same batches, so that a repeat rounds them alike."""
 RESIDENT_BYTES = 2**30
 _VAL_EVERY, _MOST_VAL = 6, 1000
+_CHECKED_IMAGES = 8
 
 
 @dataclass(frozen=True)
@@ -62,15 +66,26 @@ class Problem:
         val = self.train.subset(self.order_N[places])
         return replace(self, order_N=self.order_N[kept_N], val=val), places
 
-    def train_features(
-        self, net: Classifier, depth: int, start: int = 0, stop: int | None = None
-    ) -> Iterator[Features]:
-        return _features(net, depth, self.train, self.order_N[start:stop])
+    def allows_bfloat16(self, net: Classifier) -> bool:
+        images_NCHW = self.train.take(self.order_N[:_CHECKED_IMAGES]).permute(0, 3, 1, 2)
+        return self.device.bfloat16 and survives_bfloat16(net, images_NCHW)
 
-    def val_features(self, net: Classifier, depth: int) -> Features | None:
+    def train_features(
+        self,
+        net: Classifier,
+        depth: int,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        bfloat16: bool = False,
+    ) -> Iterator[Features]:
+        return _features(net, depth, self.train, self.order_N[start:stop], bfloat16=bfloat16)
+
+    def val_features(self, net: Classifier, depth: int, *, bfloat16: bool) -> Features | None:
         if not self.val:
             return None
-        return Features.join([*_features(net, depth, self.val, torch.arange(len(self.val)))])
+        rows = torch.arange(len(self.val))
+        return Features.join([*_features(net, depth, self.val, rows, bfloat16=bfloat16)])
 
 
 class Attempt(Model):
@@ -101,7 +116,19 @@ class Candidate:
     """The net has learned from the training images, so leave-one-out would flatter it."""
 
     def assemble(self, classes: tuple[str, ...]) -> ProbedClassifier:
-        return ProbedClassifier.assemble(self.body, self.fitted.head, self.train.widths, classes)
+        return ProbedClassifier.assemble(
+            self.body, self.fitted.head, self.train.widths, classes, bfloat16=self.choice.bfloat16
+        )
+
+    def doubt_beside(self, other: Self) -> float:
+        """The standard error of the difference between two frozen nets' losses."""
+        labels_N = self.train.labels_N[: len(other.train)]
+        own_N, others_N = (
+            F.cross_entropy(each.fitted.logits_NK[: len(labels_N)], labels_N, reduction="none")
+            for each in (self, other)
+        )
+        spread = float(((own_N - others_N) * class_weights(labels_N)).std(correction=0))
+        return spread / math.sqrt(len(self.val or labels_N))
 
     @property
     def method(self) -> str:
@@ -126,7 +153,10 @@ class Candidate:
         )
 
 
-def _features(net: Classifier, depth: int, examples: Examples, rows: Tensor) -> Iterator[Features]:
+def _features(
+    net: Classifier, depth: int, examples: Examples, rows: Tensor, *, bfloat16: bool
+) -> Iterator[Features]:
     labels_N = examples.labels_N.cpu()
     for batch in rows.split(BATCH) if len(rows) else ():
-        yield extract(net, depth, examples.take(batch).permute(0, 3, 1, 2), labels_N[batch])
+        images_NCHW = examples.take(batch).permute(0, 3, 1, 2)
+        yield extract(net, depth, images_NCHW, labels_N[batch], bfloat16=bfloat16)

@@ -3,12 +3,14 @@
 Each net enters at the lowest resolution, on a small sample of the images. The leader goes up a
 resolution for as long as that helps. One pass gives the features of every depth, so a net that is
 cut short, which is cheaper, is in the race at no cost. The entrant that promises most with the
-images that it can afford then gets those images.
+images that it can afford then gets those images. Time that is still left goes to the largest net
+and resolution that can afford as many, since a small sample often cannot tell them apart.
 """
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from resladder.errors import BadInput
@@ -28,6 +30,8 @@ _STEEP_SPAN, _LATE_EXPONENT = 10, 0.1
 """Learning curves flatten, so past this many times the sample it falls by the lesser power."""
 WORTHWHILE = 0.97
 """An entrant must promise under this share of the best loss so far to get more images."""
+_LARGER = 1.3
+"""A net counts as larger than another if it costs this many times as much."""
 _SAMPLE_RANGE = 128, 512
 
 
@@ -42,6 +46,7 @@ class Entrant:
     """The best kernel down to each depth, and its loss on the sample."""
     seconds: list[float]
     """What an image costs down to each depth."""
+    bfloat16: bool = False
     extracted: dict[int, Features] = field(default_factory=dict)
 
     def features(self, depth: int) -> Features:
@@ -83,7 +88,7 @@ class Race:
             may_explore = option is None or self.clock.left > explore_until
             if may_explore and waiting:
                 self.enter(waiting.pop(0), is_last_chance=not (waiting or self.entrants))
-            elif may_explore and (leader := self._leader_to_promote()):
+            elif may_explore and (leader := self._leader_to_promote(option)):
                 higher, leader.higher = leader.higher, ()
                 self.enter(higher)
             elif option:
@@ -94,6 +99,7 @@ class Race:
             affordable = self.entrants if self.clock.is_interrupted() else self.entrants[:1]
             leader = min(affordable, key=lambda entrant: entrant.kernels[-1].loss)
             self.finish(leader, leader.kernels[-1].depths.stop, len(leader.sample))
+        self._try_largest()
         assert self.best
         return self.best
 
@@ -111,11 +117,13 @@ class Race:
             if is_last_chance:
                 raise
             return None
-        if not (measured := self._measure(body)):
+        bfloat16 = self.problem.allows_bfloat16(body)
+        if not (measured := self._measure(body, bfloat16=bfloat16)):
             return None
         sample, seconds = measured
         kernels = choose_kernels(sample, len(self.problem.classes))
-        self.entrants.append(entrant := Entrant(net, higher, body, sample, kernels, seconds))
+        entrant = Entrant(net, higher, body, sample, kernels, seconds, bfloat16)
+        self.entrants.append(entrant)
         self.attempts.append(
             Attempt(
                 net=net.title,
@@ -128,11 +136,12 @@ class Race:
         )
         return entrant
 
-    def finish(self, entrant: Entrant, depth: int, images: int) -> None:
+    def finish(self, entrant: Entrant, depth: int, images: int, *, wins_ties: bool = False) -> None:
         """Make a model from `images` images, or from fewer if the machine slows down."""
         started, parts = time.monotonic(), [entrant.features(depth)]
         done = cached = len(parts[0])
-        for batch in self.problem.train_features(entrant.body, depth, done, images):
+        body, bfloat16 = entrant.body, entrant.bfloat16
+        for batch in self.problem.train_features(body, depth, done, images, bfloat16=bfloat16):
             parts.append(batch)
             done += len(batch)
             self.report(f"{self._describe(entrant.net)}: {done:,} of {images:,} images")
@@ -144,19 +153,43 @@ class Race:
         self._loss_to_beat = min(self._loss_to_beat, entrant.expected_loss(depth, images))
         if self.best and self.clock.is_interrupted():
             return
-        val = self.problem.val_features(entrant.body, depth)
+        val = self.problem.val_features(body, depth, bfloat16=bfloat16)
         fitted = fit_head(train, len(self.problem.classes), val)
-        choice = Choice(net=entrant.net, depth=depth, images=len(train))
-        candidate = Candidate(choice, entrant.body, train, val, fitted, entrant.seconds[depth - 1])
+        choice = Choice(net=entrant.net, depth=depth, images=len(train), bfloat16=bfloat16)
+        candidate = Candidate(choice, body, train, val, fitted, entrant.seconds[depth - 1])
         self.attempts.append(candidate.attempt(time.monotonic() - started))
-        if not self.best or fitted.loss < self.best.fitted.loss:
+        doubt = candidate.doubt_beside(self.best) if wins_ties and self.best else 0.0
+        if not self.best or fitted.loss <= self.best.fitted.loss + doubt:
             self.best = candidate
 
-    def _measure(self, body: Classifier) -> tuple[Features, list[float]] | None:
+    def _try_largest(self) -> None:
+        """Fit the costliest net that can afford the best one's images, and keep it in a tie.
+
+        Where the classes are easy every net does well, and the larger one has more to offer to
+        images, and later classes, that are not.
+        """
+        assert self.best
+        images, size, costs = len(self.best.train), self.problem.size, {}
+        for entrant in self.entrants:
+            for net in (entrant.net, *entrant.higher):
+                costs[net] = entrant.seconds[-1] * (net.side(size) / entrant.net.side(size)) ** 2
+        affordable = [net for net in costs if self._affordable(costs[net], None) >= images]
+        if not affordable:
+            return
+        net = max(affordable, key=costs.__getitem__)
+        if costs[net] < _LARGER * self.best.image_seconds:
+            return
+        entered = {entrant.net: entrant for entrant in self.entrants}
+        largest = entered.get(net) or self.enter([net])
+        if largest and self._affordable(largest.seconds[-1], largest.sample) >= images:
+            self.finish(largest, len(largest.kernels), images, wins_ties=True)
+
+    def _measure(self, body: Classifier, *, bfloat16: bool) -> tuple[Features, list[float]] | None:
         """The sample's features and each depth's cost, unless those would take too long."""
         depths, parts, started = body.feature_depths, [], time.monotonic()
+        features = partial(self.problem.train_features, body, bfloat16=bfloat16)
         quickest = float("inf")
-        for batch in self.problem.train_features(body, depths, stop=self._sample_images):
+        for batch in features(depths, stop=self._sample_images):
             parts.append(batch)
             quickest = min(quickest, (time.monotonic() - started) / sum(map(len, parts)))
             to_come = quickest * (self._sample_images - sum(map(len, parts)))
@@ -167,7 +200,7 @@ class Race:
         timings: list[float] = []
         for depth in range(1, depths + 1):
             started = time.monotonic()
-            next(self.problem.train_features(body, depth, stop=BATCH // 2))
+            next(features(depth, stop=BATCH // 2))
             timings.append(max([time.monotonic() - started, *timings]))
         return sample, [full * timing / timings[-1] for timing in timings]
 
@@ -181,9 +214,10 @@ class Race:
         best = min(options, key=lambda option: option.expected_loss, default=None)
         return best if best and best.expected_loss < WORTHWHILE * self._loss_to_beat else None
 
-    def _leader_to_promote(self) -> Entrant | None:
-        """The entrant with the least loss, if half of it could afford the next resolution."""
-        leader = min(self.entrants, key=lambda entrant: entrant.kernels[-1].loss)
+    def _leader_to_promote(self, option: _Option | None) -> Entrant | None:
+        """The entrant that promises most, if half of it could afford the next resolution."""
+        least_loss = min(self.entrants, key=lambda entrant: entrant.kernels[-1].loss)
+        leader = option.entrant if option else least_loss
         if not leader.higher:
             return None
         size = self.problem.size

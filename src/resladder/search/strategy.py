@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 
 import torch.nn.functional as F
 
@@ -134,7 +135,8 @@ class Strategy:
         if training := choice.training:
             problem = self.problem.with_validation()[0]
             train_weights(problem, body, training.layers, 1.0, replay=training)
-        return self._finish(body, training, started, choice.depth, choice.images)
+        bfloat16 = choice.bfloat16 and self.problem.device.bfloat16
+        return self._finish(body, training, started, choice.depth, choice.images, bfloat16=bfloat16)
 
     def _finish(
         self,
@@ -143,15 +145,23 @@ class Strategy:
         started: float,
         depth: int | None = None,
         images: int = _HEAD_IMAGES,
+        *,
+        bfloat16: bool | None = None,
     ) -> Candidate:
         """Put a head on the net, and note the attempt."""
         is_trained = training or (self.parent and not self.parent.is_frozen)
         problem = self.problem.with_validation()[0] if is_trained else self.problem
+        bfloat16 = problem.allows_bfloat16(body) if bfloat16 is None else bfloat16
         extracting, depth = time.monotonic(), depth or body.feature_depths
-        train = Features.join([*problem.train_features(body, depth, stop=images)])
+        train = Features.join(
+            [*problem.train_features(body, depth, stop=images, bfloat16=bfloat16)]
+        )
         image_seconds = (time.monotonic() - extracting) / len(train)
-        val = problem.val_features(body, depth)
-        choice = Choice(net=body.blueprint.net, depth=depth, images=len(train), training=training)
+        val = problem.val_features(body, depth, bfloat16=bfloat16)
+        net = body.blueprint.net
+        choice = Choice(
+            net=net, depth=depth, images=len(train), training=training, bfloat16=bfloat16
+        )
         fitted = fit_head(train, len(problem.classes), val)
         candidate = Candidate(choice, body, train, val, fitted, image_seconds, bool(is_trained))
         self.attempts.append(candidate.attempt(time.monotonic() - started))
@@ -164,8 +174,11 @@ class Strategy:
         return self.clock.left - passes - self.clock.head_seconds(head_images)
 
     def _image_seconds(self, body: Classifier) -> float:
-        next(self.problem.train_features(body, body.feature_depths))  # The first call is slow.
+        bfloat16 = self.problem.allows_bfloat16(body)
+        features = partial(
+            self.problem.train_features, body, body.feature_depths, bfloat16=bfloat16
+        )
+        next(features())  # The first call is slow.
         started = time.monotonic()
-        batches = self.problem.train_features(body, body.feature_depths, stop=4 * BATCH)
-        images = sum(map(len, batches))
+        images = sum(map(len, features(stop=4 * BATCH)))
         return (time.monotonic() - started) / images

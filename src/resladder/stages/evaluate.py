@@ -19,12 +19,13 @@ from resladder.experiment.data import Split
 from resladder.experiment.loop import Loop
 from resladder.experiment.specs import EvaluateSpec
 from resladder.models.classifier import Classifier
+from resladder.models.probe import ProbedClassifier
 from resladder.stages import files, model_files
 from resladder.stages.context import Context, Outcome
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.loop import timed
-from resladder.training.scoring import apply
+from resladder.training.scoring import apply, screened_confidences
 
 _HEADLINES = (
     "split images top1 top1_interval top5 balanced_accuracy macro_f1 above_chance "
@@ -37,7 +38,7 @@ _THUMBNAIL_PIXELS = 128
 
 
 def run(spec: EvaluateSpec, context: Context) -> Outcome:
-    device = Device.choose(Loop(precision="float32", device=spec.device))
+    device = Device.choose(Loop(device=spec.device))
     with timed(device) as elapsed:
         evaluation, correct = _Evaluation(context, device).run()
     (context.out / "evaluation.json").write_text(json.dumps({"format": 2, **evaluation}))
@@ -45,7 +46,7 @@ def run(spec: EvaluateSpec, context: Context) -> Outcome:
     if val := evaluation.get("val"):
         found |= {f"val_{name}": val[name] for name in _VAL_HEADLINES}
     found |= {"warnings": evaluation["warnings"], "eval_seconds": elapsed()}
-    return Outcome(found | correct, device.describe())
+    return Outcome(found | correct, Device(device.torch).describe())
 
 
 def evaluate(model: Classifier | Ensemble, test: Examples, named: Sequence[str]) -> dict[str, Any]:
@@ -125,7 +126,10 @@ class _Evaluation:
     def _scores(self, split: Split) -> Floats:
         if (saved := self._saved_scores(split)) is not None:
             return saved
-        return apply(self.model.confidences, self._examples(split)).cpu().numpy()
+        model, examples = self.model, self._examples(split)
+        if isinstance(model, ProbedClassifier) and model.probe.bfloat16 and self.device.bfloat16:
+            return screened_confidences(model, examples).cpu().numpy()
+        return apply(model.confidences, examples).cpu().numpy()
 
     def _saved_scores(self, split: Split) -> Floats | None:
         """The probabilities that training left with the model, if they are of this dataset."""

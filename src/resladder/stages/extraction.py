@@ -29,9 +29,10 @@ class Extractor:
         seed: int,
         progress: Callable[[str], None],
     ) -> None:
-        self.model, self.device, self.seed = model, device, seed
+        self.model, self.seed = model, seed
         self.body = model.body if isinstance(model, ProbedClassifier) else model
         probe = model.blueprint.probe
+        self.device = Device(device.torch, bool(device.bfloat16 and probe and probe.bfloat16))
         self.depth = len(probe.widths) if probe else self.body.feature_depths
         self._work, self._progress, self._pieces = work, progress, 0
 
@@ -81,7 +82,9 @@ class Extractor:
     def _piece(self, images_NCHW: Tensor, role: Role) -> Piece:
         images_NCHW = with_channels(images_NCHW, self.body.blueprint.channels)
         guesses_N = torch.full([len(images_NCHW)], NO_GUESS)
-        features = extract(self.body, self.depth, images_NCHW, guesses_N)
+        features = extract(
+            self.body, self.depth, images_NCHW, guesses_N, bfloat16=self.device.bfloat16
+        )
         if isinstance(self.model, ProbedClassifier):
             guesses_N = self.model.head(features.values_ND.to(self.device.torch)).argmax(1)
         elif role != Role.TRAINED_ON:  # Those are never scored.

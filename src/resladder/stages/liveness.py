@@ -46,7 +46,7 @@ def watch_peers(job: Job, rank: int) -> None:
                     silent_rounds[peer] = silent_rounds[peer] + 1 if 0 < count == beats[peer] else 0
                     beats[peer] = count
                     if silent_rounds[peer] > SILENCE_SECONDS:
-                        channel.report_failure(Interrupted(f"lost contact with process {peer}"))
+                        channel.report_failure(Interrupted(_silence(f"process {peer}")))
                 time.sleep(1)
         os._exit(Interrupted.exit_status)
 
@@ -69,7 +69,7 @@ def node_0_watched(job: Job) -> Iterator[None]:
         while answered.wait(SILENCE_SECONDS) and not finished.is_set():
             answered.clear()
         if not finished.is_set():
-            print(f"resladder: lost contact with node 0 at {job.host}", file=sys.stderr, flush=True)
+            print("resladder:", _silence(f"node 0 at {job.host}"), file=sys.stderr, flush=True)
             os._exit(Interrupted.exit_status)
 
     for target in (ask, watch):
@@ -78,3 +78,7 @@ def node_0_watched(job: Job) -> Iterator[None]:
         yield
     finally:
         finished.set()
+
+
+def _silence(peer: str) -> str:
+    return f"lost contact with {peer}, which was silent for {SILENCE_SECONDS} s"

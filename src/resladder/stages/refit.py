@@ -34,13 +34,14 @@ _INHERITED = ("model", "licence")
 
 
 def run(spec: RefitSpec, context: Context) -> Outcome:
-    device = Device.choose(spec.loop.replace(precision="float32"))
+    device = Device.choose(spec.loop)
     work = PartialWork(context, spec.loop)
     with work.saved_if_interrupted():
-        metrics = _Refitting(spec, context, device, work).run()
+        refitting = _Refitting(spec, context, device, work)
+        metrics = refitting.run()
     ledger = read_ledger(context.inputs["model"]).with_files(spec.files)
     (context.out / LEDGER).write_bytes(ledger.encode())
-    return Outcome(metrics | {"train_seconds": work.seconds}, device.describe())
+    return Outcome(metrics | {"train_seconds": work.seconds}, refitting.extractor.device.describe())
 
 
 class _Refitting:
@@ -97,9 +98,15 @@ class _Refitting:
         self.context.progress("fitting the head")
         refitted = refit(old, new, len(classes), self.spec.seed)
         body, kept = self.extractor.body, refitted.after
-        self._write(
-            ProbedClassifier.assemble(body, refitted.head, kept.features.widths, classes), kept
+        probe = self.net.blueprint.probe
+        learned = ProbedClassifier.assemble(
+            body,
+            refitted.head,
+            kept.features.widths,
+            classes,
+            bfloat16=bool(probe and probe.bfloat16),
         )
+        self._write(learned, kept)
         figures = retention(refitted, classes)
         self.warnings += forgetting_warnings(figures, self.spec.refit.margin)
         counts_K = kept.labels_N[kept.roles_N != Role.TEST].bincount(minlength=len(classes))

@@ -28,7 +28,7 @@ from resladder.stages.context import Context, Outcome
 from resladder.store.records import now
 from resladder.training.device import Device
 
-_CLOSING_SECONDS, _EXPORT_SECONDS = 4.5, 14.0
+_CLOSING_SECONDS, _EXPORT_SECONDS = 3.0, 14.0
 """For saving, loading and reporting, and for an export, at a pace of one."""
 
 
@@ -52,8 +52,8 @@ def run(spec: SearchSpec, context: Context) -> Outcome:
         warnings.append(f"even the quickest model needs about {overrun:.0f} s more than the budget")
     metrics = _metrics(best, strategy.attempts, context)
     metrics |= {"train_seconds": time.monotonic() - started, "warnings": warnings}
-    # Features are always extracted in float32.
-    return Outcome(metrics, (device if best.choice.training else Device(device.torch)).describe())
+    used = device if best.choice.training else Device(device.torch, best.choice.bfloat16)
+    return Outcome(metrics, used.describe())
 
 
 def _seconds_spent(context: Context) -> float:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from resladder.experiment.solver import Frozen
 from resladder.models.classifier import Classifier
+from resladder.models.probe import ProbedClassifier
 from resladder.training import ranks
 from resladder.training.augmentation import resize
 from resladder.training.batches import Examples
@@ -16,6 +17,7 @@ from resladder.training.layers import BatchNorm, frozen_norms
 
 _PIXELS_PER_BATCH = 256 * 32 * 32
 _NORM_BATCHES = 8
+_CHECKED_IMAGES = 16
 
 
 @torch.no_grad()
@@ -42,6 +44,31 @@ def accuracy(net: nn.Module, examples: Examples, device: Device, size: int | Non
 def confidences(net: Classifier, examples: Examples) -> Tensor:
     """What `predict` would give, as N×K scores. Every process scores a share."""
     return _divided(net, net.confidences, examples, None)
+
+
+@torch.no_grad()
+def screened_confidences(net: ProbedClassifier, examples: Examples) -> Tensor:
+    """N×K confidences from features in bfloat16, with the close calls made again in float32.
+
+    A call is close if its margin is under twice the most that rounding changed one in a sample. So
+    the answers are those of `predict`, and the confidences nearly so.
+    """
+
+    def rounded(images_NCHW: Tensor) -> Tensor:
+        with torch.autocast(images_NCHW.device.type, torch.bfloat16):
+            parts = net.body.features(images_NCHW, len(net.probe.widths))
+        logits_NK: Tensor = net.head(torch.cat(parts, 1).float())
+        return logits_NK
+
+    logits_NK = apply(rounded, examples)
+    sample = torch.arange(len(examples))[:: -(-len(examples) // _CHECKED_IMAGES)]
+    errors_NK = apply(net, examples.subset(sample)) - logits_NK[sample]
+    best_N2 = logits_NK.topk(min(2, logits_NK.shape[1])).values
+    margin = 2 * (errors_NK.amax(1) - errors_NK.amin(1)).max()
+    if len(close := (best_N2[:, 0] - best_N2[:, -1] < margin).nonzero()[:, 0].cpu()):
+        batches = examples.inputs(close.split(_batch(examples)))
+        logits_NK[close] = torch.cat([*map(net, batches)])
+    return logits_NK.softmax(1)
 
 
 def top_k(scores_NK: Tensor, labels_N: Tensor, k: int = 1) -> float:
@@ -101,4 +128,4 @@ def _inputs(examples: Examples, batches: tuple[Tensor, ...], size: int | None) -
 
 def _batch(examples: Examples) -> int:
     shape = examples.images.shape
-    return max(8, _PIXELS_PER_BATCH // math.prod(shape[1:3] if examples.are_images else shape[1:]))
+    return max(16, _PIXELS_PER_BATCH // math.prod(shape[1:3] if examples.are_images else shape[1:]))

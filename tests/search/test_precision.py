@@ -1,0 +1,65 @@
+"""Features in bfloat16: when they are allowed, and that the answers stay those of float32."""
+
+import pytest
+import torch
+from support import pretrained
+
+import resladder
+from resladder.heads.features import extract, survives_bfloat16
+from resladder.heads.ridge import fit_head
+from resladder.models.classifier import Blueprint, build_classifier
+from resladder.models.probe import ProbedClassifier
+from resladder.search import problem
+from resladder.training import device
+from resladder.training.batches import Examples
+from resladder.training.scoring import apply, screened_confidences
+
+
+@pytest.fixture
+def net():
+    torch.manual_seed(0)
+    family = {"family": "timm", "name": "test_convnext"}
+    return build_classifier(Blueprint(net=family, size=32, channels=3, classes=("a", "b"))).eval()
+
+
+def patches(count, contrast):
+    """Images of 4×4 coloured patches, which differ from grey by up to `contrast`."""
+    colours = 128 + torch.randint(-contrast, contrast + 1, (count, 3, 4, 4))
+    return colours.repeat_interleave(8, 2).repeat_interleave(8, 3).byte()
+
+
+def test_images_that_are_nearly_alike_keep_float32(net):
+    assert survives_bfloat16(net, patches(8, contrast=127))
+    alike = patches(1, contrast=120) + torch.randint(2, (8, 3, 32, 32)).byte()
+    assert not survives_bfloat16(net, alike)
+
+
+def test_screening_gives_float32s_answers_where_rounding_alone_does_not(net):
+    labels = torch.arange(60) % 3  # They mean nothing, so many calls are close.
+    train = extract(net, 4, patches(60, contrast=5), labels)
+    model = ProbedClassifier.assemble(net, fit_head(train, 3).head, train.widths, tuple("abc"))
+    images = patches(2000, contrast=5)
+    test = Examples(images.permute(0, 2, 3, 1), torch.zeros(2000))
+    exact = apply(model.confidences, test)
+    rounded = model.head(extract(net, 4, images, test.labels_N, bfloat16=True).values_ND)
+    assert not torch.equal(rounded.argmax(1), exact.argmax(1))
+    screened = screened_confidences(model, test)
+    assert torch.equal(screened.argmax(1), exact.argmax(1))
+    torch.testing.assert_close(screened, exact, atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize(("precision", "rounds"), [("auto", True), ("float32", False)])
+def test_a_model_records_its_precision_and_learns_on_any_processor(
+    source, tmp_path, monkeypatch, precision, rounds
+):
+    monkeypatch.setattr(device, "cpu_has_bfloat16", lambda: True)
+    monkeypatch.setattr(problem, "survives_bfloat16", lambda *_: True)
+    first = pretrained.train(source, tmp_path, settings={"loop.precision": precision})
+    model = resladder.load_model(first)
+    assert model.module.probe.bfloat16 == rounds
+    assert first.arms["model"].top1 == model.evaluate(source)["top1"]
+
+    monkeypatch.setattr(device, "cpu_has_bfloat16", lambda: False)
+    again = resladder.learn(first, source, "again").state.records["learn-model"]
+    assert again.device.endswith("float32")
+    assert again.metrics["kept"] == 60
