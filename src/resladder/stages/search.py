@@ -30,6 +30,8 @@ from resladder.training.device import Device
 
 _CLOSING_SECONDS, _EXPORT_SECONDS = 3.0, 14.0
 """For saving, loading and reporting, and for an export, at a pace of one."""
+_CLOSE_CALLS = 0.15
+"""What scoring in bfloat16 spends on making its close calls again, as a share of the rest."""
 
 
 def run(spec: SearchSpec, context: Context) -> Outcome:
@@ -154,7 +156,7 @@ def _problem(spec: SearchSpec, context: Context, stored: StoredDataset, device: 
         train=train,
         order_N=balanced_order(train.labels_N.cpu(), spec.seed),
         val=files.load_examples(stored, "val", size, device.torch) if has_val else None,
-        test_images=described.counts["test"],
+        test_images=round(described.counts["test"] * (1 + _CLOSE_CALLS * device.bfloat16)),
         classes=described.classes,
         size=size,
         seed=spec.seed,
