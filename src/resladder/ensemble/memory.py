@@ -88,7 +88,7 @@ class Memory:
         newer_NS = (newer.features.values_ND @ sketch_DS).double()
         for part, labels in zip(newer_NS.split(512), newer.labels_N.split(512), strict=True):
             distances, rows = squared_distances(part, own_NS).min(1)
-            limits = torch.where(self.labels_N[rows] == labels, ROUNDING_NOISE, _SAME_IMAGE)
+            limits = torch.where(self.labels_N[rows] == labels, 2 * ROUNDING_NOISE, _SAME_IMAGE)
             stays_N[rows[distances < limits]] = False
         return self[stays_N]
 

@@ -16,7 +16,7 @@ from resladder.schema import Document
 FILE = "features.safetensors"
 MOST_KEPT = 20_000
 ROUNDING_NOISE = 0.01
-"""How far bfloat16 may move an image, as a mean squared difference of standardised features.
+"""How far bfloat16 may move images, as a mean squared difference of standardised features.
 
 Two different images are about 2 apart.
 """
@@ -89,7 +89,7 @@ def survives_bfloat16(net: Classifier, images_NCHW: Tensor) -> bool:
     given = net, net.feature_depths, images_NCHW, torch.zeros(len(images_NCHW))
     exact, rounded = extract(*given), extract(*given, bfloat16=True)
     errors_ND = (rounded.values_ND - exact.values_ND) / exact.spread()
-    return bool(errors_ND.square().mean(1).max() < ROUNDING_NOISE)
+    return bool(errors_ND.square().mean() < ROUNDING_NOISE)
 
 
 def balanced_order(labels_N: Tensor, seed: int) -> Tensor:

@@ -168,21 +168,29 @@ class Race:
         Where the classes are easy every net does well, and the larger one has more to offer to
         images, and later classes, that are not.
         """
+        while net := self._largest_affordable():
+            assert self.best
+            if largest := next((each for each in self.entrants if each.net == net), None):
+                self.finish(largest, len(largest.kernels), len(self.best.train), wins_ties=True)
+                return
+            if not self.enter([net]):  # Its cost is then measured, and may prove too high.
+                return
+
+    def _largest_affordable(self) -> AnyNet | None:
         assert self.best
-        images, size, costs = len(self.best.train), self.problem.size, {}
-        for entrant in self.entrants:
-            for net in (entrant.net, *entrant.higher):
-                costs[net] = entrant.seconds[-1] * (net.side(size) / entrant.net.side(size)) ** 2
-        affordable = [net for net in costs if self._affordable(costs[net], None) >= images]
-        if not affordable:
-            return
-        net = max(affordable, key=costs.__getitem__)
-        if costs[net] < _LARGER * self.best.image_seconds:
-            return
-        entered = {entrant.net: entrant for entrant in self.entrants}
-        largest = entered.get(net) or self.enter([net])
-        if largest and self._affordable(largest.seconds[-1], largest.sample) >= images:
-            self.finish(largest, len(largest.kernels), images, wins_ties=True)
+        size, least = self.problem.size, _LARGER * self.best.image_seconds
+        costs = {
+            net: entrant.seconds[-1] * (net.side(size) / entrant.net.side(size)) ** 2
+            for entrant in self.entrants
+            for net in entrant.higher
+        }
+        costs |= {entrant.net: entrant.seconds[-1] for entrant in self.entrants}
+        larger = (
+            net
+            for net, cost in costs.items()
+            if cost > least and self._affordable(cost, None) >= len(self.best.train)
+        )
+        return max(larger, key=costs.__getitem__, default=None)
 
     def _measure(self, body: Classifier, *, bfloat16: bool) -> tuple[Features, list[float]] | None:
         """The sample's features and each depth's cost, unless those would take too long."""
