@@ -34,17 +34,20 @@ def votes(batch: Features, scored_ND: Tensor, classes: int) -> Tensor:
     """The weighted votes of one batch's members, which sum to one for each image."""
     mean_D, spread_D = batch.values_ND.mean(0), batch.spread() * batch.values_ND.shape[1] ** 0.5
     own_ND, scored_ND = ((values - mean_D) / spread_D for values in (batch.values_ND, scored_ND))
+    known, labels_N = batch.labels_N.unique(return_inverse=True)
 
     def member(distribution_N: Tensor) -> tuple[Tensor, Tensor]:
         rows = draw((distribution_N + 1 / len(batch)) / 2, len(batch) * 3 // 4)
-        drawn_ND, targets_NK = own_ND[rows], F.one_hot(batch.labels_N[rows], classes).float()
+        drawn_ND, targets_NK = own_ND[rows], F.one_hot(labels_N[rows], len(known)).float()
         gram_NN = drawn_ND @ drawn_ND.T + 0.3 * torch.eye(len(rows))
         weight_DK = drawn_ND.T @ torch.linalg.solve(gram_NN, targets_NK)
         return weight_DK, (own_ND @ weight_DK).argmax(1)
 
-    composite = boost(batch.labels_N, Learner(members=5), member)
+    composite = boost(labels_N, Learner(members=5), member)
     pairs = zip(composite.members, composite.member_weights, strict=True)
-    total_NK = sum(say * F.one_hot((scored_ND @ each).argmax(1), classes) for each, say in pairs)
+    total_NK = sum(
+        say * F.one_hot(known[(scored_ND @ each).argmax(1)], classes) for each, say in pairs
+    )
     return total_NK / sum(composite.member_weights)
 
 
@@ -64,10 +67,9 @@ def measure(features: Features, seed: int) -> Iterator[tuple[str, float]]:
         "at random": torch.arange(len(train)) % RANDOM_BATCHES,
     }
     for name, batches_N in splits.items():
-        batches = [train[batches_N == number] for number in batches_N.unique()]
-        votes_NK = torch.stack([votes(batch, scored.values_ND, classes) for batch in batches]).mean(
-            0
-        )
+        batches = (train[batches_N == number] for number in batches_N.unique())
+        each = [votes(batch, scored.values_ND, classes) for batch in batches]
+        votes_NK = torch.stack(each).mean(0)
         mixed = partial(torch.lerp, confidences_NK, votes_NK)
         yield f"{name}: members alone", top1(votes_NK)
         yield f"{name}: head and members", max(top1(mixed(share)) for share in VOTE_SHARES)

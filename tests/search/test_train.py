@@ -16,7 +16,7 @@ from support.experiments import statuses, weights
 import resladder
 from resladder import api
 from resladder.runs.training import TrainingRequest, draft_repeat
-from resladder.search import strategy
+from resladder.search import race, strategy
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +146,13 @@ def test_ctrl_c_keeps_the_best_so_far(source, tmp_path):
     assert results.status == "succeeded"
     assert "interrupted" in metrics(results)["warnings"][0]
     assert results.arms["model"].top1 > 0.9
+
+
+def test_a_model_that_had_time_for_few_of_the_images_says_so(first, source, tmp_path, monkeypatch):
+    monkeypatch.setattr(race, "_SAMPLE_RANGE", (16, 16))
+    hurried = pretrained.train(source, tmp_path, minutes=0.01)
+    assert "time for only 16 of 60 training images" in metrics(hurried)["warnings"][-1]
+    assert not metrics(first)["warnings"]
 
 
 def test_small_images_are_not_stored_enlarged_and_many_are_limited(tmp_path):

@@ -52,6 +52,12 @@ def run(spec: SearchSpec, context: Context) -> Outcome:
         warnings.append("the search was interrupted, so this is the best model so far")
     elif overrun > 0.15 * 60 * spec.search.minutes and not spec.search.choice:
         warnings.append(f"even the quickest model needs about {overrun:.0f} s more than the budget")
+    fitted, images = best.choice.images, min(len(problem.train), features.MOST_KEPT)
+    if not (best.is_trained or spec.search.choice) and 2 * fitted < images:
+        warnings.append(
+            f"there was time for only {fitted:,} of {images:,} training images, "
+            "so more --minutes should give a better model"
+        )
     metrics = _metrics(best, strategy.attempts, context)
     metrics |= {"train_seconds": time.monotonic() - started, "warnings": warnings}
     used = device if best.choice.training else Device(device.torch, best.choice.bfloat16)
