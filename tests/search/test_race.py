@@ -52,7 +52,7 @@ class Net(nn.Module):
         return [signal + 2 * spread * noises[0], signal + spread * noises[1]][:depth]
 
 
-def race(monkeypatch, seconds, machine, interrupt_at=float("inf")):
+def race(monkeypatch, seconds, machine, interrupt_at=float("inf"), grace=0.0):
     monkeypatch.setattr(time, "monotonic", lambda: machine.now)
     torch.manual_seed(0)
     labels = torch.arange(IMAGES) % 4
@@ -68,7 +68,7 @@ def race(monkeypatch, seconds, machine, interrupt_at=float("inf")):
         device=Device.choose(Loop(device="cpu", precision="float32")),
         build=lambda net: Net(net, machine),
     )
-    clock = Clock(seconds, 0.0, lambda: machine.now > interrupt_at)
+    clock = Clock(seconds, 0.0, lambda: machine.now > interrupt_at, grace)
     ladders = [[TimmNet(name=name, resolution=side) for side in (96, 160)] for name in SECONDS]
     return Race(problem, clock, lambda _: None).run(ladders)
 
@@ -93,6 +93,13 @@ def test_spare_time_goes_to_the_largest_net_unless_it_is_clearly_worse(monkeypat
 def test_a_short_budget_goes_to_the_cheap_net(monkeypatch):
     best = race(monkeypatch, 4, Machine())
     assert (best.choice.net.name, best.choice.images) == ("weak", IMAGES)
+
+
+def test_a_first_model_that_would_get_few_images_may_run_into_the_grace(monkeypatch):
+    assert race(monkeypatch, 0.9, Machine()).choice.images < IMAGES
+    best = race(monkeypatch, 0.9, machine := Machine(), grace=1.2)
+    assert best.choice.images == IMAGES
+    assert machine.now + best.image_seconds * TEST_IMAGES <= 2.1
 
 
 @pytest.mark.parametrize("slowness", [0.3, 1, 3, 10])

@@ -19,6 +19,8 @@ class Clock:
     pace: float = 1.0
     """What `measure_pace` gave."""
     is_interrupted: Callable[[], bool] = lambda: False
+    grace: float = 0.0
+    """Seconds past the deadline, for a first model that would otherwise get few of the images."""
 
     @property
     def left(self) -> float:

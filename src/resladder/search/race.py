@@ -9,8 +9,9 @@ and resolution that can afford as many, since a small sample often cannot tell t
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import median
 from typing import NamedTuple
 
 from resladder.errors import BadInput
@@ -30,6 +31,8 @@ _STEEP_SPAN, _LATE_EXPONENT = 10, 0.1
 """Learning curves flatten, so past this many times the sample it falls by the lesser power."""
 WORTHWHILE = 0.97
 """An entrant must promise under this share of the best loss so far to get more images."""
+_SHORT_GRACES = 5
+"""With more time left than this many times the clock's grace, that would add little."""
 _LARGER = 1.3
 """A net counts as larger than another if it costs this many times as much."""
 _SAMPLE_RANGE = 128, 512
@@ -85,6 +88,10 @@ class Race:
         explore_until = self.clock.left * (1 - EXPLORING_SHARE)
         while not self.entrants or not self.clock.is_interrupted():
             option = self._best_option()
+            if not self.best and self.clock.grace and self.entrants and self._is_starved(option):
+                deadline = self.clock.deadline + self.clock.grace
+                self.clock = replace(self.clock, deadline=deadline, grace=0.0)
+                option, explore_until = self._best_option(), float("inf")
             may_explore = option is None or self.clock.left > explore_until
             if may_explore and waiting:
                 self.enter(waiting.pop(0), is_last_chance=not (waiting or self.entrants))
@@ -196,15 +203,16 @@ class Race:
         """The sample's features and each depth's cost, unless those would take too long."""
         depths, parts, started = body.feature_depths, [], time.monotonic()
         features = partial(self.problem.train_features, body, bfloat16=bfloat16)
-        quickest = float("inf")
+        costs: list[float] = []
         for batch in features(depths, stop=self._sample_images):
             parts.append(batch)
-            quickest = min(quickest, (time.monotonic() - started) / sum(map(len, parts)))
-            to_come = quickest * (self._sample_images - sum(map(len, parts)))
+            costs.append((time.monotonic() - started) / len(batch))
+            started = time.monotonic()
+            to_come = min(costs) * (self._sample_images - sum(map(len, parts)))
             if self.entrants and len(parts) > 1 and to_come > self._spare_seconds / 2:
                 return None
         sample = Features.join(parts)
-        full = (time.monotonic() - started) / len(sample)
+        full = median(costs)  # The first batch is slow, and any may be held up.
         timings: list[float] = []
         for depth in range(1, depths + 1):
             started = time.monotonic()
@@ -221,6 +229,12 @@ class Race:
         ]
         best = min(options, key=lambda option: option.expected_loss, default=None)
         return best if best and best.expected_loss < WORTHWHILE * self._loss_to_beat else None
+
+    def _is_starved(self, option: _Option | None) -> bool:
+        """Whether even the cheapest net cannot afford all the images, with little time left."""
+        cheapest = min(entrant.seconds[-1] for entrant in self.entrants)
+        is_short = self._affordable(cheapest, None) < self._most_images
+        return option is None or (is_short and self.clock.left < _SHORT_GRACES * self.clock.grace)
 
     def _leader_to_promote(self, option: _Option | None) -> Entrant | None:
         """The entrant that promises most, if half of it could afford the next resolution."""

@@ -30,6 +30,8 @@ from resladder.training.device import Device
 
 _CLOSING_SECONDS, _EXPORT_SECONDS = 3.0, 14.0
 """For saving, loading and reporting, and for an export, at a pace of one."""
+_GRACE_SECONDS = 3.0
+"""At most, and at most a tenth of the budget."""
 _CLOSE_CALLS = 0.15
 """What scoring in bfloat16 spends on making its close calls again, as a share of the rest."""
 
@@ -42,7 +44,7 @@ def run(spec: SearchSpec, context: Context) -> Outcome:
     deadline = time.monotonic() + 60 * spec.search.minutes - _seconds_spent(context) - closing
     problem = _problem(spec, context, stored, device)
     with _ctrl_c_noted() as is_interrupted:
-        clock = Clock(deadline, pace, is_interrupted)
+        clock = Clock(deadline, pace, is_interrupted, min(6 * spec.search.minutes, _GRACE_SECONDS))
         strategy = Strategy(problem, clock, _parent(context, problem), context.progress)
         best = strategy.search(spec.search)
         _write(best, problem, stored, context)
