@@ -91,7 +91,7 @@ class Race:
             if not self.best and self.clock.grace and self.entrants and self._is_starved(option):
                 deadline = self.clock.deadline + self.clock.grace
                 self.clock = replace(self.clock, deadline=deadline, grace=0.0)
-                option, explore_until = self._best_option(), float("inf")
+                option, explore_until, waiting = self._best_option(), float("inf"), []
             may_explore = option is None or self.clock.left > explore_until
             if may_explore and waiting:
                 self.enter(waiting.pop(0), is_last_chance=not (waiting or self.entrants))
