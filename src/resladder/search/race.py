@@ -185,9 +185,9 @@ class Race:
 
     def _largest_affordable(self) -> AnyNet | None:
         assert self.best
-        size, least = self.problem.size, _LARGER * self.best.image_seconds
+        least = _LARGER * self.best.image_seconds
         costs = {
-            net: entrant.seconds[-1] * (net.side(size) / entrant.net.side(size)) ** 2
+            net: entrant.seconds[-1] * self._growth(entrant, net)
             for entrant in self.entrants
             for net in entrant.higher
         }
@@ -242,12 +242,16 @@ class Race:
         leader = option.entrant if option else least_loss
         if not leader.higher:
             return None
-        size = self.problem.size
-        growth = (leader.higher[0].side(size) / leader.net.side(size)) ** 2
+        growth = self._growth(leader, leader.higher[0])
         seconds = growth * leader.seconds[len(leader.seconds) // 2]
         expected = self._affordable(seconds, None)
         current = max(self._affordable(leader.seconds[-1], None), len(leader.sample))
         return leader if expected >= current / 2 else None
+
+    def _growth(self, entrant: Entrant, higher: AnyNet) -> float:
+        """How many times as much an image is expected to cost at a higher resolution."""
+        size = self.problem.size
+        return (higher.side(size) / entrant.net.side(size)) ** 2
 
     def _affordable(self, image_seconds: float, cached: Features | None) -> int:
         """How many training images a model of this cost can be fitted to, or zero."""
