@@ -1,6 +1,6 @@
 """A sweep up a ladder, against the same search at full size.
 
-    python benchmarks/sweep.py [SOURCE] [--trials N] [--seeds N] [--images N]
+    python benchmarks/sweep.py SOURCE [--trials N] [--seeds N] [--images N]
 
 Each search has the same net, space, number of trials and sampler seed, and chooses on validation.
 Only its winner is scored on the test split. The searches take turns, a group of trials at a time.
@@ -29,9 +29,9 @@ SPACE = {
     "solver.shift": "0..0.25",
 }
 RUNGS = {
-    "ladder": [{"size": 16, "epochs": 3}, {"size": 24, "epochs": 2}, {"size": 32, "epochs": 1}],
-    "full size, 3 epochs": [{"size": 32, "epochs": 3}],
-    "full size, 6 epochs": [{"size": 32, "epochs": 6}],
+    "ladder": [{"size": 32, "epochs": 4}, {"size": 64, "epochs": 3}, {"size": 96, "epochs": 3}],
+    "full size, 5 epochs": [{"size": 96, "epochs": 5}],
+    "full size, 10 epochs": [{"size": 96, "epochs": 10}],
 }
 
 
@@ -104,9 +104,9 @@ def main(source: str, trials: int, seeds: int, images: int, store: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", nargs="?", default="sample:digits")
+    parser.add_argument("source", help="Photographs, such as Imagenette.")
     parser.add_argument("--trials", type=int, default=18)
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--images", type=int, default=3000)
+    parser.add_argument("--images", type=int, default=2000)
     with TemporaryDirectory() as scratch:
         main(**vars(parser.parse_args()), store=scratch)

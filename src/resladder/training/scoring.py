@@ -51,7 +51,7 @@ def screened_confidences(net: ProbedClassifier, examples: Examples) -> Tensor:
     """N×K confidences from features in bfloat16, with the close calls made again in float32.
 
     A call is close if its margin is under twice the most that rounding changed one in a sample. So
-    the answers are those of `predict`, and the confidences nearly so.
+    an answer differs from `predict`'s only where rounding does far more than it did there.
     """
 
     def rounded(images_NCHW: Tensor) -> Tensor:
