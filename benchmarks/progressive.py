@@ -22,7 +22,7 @@ from peers import timed
 import resladder
 
 SIZES = (64, 96, 128, 160)
-SOLVERS = ("adamw:3e-3", "adamw:1e-2", "muon:3e-3", "muon:1e-2", "muon:3e-2")
+SOLVERS = ("adamw:3e-3", "adamw:1e-2", "muon:3e-3", "muon:1e-2", "muon:3e-2", "muon:1e-1")
 TUNING_EPOCHS = 3
 
 
@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("script", type=Path)
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
     parser.add_argument("--epochs", type=int, default=10, help="timm's length.")
-    parser.add_argument("--lengths", type=float, nargs="+", default=[0.4, 0.8], help="Ours.")
+    parser.add_argument("--lengths", type=float, nargs="+", default=[0.6, 1], help="Ours.")
     parser.add_argument("--solvers", nargs="+", default=SOLVERS, help="One skips the tuning.")
     options = parser.parse_args()
     source, script, solvers = options.source, options.script, options.solvers
