@@ -1,12 +1,12 @@
-"""The photos recipe's ladder beside timm's progressive schedule, in wall time.
+"""A ladder beside timm's progressive schedule, in wall time.
 
     python benchmarks/progressive.py SOURCE TRAIN_PY
 
 SOURCE has train/CLASS/ and val/CLASS/, as Imagenette does, and val/ is the test set. TRAIN_PY is
-the script at the root of timm's repository. Both train the recipe's net on all of train/, with the
-same crops. Each is a whole process, which decodes the files and scores the test set once, and they
-take turns. timm's optimiser and rate are tuned beforehand, by short runs that are scored on a tenth
-of the training images. That time is not counted against it.
+the script at the root of timm's repository. Both train the photos recipe's net on all of train/,
+from 64 to 160 px, with the same crops. Each is a whole process, which decodes the files and scores
+the test set once, and they take turns. timm's optimiser and rate are tuned beforehand, by short
+runs that are scored on a tenth of the training images. That time is not counted against it.
 """
 
 import argparse
@@ -24,6 +24,7 @@ import resladder
 SIZES = (64, 96, 128, 160)
 SOLVERS = ("adamw:3e-3", "adamw:1e-2", "muon:3e-3", "muon:1e-2", "muon:3e-2", "muon:1e-1")
 TUNING_EPOCHS = 3
+RUNG = {"size": SIZES[-1], "epochs": 18, "ramp": {"start": SIZES[0], "until": 0.9}}
 
 
 def peer(
@@ -66,6 +67,7 @@ def tuned_solver(script: Path, source: Path, solvers: list[str]) -> str:
 def ours(source: Path, length: float, seed: int) -> tuple[float, float]:
     baselines = resladder.load_experiment("photos", data=source).arms.keys() - {"ladder"}
     settings = [f"seeds=[{seed}]", "data.val_share=0", *(f"arms.{arm}=null" for arm in baselines)]
+    settings.append(f"arms.ladder.rungs={json.dumps([RUNG])}")
     with TemporaryDirectory() as store:
         seconds, out = timed(
             *(sys.executable, "-m", "resladder", "run", "photos", "--data", source),
