@@ -11,24 +11,14 @@ the training images, by one epoch at half the size, and that time is not counted
 
 import argparse
 import json
-import subprocess
 import sys
-import time
-from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
 from tempfile import TemporaryDirectory
+
+from contest import Tally, timed
 
 SIZE = 224
 RATES = {"fastai": (1e-3, 2e-3, 4e-3, 8e-3, 1.6e-2), "timm": (5e-5, 1e-4, 2e-4, 4e-4, 8e-4)}
-
-
-def timed(*command: object) -> tuple[float, str]:
-    started = time.perf_counter()
-    done = subprocess.run([*map(str, command)], capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return time.perf_counter() - started, done.stdout
 
 
 def peer(
@@ -69,24 +59,21 @@ def main() -> None:
     options = parser.parse_args()
     rates = {name: getattr(options, f"{name}_rate") or tuned_rate(options, name) for name in RATES}
 
-    runs = defaultdict(list)
-
-    def note(route: tuple[str, str], result: tuple[float, float]) -> None:
-        runs[route].append(result)
-        print(f"{', '.join(route)}: {result[1]:.1%} in {result[0]:.0f} s", flush=True)
-
+    tally = Tally()
     for seed in options.seeds:
         for turn in range(max(len(options.epochs), len(options.minutes))):
             for minutes in options.minutes[turn : turn + 1]:
                 held = "--net", f"timm:{options.net}"
-                note(("ours", f"{minutes:g} min"), ours(options, minutes, seed))
-                note(("ours, one net", f"{minutes:g} min"), ours(options, minutes, seed, *held))
+                tally.note(("ours", f"{minutes:g} min"), ours(options, minutes, seed))
+                tally.note(
+                    ("ours, one net", f"{minutes:g} min"), ours(options, minutes, seed, *held)
+                )
             for epochs in options.epochs[turn : turn + 1]:
                 for name, rate in rates.items():
                     result = peer(options, name, SIZE, epochs, rate, seed, "test")
-                    note((name, f"{epochs} epoch(s)"), result)
+                    tally.note((name, f"{epochs} epoch(s)"), result)
 
-    means = {route: tuple(map(fmean, zip(*each, strict=True))) for route, each in runs.items()}
+    means = tally.means()
     print("\nMeans. Ours is the quickest of our runs that is at least as accurate.")
     for (name, length), (seconds, top1) in sorted(means.items()):
         line = f"{name}, {length}: {top1:.1%} in {seconds:.0f} s"

@@ -12,12 +12,10 @@ runs that are scored on a tenth of the training images. That time is not counted
 import argparse
 import json
 import sys
-from collections import defaultdict
 from pathlib import Path
-from statistics import fmean
 from tempfile import TemporaryDirectory
 
-from peers import timed
+from contest import Tally, timed
 
 import resladder
 
@@ -89,21 +87,17 @@ def main() -> None:
     source, script, solvers = options.source, options.script, options.solvers
     solver = tuned_solver(script, source, solvers) if len(solvers) > 1 else solvers[0]
 
-    runs = defaultdict(list)
-
-    def note(route: str, result: tuple[float, float]) -> None:
-        runs[route].append(result)
-        print(f"{route}: {result[1]:.1%} in {result[0]:.0f} s", flush=True)
-
+    tally = Tally()
     for seed in options.seeds:
-        note("timm", peer(script, source, solver, SIZES, options.epochs, seed))
+        tally.note(("timm",), peer(script, source, solver, SIZES, options.epochs, seed))
         for length in options.lengths:
-            note(f"ours, length {length:g}", ours(source, length, seed))
+            tally.note(("ours", f"length {length:g}"), ours(source, length, seed))
 
-    means = {route: tuple(map(fmean, zip(*each, strict=True))) for route, each in runs.items()}
+    means = tally.means()
     print("\nMeans, with timm's time over each route's.")
     for route, (seconds, top1) in means.items():
-        print(f"{route}: {top1:.1%} in {seconds:.0f} s, {means['timm'][0] / seconds:.1f}×")
+        ratio = means[("timm",)][0] / seconds
+        print(f"{', '.join(route)}: {top1:.1%} in {seconds:.0f} s, {ratio:.1f}×")
 
 
 if __name__ == "__main__":

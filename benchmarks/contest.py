@@ -1,0 +1,32 @@
+"""Timing whole processes, and keeping each route's seconds and top-1."""
+
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from statistics import fmean
+
+Route = tuple[str, ...]
+Result = tuple[float, float]
+
+
+def timed(*command: object) -> tuple[float, str]:
+    started = time.perf_counter()
+    done = subprocess.run([*map(str, command)], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - started, done.stdout
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._runs: dict[Route, list[Result]] = defaultdict(list)
+
+    def note(self, route: Route, result: Result) -> None:
+        self._runs[route].append(result)
+        print(f"{', '.join(route)}: {result[1]:.1%} in {result[0]:.0f} s", flush=True)
+
+    def means(self) -> dict[Route, tuple[float, ...]]:
+        return {
+            route: tuple(map(fmean, zip(*each, strict=True))) for route, each in self._runs.items()
+        }
