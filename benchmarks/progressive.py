@@ -4,9 +4,10 @@
 
 SOURCE has train/CLASS/ and val/CLASS/, as Imagenette does, and val/ is the test set. TRAIN_PY is
 the script at the root of timm's repository. Both train the photos recipe's net on all of train/,
-from 64 to 160 px, with the same crops. Each is a whole process, which decodes the files and scores
-the test set once, and they take turns. timm's optimiser and rate are tuned beforehand, by short
-runs that are scored on a tenth of the training images. That time is not counted against it.
+from 64 to 160 px. Crops keep the same least area at 160 px, and ours are gentler below that. Each
+is a whole process, which decodes the files and scores the test set once, and they take turns.
+timm's optimiser and rate are tuned beforehand, by short runs that are scored on a tenth of the
+training images. That time is not counted against it.
 """
 
 import argparse
