@@ -15,8 +15,8 @@ from resladder.runs.drafts import Draft, new_run
 from resladder.runs.learning import LearningRequest
 from resladder.runs.rerun import draft_rerun
 from resladder.runs.results import Results
-from resladder.stages.recorder import Observer
-from resladder.stages.user_code import changed_code
+from resladder.runtime.recorder import Observer
+from resladder.runtime.user_code import changed_code
 from resladder.store import Store
 
 if TYPE_CHECKING:

@@ -38,8 +38,8 @@ class Model(BaseModel):
 class Document(Model):
     """A stored format. It carries a version, and one from a later release is refused."""
 
-    NEWEST_FORMAT: ClassVar[int] = 2
-    format: int = 2
+    NEWEST_FORMAT: ClassVar[int] = 3
+    format: int = 3
 
     @classmethod
     def parse(cls, text: str | bytes, origin: object) -> Self:

@@ -11,7 +11,7 @@ from resladder.experiment.sweep import Sweep
 from resladder.runs.drafts import Draft
 from resladder.runs.results import Results
 from resladder.runs.sweep import SweepResults, run_sweep
-from resladder.stages.recorder import Observer
+from resladder.runtime.recorder import Observer
 from resladder.store import Store
 
 

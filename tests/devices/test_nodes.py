@@ -16,8 +16,8 @@ import resladder
 from resladder import BadInput
 from resladder.errors import ClusterError
 from resladder.runs.drafts import new_run
-from resladder.stages import rendezvous
-from resladder.stages.nodes import run_node
+from resladder.runtime import rendezvous
+from resladder.runtime.nodes import run_node
 from resladder.store import Store
 from resladder.store.records import StageRecord
 

@@ -11,15 +11,15 @@ from support.experiments import experiment
 
 from resladder import BadInput, ResladderError
 from resladder.experiment.plan import make_plan
-from resladder.stages import distributed
-from resladder.stages.context import Context
+from resladder.runtime import distributed
+from resladder.runtime.context import Context
 from resladder.store import Store
 
 WORK = """
 import os, signal, time
 import torch
 from resladder.errors import BadInput
-from resladder.stages.context import Outcome
+from resladder.runtime.context import Outcome
 from resladder.training import ranks
 
 def together(spec, context):
@@ -95,7 +95,7 @@ def test_a_failure_keeps_its_kind_and_leaves_no_process(launch, name, kind, mess
 def test_a_process_ends_when_its_launcher_is_killed():
     """Nothing else can end this one: it has no peer, no work and no time limit."""
     worker = (
-        "import os, signal; from resladder.stages.liveness import end_with; "
+        "import os, signal; from resladder.runtime.liveness import end_with; "
         "end_with(os.getppid()); print(os.getpid(), flush=True); signal.pause()"
     )
     command = ["sh", "-c", '"$0" -c "$1" & wait', sys.executable, worker]

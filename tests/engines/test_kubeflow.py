@@ -16,7 +16,7 @@ from support.kubeflow import TOKEN, serving
 from support.schemas import KFP_RELEASES, require_kfp
 
 import resladder
-from resladder.stages.context import Outcome
+from resladder.runtime.context import Outcome
 from resladder.store import Store
 from resladder.store.backends import open_storage
 

@@ -11,7 +11,7 @@ from support import pretrained
 from support.images import class_files, encoded, example, write
 
 import resladder
-from resladder.stages import extraction
+from resladder.runtime import extraction
 
 STORE = "resladder-store"
 

@@ -9,8 +9,8 @@ import torch
 from support.images import CLASSES
 
 import resladder
-from resladder.stages.checkpoint import read_checkpoint, restore
-from resladder.stages.files import load_state
+from resladder.runtime.checkpoint import read_checkpoint, restore
+from resladder.runtime.files import load_state
 
 
 @pytest.fixture(

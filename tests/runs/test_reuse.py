@@ -25,7 +25,7 @@ from resladder.errors import BadInput
 from resladder.experiment.plan import KINDS
 from resladder.runs.drafts import new_run
 from resladder.runs.rerun import draft_rerun
-from resladder.stages.code import PACKAGE, code_files
+from resladder.runtime.code import PACKAGE, code_files
 from resladder.store import Store
 
 LADDER_STAGES = ["train-ladder-8", "upscale-ladder-16", "train-ladder-16", "evaluate-ladder"]

@@ -16,7 +16,7 @@ from resladder.errors import BadInput, Interrupted
 from resladder.experiment.sweep import Sweep, load_sweep
 from resladder.runs.results import Results
 from resladder.runs.sweep import search, trials
-from resladder.stages.runner import run_stage
+from resladder.runtime.runner import run_stage
 from resladder.store import Store, gc
 
 RATES = Sweep(space={"solver.rate": [1e-9, 1e-8, 0.01]})

@@ -13,7 +13,7 @@ from support.images import write
 
 import resladder
 from resladder.errors import BadInput
-from resladder.stages.user_code import changed_code, read_code
+from resladder.runtime.user_code import changed_code, read_code
 
 NET = """
 from torch import nn

@@ -38,7 +38,7 @@ def stage(
     """Run one stage of a recorded run. The last five options are for KFP's components."""
     from resladder.cli.progress import show_stages
     from resladder.engines.kfp.task import KubeflowTask, with_retries
-    from resladder.stages.nodes import run_node
+    from resladder.runtime.nodes import run_node
     from resladder.store import Store
 
     opened = Store(store)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from resladder.errors import BadInput
 from resladder.experiment.specs import DatasetSpec, Stage
-from resladder.stages.contents import source_digest
-from resladder.stages.runner import run_stage
+from resladder.runtime.digests import source_digest
+from resladder.runtime.runner import run_stage
 from resladder.store import Store
 from resladder.store.backends import Entry
 from resladder.store.records import Run

@@ -36,6 +36,14 @@ class Data(Model):
     """The column that holds the splits. Empty text uses none."""
     label_pattern: str | None = None
     """A regular expression whose first group finds the class in a file's name."""
+    group_column: str | None = None
+    """The column that names each image's patient, video or other group. Empty text uses none."""
+    group_pattern: str | None = None
+    """A regular expression whose bracketed parts find the group in an image's path."""
+    near_copies: bool = True
+    """Keep copies and near copies of an image, such as the frames of a burst, in one group."""
+    leave_out: tuple[str, ...] = ()
+    """Classes whose images are not read."""
     missing_labels: tuple[str, ...] | None = None
     """The labels that mean that an image has none. The default is #N/A and its like."""
     merge_labels: bool = True

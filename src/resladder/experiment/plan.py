@@ -27,7 +27,9 @@ from resladder.experiment.specs import (
 )
 from resladder.models.families import AnyNet
 
-KINDS = ("dataset", "weights", "train", "upscale", "timing", "evaluate", "learn", "report")
+KINDS = (
+    "dataset weights select features head train upscale timing evaluate learn promote report"
+).split()
 _LEARNER_KINDS: dict[str, ArmKind] = {
     "learn++": "ensemble",
     "sequential": "sequential",

@@ -33,6 +33,8 @@ class Experiment(Model):
     batches: Batches = Batches()
     arms: Annotated[dict[ArmName, Arm], Field(min_length=1)]
     cluster: Cluster = Cluster()
+    promote: Name | None = None
+    """End by pointing this name at the run, unless its model is worse than the one there."""
     track: Literal["mlflow"] | None = None
     """Also log the run to the server that MLFLOW_TRACKING_URI names."""
 

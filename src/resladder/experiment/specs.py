@@ -217,6 +217,26 @@ class EvaluateSpec(StageSpec):
     device: str = "auto"
 
 
+class PromoteSpec(StageSpec):
+    """Points a name at the run, unless its model is worse than the one that has the name."""
+
+    kind: Literal["promote"] = "promote"
+    name: Name
+    device: str = "auto"
+
+
+class DeferredSpec(StageSpec):
+    """Stands for a spec that the run's `select` stage writes. If it writes none, this is skipped.
+
+    The plan must be fixed before the run starts, and the net and its size are chosen only later.
+    """
+
+    kind: Literal["train", "upscale", "features", "head"]
+    deferred: str
+    """The name under which `select` gives the spec."""
+    loop: Loop = Loop()
+
+
 class Trial(Model):
     """One arm with one seed."""
 
@@ -254,7 +274,9 @@ class ReportSpec(StageSpec):
 
 def _tag(spec: Any) -> Any:
     fields = spec if isinstance(spec, dict) else getattr(spec, "__dict__", {})
-    return next((key for key in ("search", "refit") if key in fields), fields.get("kind"))
+    return next(
+        (key for key in ("search", "refit", "deferred") if key in fields), fields.get("kind")
+    )
 
 
 Spec = Annotated[
@@ -267,6 +289,8 @@ Spec = Annotated[
     | Annotated[LearnSpec, Tag("learn")]
     | Annotated[RefitSpec, Tag("refit")]
     | Annotated[EvaluateSpec, Tag("evaluate")]
+    | Annotated[PromoteSpec, Tag("promote")]
+    | Annotated[DeferredSpec, Tag("deferred")]
     | Annotated[ReportSpec, Tag("report")],
     Discriminator(_tag),
 ]
@@ -284,7 +308,12 @@ class Stage(Model):
 
     @property
     def nodes(self) -> int:
-        return self.spec.loop.nodes if isinstance(self.spec, TrainSpec) else 1
+        is_training = isinstance(self.spec, TrainSpec | DeferredSpec) and self.kind == "train"
+        return self.loop.nodes if is_training else 1
+
+    @property
+    def loop(self) -> Loop:
+        return getattr(self.spec, "loop", Loop())
 
     @property
     def upstream(self) -> list[str]:

@@ -35,6 +35,9 @@ class Growth(Model):
 class Weights(Model):
     """Pretrained weights: a published model, or a local file of weights for its architecture."""
 
+    FILE: ClassVar[str] = "weights.safetensors"
+    """Their file in the artifact of the stage that fetches them."""
+
     name: str
     file: str | None = None
 

@@ -7,7 +7,7 @@ from resladder.errors import BadInput
 from resladder.experiment.factories import factories_in, folders_of, search_also
 from resladder.experiment.plan import downstream
 from resladder.runs.drafts import Draft, dated_name
-from resladder.runs.revision import Revision, revise_run
+from resladder.runs.overrides import Overridden, override_settings
 from resladder.schema import check_name
 from resladder.store.records import Run, RunState, StageRecord
 
@@ -26,10 +26,10 @@ def draft_rerun(
         raise BadInput(f"{old.name!r} has no stage {stage!r}. It has: {', '.join(parent.records)}")
     dependents = downstream(old.stages, stage)
     chosen = [stage, *dependents] if with_downstream else [stage]
-    revision = Revision(old.experiment, old.stages, [])
+    overridden = Overridden(old.experiment, old.stages, [])
     if settings:
-        revision = revise_run(old, settings, [stage, *dependents])
-    stages, written = revision.stages, revision.experiment
+        overridden = override_settings(old, settings, [stage, *dependents])
+    stages, written = overridden.stages, overridden.experiment
 
     # A stage that never finished has no result to keep. It runs if the chosen ones need it.
     for planned in reversed(stages):
@@ -60,7 +60,7 @@ def draft_rerun(
         code_folders=tuple(dict.fromkeys((*folders_of(factories), *old.code_folders))),
         placement=old.placement,
     )
-    return Draft(run, inherited, revision.cautions)
+    return Draft(run, inherited, overridden.cautions)
 
 
 def _inherit(record: StageRecord, *, is_outdated: bool) -> StageRecord:

@@ -17,9 +17,9 @@ from resladder.data.database import Decoding
 from resladder.ensemble.model import Ensemble
 from resladder.errors import BadInput
 from resladder.models.classifier import Classifier
+from resladder.runtime.bundle import storable
 from resladder.serving.destination import check_replaceable
 from resladder.serving.quantise import Quantised, Samples, quantise
-from resladder.stages.model_files import storable
 
 
 class _Scores(nn.Module):

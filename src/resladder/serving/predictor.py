@@ -21,6 +21,8 @@ from resladder.ensemble.novelty import Novelty
 from resladder.errors import BadInput
 from resladder.experiment.data import DecodingVersion, Fit
 from resladder.models.classifier import Classifier
+from resladder.runtime.bundle import load_model
+from resladder.runtime.kept_features import calibrate_novelty
 from resladder.serving.display import html_table
 from resladder.serving.evaluation import score_source
 from resladder.serving.export import Exported, export
@@ -28,8 +30,6 @@ from resladder.serving.inputs import Input, Inputs, list_inputs
 from resladder.serving.labelled import DataSource, earlier_datasets, open_stored, read_labelled
 from resladder.serving.predictions import Prediction, Predictions
 from resladder.serving.samples import from_dataset, from_source
-from resladder.stages.kept_features import calibrate_novelty
-from resladder.stages.model_files import load_model
 from resladder.store.artifacts import Artifact
 
 _BATCH = 64

@@ -1,1 +1,1 @@
-"""One module for each kind of stage. `runner` runs any of them."""
+"""One module for each kind of stage. `runtime.runner` runs any of them."""

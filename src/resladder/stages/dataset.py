@@ -2,7 +2,7 @@
 
 from resladder.data.build import build, decode_part, join_parts
 from resladder.experiment.specs import DatasetSpec
-from resladder.stages.context import Context, Outcome
+from resladder.runtime.context import Context, Outcome
 
 
 def run(spec: DatasetSpec, context: Context) -> Outcome:

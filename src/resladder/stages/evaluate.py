@@ -20,8 +20,8 @@ from resladder.experiment.loop import Loop
 from resladder.experiment.specs import EvaluateSpec
 from resladder.models.classifier import Classifier
 from resladder.models.probe import ProbedClassifier
-from resladder.stages import files, model_files
-from resladder.stages.context import Context, Outcome
+from resladder.runtime import bundle, files
+from resladder.runtime.context import Context, Outcome
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.loop import timed
@@ -79,7 +79,7 @@ class _Evaluation:
     def __init__(self, context: Context, device: Device) -> None:
         self.context, self.device = context, device
         self.stored = StoredDataset(context.locate("dataset"))
-        card = model_files.Card.parse(context.inputs["model"].read(model_files.CARD), "the model")
+        card = bundle.Card.parse(context.inputs["model"].read(bundle.CARD), "the model")
         self.blueprint = card.blueprint
         self.classes, self.positions = _match_classes(
             self.blueprint.classes, self.stored.description.classes
@@ -114,7 +114,7 @@ class _Evaluation:
     @cached_property
     def model(self) -> Classifier | Ensemble:
         """Loaded only if needed, since saved scores may cover every split."""
-        return model_files.load_model(self.context.locate("model"))[0].to(self.device.torch)
+        return bundle.load_model(self.context.locate("model"))[0].to(self.device.torch)
 
     def _labels(self, split: Split) -> Labels:
         return np.array(self.positions, np.int64)[self.stored.labels(split)]

@@ -16,9 +16,10 @@ from resladder.ensemble.refit import forgetting_warnings
 from resladder.experiment.refit import MARGIN
 from resladder.experiment.specs import LearnSpec, RefitSpec
 from resladder.models.classifier import Blueprint, Classifier, build_classifier
-from resladder.stages import files, model_files, refit
-from resladder.stages.context import Context, Outcome
-from resladder.stages.partial_work import PartialWork
+from resladder.runtime import bundle, files
+from resladder.runtime.context import Context, Outcome
+from resladder.runtime.partial_work import PartialWork
+from resladder.stages import refit
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.scoring import apply
@@ -33,7 +34,7 @@ def run(spec: LearnSpec | RefitSpec, context: Context) -> Outcome:
     stored = StoredDataset(context.locate("dataset"))
     described = stored.description
     if "model" in context.inputs:
-        ensemble, _ = model_files.load_model(context.locate("model"))
+        ensemble, _ = bundle.load_model(context.locate("model"))
         assert isinstance(ensemble, Ensemble)
         if described.channels > ensemble.blueprint.channels:
             ensemble.admit_colour()
@@ -49,7 +50,7 @@ def run(spec: LearnSpec | RefitSpec, context: Context) -> Outcome:
     with work.saved_if_interrupted():
         members = _Members(work, device, context.progress)
         discarded = learn(ensemble, batch, spec, device, members, pretrained)
-    model_files.save_model(ensemble, described, context.out)
+    bundle.save_model(ensemble, described, context.out)
 
     learned = ensemble.blueprint.batches[-1]
     if discarded and not learned.members:

@@ -22,11 +22,11 @@ from resladder.heads.ridge import fit_head
 from resladder.models.classifier import Classifier
 from resladder.models.probe import ProbedClassifier
 from resladder.runs.ledger import LEDGER, read_ledger
-from resladder.stages import model_files
-from resladder.stages.context import Context, Outcome
-from resladder.stages.extraction import Extractor
-from resladder.stages.kept_features import fitted_rows, read_memory
-from resladder.stages.partial_work import PartialWork
+from resladder.runtime import bundle
+from resladder.runtime.context import Context, Outcome
+from resladder.runtime.extraction import Extractor
+from resladder.runtime.kept_features import fitted_rows, read_memory
+from resladder.runtime.partial_work import PartialWork
 from resladder.training.device import Device
 
 _MOST_SCORED = 1000
@@ -50,7 +50,7 @@ class _Refitting:
     ) -> None:
         self.spec, self.context = spec, context
         self.parent = context.inputs["model"].manifest
-        model, self.card = model_files.load_model(context.locate("model"))
+        model, self.card = bundle.load_model(context.locate("model"))
         net = model.members[-1] if isinstance(model, Ensemble) else model  # A `joint` arm's.
         assert isinstance(net, Classifier)
         self.net = net.to(device.torch)
@@ -194,13 +194,13 @@ class _Refitting:
 
     def _write(self, model: Classifier, memory: Memory | None) -> None:
         out, earlier = self.context.out, self.card
-        card = model_files.Card(
+        card = bundle.Card(
             blueprint=model.blueprint,
             fit=earlier.fit,
             decoding_version=earlier.decoding_version,
             pixel_range=self.batch.description.pixel_range if self.batch else earlier.pixel_range,
         )
-        (out / model_files.CARD).write_bytes(card.encode())
-        save_file(model_files.storable(model.state_dict()), out / model_files.WEIGHTS)
+        (out / bundle.CARD).write_bytes(card.encode())
+        save_file(bundle.storable(model.state_dict()), out / bundle.WEIGHTS)
         if memory:
             memory.save(out)

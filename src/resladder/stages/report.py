@@ -7,8 +7,8 @@ import yaml
 from resladder.analysis.comparison import compare
 from resladder.experiment.specs import ReportSpec
 from resladder.report.page import ReportPage
-from resladder.stages.context import Context, Outcome
-from resladder.stages.tracking import track
+from resladder.runtime.context import Context, Outcome
+from resladder.runtime.tracking import track
 
 
 def run(spec: ReportSpec, context: Context) -> Outcome:

@@ -20,11 +20,11 @@ from resladder.heads.features import Features, balanced_order
 from resladder.models.classifier import Blueprint, Classifier, build_classifier
 from resladder.models.families import AnyNet
 from resladder.models.probe import ProbedClassifier
+from resladder.runtime import bundle, files
+from resladder.runtime.context import Context, Outcome
 from resladder.search.clock import Clock, measure_pace
 from resladder.search.problem import Attempt, Candidate, Problem
 from resladder.search.strategy import Parent, Strategy
-from resladder.stages import files, model_files, weights
-from resladder.stages.context import Context, Outcome
 from resladder.store.records import now
 from resladder.training.device import Device
 
@@ -98,7 +98,7 @@ def _ctrl_c_noted() -> Iterator[Callable[[], bool]]:
 def _parent(context: Context, problem: Problem) -> Parent | None:
     if "model" not in context.inputs:
         return None
-    model, _ = model_files.load_model(context.locate("model"))
+    model, _ = bundle.load_model(context.locate("model"))
     assert isinstance(model, Classifier)
     if model.blueprint.classes != problem.classes:
         raise BadInput("--from needs the earlier run's classes. To add some, use `resladder learn`")
@@ -115,7 +115,7 @@ def _parent(context: Context, problem: Problem) -> Parent | None:
 
 def _write(best: Candidate, problem: Problem, stored: StoredDataset, context: Context) -> None:
     out = context.out
-    model_files.save_model(best.assemble(problem.classes), stored.description, out)
+    bundle.save_model(best.assemble(problem.classes), stored.description, out)
     Features.join([best.train, *filter(None, [best.val])]).save(out / features.FILE)
     (out / "curve.json").write_text(json.dumps({"format": 2, "points": []}))
     # The evaluate stage takes these in place of running the net again.
@@ -155,7 +155,7 @@ def _problem(spec: SearchSpec, context: Context, stored: StoredDataset, device: 
         )
         built = build_classifier(blueprint, torch.from_numpy(stored.mean(size)))
         if net.weights:
-            built.load_pretrained(load_file(context.locate(net.weights.role)(weights.TENSORS)))
+            built.load_pretrained(load_file(context.locate(net.weights.role)(net.weights.FILE)))
         return built.to(device.torch).eval()
 
     train = files.load_examples(stored, "train", size, device.torch)

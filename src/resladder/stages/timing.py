@@ -9,8 +9,8 @@ from functools import cache
 from resladder.data.database import StoredDataset
 from resladder.experiment.costs import cost_key
 from resladder.experiment.specs import TimingSpec
-from resladder.stages import files
-from resladder.stages.context import Context, Outcome
+from resladder.runtime import files
+from resladder.runtime.context import Context, Outcome
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.loop import State

@@ -12,11 +12,11 @@ from resladder.errors import Interrupted
 from resladder.experiment.costs import cost_key
 from resladder.experiment.specs import RungSpec, SearchSpec, TrainSpec
 from resladder.models.family import Growth
+from resladder.runtime import files
+from resladder.runtime.checkpoint import Position, read_checkpoint, restore, write_checkpoint
+from resladder.runtime.context import Context, Outcome
+from resladder.runtime.curve import Scorer, write_curve
 from resladder.signals import deferred_signals
-from resladder.stages import files
-from resladder.stages.checkpoint import Position, read_checkpoint, restore, write_checkpoint
-from resladder.stages.context import Context, Outcome
-from resladder.stages.curve import Scorer, write_curve
 from resladder.training import ranks
 from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples
@@ -35,7 +35,7 @@ def run(spec: TrainSpec | SearchSpec, context: Context) -> Outcome:
 
         return search.run(spec, context)
     if spec.loop.world_size > 1:
-        from resladder.stages import distributed  # torch's launcher takes long to import.
+        from resladder.runtime import distributed  # torch's launcher takes long to import.
 
         return distributed.launch(spec, context, train)
     return train(spec, context)

@@ -5,8 +5,8 @@ import torch
 from resladder.data.database import StoredDataset
 from resladder.experiment.loop import Loop
 from resladder.experiment.specs import UpscaleSpec
-from resladder.stages import files
-from resladder.stages.context import Context, Outcome
+from resladder.runtime import files
+from resladder.runtime.context import Context, Outcome
 from resladder.training.climbing import step_up
 from resladder.training.device import Device
 from resladder.training.loop import State, timed

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from resladder.errors import BadInput
 from resladder.experiment.specs import WeightsSpec
-from resladder.stages.context import Context, Outcome
-
-TENSORS = "weights.safetensors"
+from resladder.runtime.context import Context, Outcome
 
 
 def run(spec: WeightsSpec, context: Context) -> Outcome:
@@ -15,5 +13,5 @@ def run(spec: WeightsSpec, context: Context) -> Outcome:
         raise BadInput(f"net.file: {spec.file} is not a .safetensors file")
     # Imported by name, since a pod that only reuses this stage's artifact has no torch.
     backbone = import_module("resladder.models.timm.backbone")
-    licence = backbone.save_weights(spec, context.out / TENSORS)
+    licence = backbone.save_weights(spec, context.out / spec.FILE)
     return Outcome({"licence": licence})

@@ -17,7 +17,7 @@ from resladder.schema import Document, Name, UnreadableDocument, check_name, is_
 from resladder.store.backends import Storage, is_draft
 
 EngineName = Literal["local", "kubernetes", "argo", "kfp"]
-StageStatus = Literal["pending", "running", "done", "reused", "stale", "failed"]
+StageStatus = Literal["pending", "running", "done", "reused", "skipped", "stale", "failed"]
 RunStatus = Literal["pending", "running", "succeeded", "failed", "cancelled"]
 
 HEARTBEAT_SECONDS = 5
@@ -60,7 +60,10 @@ class StageRecord(Document):
     status: StageStatus = "pending"
     updated: datetime = Field(default_factory=now)
     artifact: str | None = None
-    """The address of the result, or of the one being written or checked."""
+    """The address of the result, or of the one being written or checked.
+
+    A skipped stage hands on the model that it was given, if any, and repeats that model's metrics.
+    """
     checkpoint: str | None = None
     device: str | None = None
     seconds: float | None = None
@@ -72,7 +75,7 @@ class StageRecord(Document):
 
     @property
     def is_current(self) -> bool:
-        return self.status in ("done", "reused")
+        return self.status in ("done", "reused", "skipped")
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ class RunState:
     @property
     def status(self) -> RunStatus:
         statuses = {record.status for record in self.records.values()}
-        if statuses and statuses <= {"done", "reused", "stale"}:
+        if statuses and statuses <= {"done", "reused", "skipped", "stale"}:
             return "succeeded"
         if self.cancelled:
             return "cancelled"

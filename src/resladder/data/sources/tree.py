@@ -65,6 +65,8 @@ class Example(NamedTuple):
     label: str
     location: Location | None
     """None if a list names a file that is not there."""
+    group: str | None = None
+    """The patient, video or the like that the source says it is from. Unique within the source."""
 
 
 @dataclass

@@ -5,10 +5,10 @@ from tempfile import TemporaryDirectory
 
 from resladder.errors import DamagedArtifact, ResladderError
 from resladder.runs.drafts import Draft
-from resladder.stages import preflight
-from resladder.stages.keys import find_user_code, stage_key
-from resladder.stages.recorder import Observer
-from resladder.stages.runner import run_stage
+from resladder.runtime import preflight
+from resladder.runtime.keys import find_user_code, stage_key
+from resladder.runtime.recorder import Observer
+from resladder.runtime.runner import run_stage
 from resladder.store import Store
 from resladder.store.artifacts import Artifact
 from resladder.store.records import Run

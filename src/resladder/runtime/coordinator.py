@@ -11,14 +11,14 @@ import torch.distributed as dist
 from torch.distributed import TCPStore  # type: ignore[attr-defined]
 
 from resladder import errors
-from resladder.stages.rendezvous import Job
+from resladder.runtime.rendezvous import Job
 
 SILENCE_SECONDS = 60
 """A process or node that gives no sign of life for this long is lost."""
 
 
 @dataclass(frozen=True)
-class Channel:
+class Coordinator:
     """Once node 0 is gone, a call raises `dist.DistError`."""
 
     store: TCPStore

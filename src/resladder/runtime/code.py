@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from resladder.stages.imports import imported_names, with_parents
+from resladder.runtime.imports import imported_names, with_parents
 
 PACKAGE = Path(__file__).parent.parent
 _DECIDES_NOTHING = ("api", "cli", "engines", "experiment.recipes", "signals", "store")

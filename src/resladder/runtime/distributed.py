@@ -21,10 +21,10 @@ from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from resladder.errors import Interrupted, ResladderError
 from resladder.experiment.specs import TrainSpec
-from resladder.stages import liveness, rendezvous, worker
-from resladder.stages.channel import SILENCE_SECONDS, Channel
-from resladder.stages.context import Context, Outcome
-from resladder.stages.rendezvous import Job
+from resladder.runtime import liveness, rendezvous, worker
+from resladder.runtime.context import Context, Outcome
+from resladder.runtime.coordinator import SILENCE_SECONDS, Coordinator
+from resladder.runtime.rendezvous import Job
 from resladder.store import Store
 
 Work = Callable[[TrainSpec, Context], Outcome]
@@ -42,7 +42,7 @@ def launch(spec: TrainSpec, context: Context, work: Work) -> Outcome:
     loop, store = spec.loop, context.store
     nodes = loop.nodes if _is_one_of_several(spec, context) else 1
     host = rendezvous.own_address() if nodes > 1 else "127.0.0.1"
-    channel = Channel.serve(host)
+    coordinator = Coordinator.serve(host)
     job = Job(
         work=f"{work.__module__}:{work.__qualname__}",
         spec=spec,
@@ -50,37 +50,37 @@ def launch(spec: TrainSpec, context: Context, work: Work) -> Outcome:
         inputs={role: artifact.address for role, artifact in context.inputs.items()},
         checkpoint=context.checkpoint,
         host=host,
-        port=channel.store.port,
+        port=coordinator.store.port,
     )
 
     def missing() -> list[int]:
-        absent = [node for node in range(1, nodes) if not channel.read(f"joined/{node}")]
+        absent = [node for node in range(1, nodes) if not coordinator.read(f"joined/{node}")]
         context.progress(f"{nodes - len(absent)} of {nodes} nodes have joined")
         return absent
 
     if nodes > 1:
         rendezvous.invite(store, job, missing)
-        channel.report("all joined", "yes")
-    with _relayed_progress(channel, context.progress):
-        _run_processes(job, 0, nodes, store, context.scratch, channel)
-    return Outcome(**json.loads(channel.store.get("outcome")))
+        coordinator.report("all joined", "yes")
+    with _relayed_progress(coordinator, context.progress):
+        _run_processes(job, 0, nodes, store, context.scratch, coordinator)
+    return Outcome(**json.loads(coordinator.store.get("outcome")))
 
 
 def join(job: Job, node: int, store: Store, scratch: Path) -> None:
     """Run the processes of a node other than 0."""
     try:
         with liveness.node_0_watched(job):
-            channel = Channel.connect(job)
-            channel.report(f"joined/{node}", "yes")
-            while not channel.read("all joined"):
+            coordinator = Coordinator.connect(job)
+            coordinator.report(f"joined/{node}", "yes")
+            while not coordinator.read("all joined"):
                 time.sleep(0.2)
-            _run_processes(job, node, job.spec.loop.nodes, store, scratch, channel)
+            _run_processes(job, node, job.spec.loop.nodes, store, scratch, coordinator)
     except dist.DistError as error:
         raise Interrupted(f"lost contact with node 0 at {job.host}: {error}") from error
 
 
 def _run_processes(
-    job: Job, node: int, nodes: int, store: Store, scratch: Path, channel: Channel
+    job: Job, node: int, nodes: int, store: Store, scratch: Path, coordinator: Coordinator
 ) -> None:
     processes = job.spec.loop.world_size // nodes
     (scratch / "job.json").write_bytes(job.encode())
@@ -106,17 +106,17 @@ def _run_processes(
         with _launcher_contained():
             elastic_launch(config, "env")(*environment, *command)
     except SignalException:
-        failure = channel.first_failure()
+        failure = coordinator.first_failure()
         message = str(failure) if isinstance(failure, Interrupted) else "interrupted"
         raise Interrupted(message) from None
     except dist.DistError as error:
         raise Interrupted(f"lost contact with another node: {error}") from error
     except ChildFailedError as error:
-        raise _cause(error, channel, scratch) from None
+        raise _cause(error, coordinator, scratch) from None
 
 
-def _cause(error: ChildFailedError, channel: Channel, scratch: Path) -> ResladderError:
-    failure = channel.first_failure()
+def _cause(error: ChildFailedError, coordinator: Coordinator, scratch: Path) -> ResladderError:
+    failure = coordinator.first_failure()
     if failure and not isinstance(failure, Interrupted):
         return failure
     for rank, ended in error.failures.items():
@@ -138,12 +138,12 @@ def _is_one_of_several(spec: TrainSpec, context: Context) -> bool:
 
 
 @contextmanager
-def _relayed_progress(channel: Channel, progress: Callable[[str], None]) -> Iterator[None]:
+def _relayed_progress(coordinator: Coordinator, progress: Callable[[str], None]) -> Iterator[None]:
     finished = threading.Event()
 
     def relay() -> None:
         while not finished.wait(_PROGRESS_SECONDS):
-            if message := channel.read("progress"):
+            if message := coordinator.read("progress"):
                 progress(message)
 
     thread = threading.Thread(target=relay, daemon=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from resladder.experiment.specs import Trial
 from resladder.report.page import ReportPage
 from resladder.runs.results import dotted_settings
-from resladder.stages.context import Context
+from resladder.runtime.context import Context
 from resladder.store.records import Run
 
 if TYPE_CHECKING:

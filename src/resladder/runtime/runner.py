@@ -10,12 +10,13 @@ from tempfile import TemporaryDirectory
 
 from resladder.errors import BadInput, DamagedArtifact, Interrupted, ResladderError, StoreError
 from resladder.experiment.specs import Stage
-from resladder.stages.contents import DESCRIPTION
-from resladder.stages.context import Context, Outcome
-from resladder.stages.keys import find_user_code, libraries, reads_images, stage_key, user_code
-from resladder.stages.preflight import check_nets
-from resladder.stages.recorder import Observer, Recorder
-from resladder.stages.user_code import changed_code
+from resladder.runtime.context import Context, Outcome
+from resladder.runtime.deferred import handed_on, resolve
+from resladder.runtime.digests import DESCRIPTION
+from resladder.runtime.keys import find_user_code, libraries, reads_images, stage_key, user_code
+from resladder.runtime.preflight import check_nets
+from resladder.runtime.recorder import Observer, Recorder
+from resladder.runtime.user_code import changed_code
 from resladder.store import Store
 from resladder.store.artifacts import Artifact, Manifest, new_address
 from resladder.store.ownership import CHECKPOINT
@@ -33,9 +34,11 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
         raise BadInput(f"{run.name!r} was cancelled")
     recorder = Recorder(store, run.name, StageRecord(stage=stage, status="running"), observe)
     try:
+        if not (resolved := resolve(store, run, stage)):
+            return recorder.finish(status="skipped", **handed_on(store, run, stage))
         recorder.start()
         with TemporaryDirectory(prefix="resladder-") as scratch:
-            artifact = _obtain(store, run, stage, Path(scratch), recorder)
+            artifact = _obtain(store, run, resolved, Path(scratch), recorder)
     except BaseException as error:
         failure = _explained(error)
         with suppress(OSError, ResladderError):
@@ -84,7 +87,7 @@ def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recor
     recorder.write(artifact=address, checkpoint=checkpoint)
     context = Context(store, run.name, inputs, scratch, checkpoint, recorder.progress)
     context.out.mkdir()
-    outcome: Outcome = import_module(f"{__package__}.{stage.kind}").run(stage.spec, context)
+    outcome: Outcome = import_module(f"resladder.stages.{stage.kind}").run(stage.spec, context)
     metrics = outcome.metrics
     if changed:
         metrics = metrics | {"warnings": [*metrics.get("warnings", ()), changed]}
@@ -116,7 +119,7 @@ def _saw_same(artifact: Artifact, inputs: dict[str, Artifact]) -> bool:
 
 def _input(store: Store, run: Run, name: str) -> Artifact:
     record = store.runs.read_stage(run.name, name)
-    if not (record and record.artifact and record.status in ("done", "reused", "stale")):
+    if not (record and record.artifact and (record.is_current or record.status == "stale")):
         raise BadInput(f"its input {name!r} has no result in run {run.name!r}")
     try:
         return store.artifacts.open(record.artifact)

@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 
 from resladder.errors import BadInput, Interrupted
 from resladder.experiment.specs import Stage
-from resladder.stages import rendezvous
-from resladder.stages.recorder import Observer
-from resladder.stages.runner import run_stage
+from resladder.runtime import rendezvous
+from resladder.runtime.recorder import Observer
+from resladder.runtime.runner import run_stage
 from resladder.store import Store
 from resladder.store.records import Run, StageRecord
 
@@ -34,7 +34,7 @@ def run_node(store: Store, run: Run, stage: Stage, observe: Observer) -> StageRe
         )
     if rank == 0:
         return run_stage(store, run, stage, observe)
-    from resladder.stages import distributed  # It imports torch, which other stages may lack.
+    from resladder.runtime import distributed  # It imports torch, which other stages may lack.
 
     try:
         for job in rendezvous.invitations(store, run.name, stage.name):

@@ -15,8 +15,8 @@ from contextlib import contextmanager, suppress
 import torch.distributed as dist
 
 from resladder.errors import Interrupted
-from resladder.stages.channel import SILENCE_SECONDS, Channel
-from resladder.stages.rendezvous import Job
+from resladder.runtime.coordinator import SILENCE_SECONDS, Coordinator
+from resladder.runtime.rendezvous import Job
 
 
 def end_with(parent: int) -> None:
@@ -38,15 +38,15 @@ def watch_peers(job: Job, rank: int) -> None:
         peers = range(job.spec.loop.world_size)
         beats, silent_rounds = [0 for _ in peers], [0 for _ in peers]
         with suppress(dist.DistError):
-            channel = Channel.connect(job)
-            while not channel.first_failure():
+            coordinator = Coordinator.connect(job)
+            while not coordinator.first_failure():
                 for peer in peers:
-                    count = channel.store.add(f"heartbeats/{peer}", int(peer == rank))
+                    count = coordinator.store.add(f"heartbeats/{peer}", int(peer == rank))
                     # A peer that is still starting has none. init_process_group limits that wait.
                     silent_rounds[peer] = silent_rounds[peer] + 1 if 0 < count == beats[peer] else 0
                     beats[peer] = count
                     if silent_rounds[peer] > SILENCE_SECONDS:
-                        channel.report_failure(Interrupted(_silence(f"process {peer}")))
+                        coordinator.report_failure(Interrupted(_silence(f"process {peer}")))
                 time.sleep(1)
         os._exit(Interrupted.exit_status)
 
@@ -60,9 +60,9 @@ def node_0_watched(job: Job) -> Iterator[None]:
 
     def ask() -> None:
         with suppress(dist.DistError):
-            channel = Channel.connect(job)
+            coordinator = Coordinator.connect(job)
             while not finished.wait(1):
-                channel.store.num_keys()
+                coordinator.store.num_keys()
                 answered.set()
 
     def watch() -> None:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from resladder.errors import BadInput
 from resladder.experiment.factories import find_module, folders_of, search_also
-from resladder.stages.imports import imported_names, with_parents
-from resladder.stages.reloading import reload_if_stale
+from resladder.runtime.imports import imported_names, with_parents
+from resladder.runtime.reloading import reload_if_stale
 from resladder.store.artifacts import Artifact, UserCode, file_digest
 
 _IN_EVERY_KEY = ("torch", "numpy", "resladder")

@@ -12,8 +12,8 @@ from torch import Tensor, frombuffer, uint8
 
 from resladder.experiment.ramp import Segment
 from resladder.experiment.specs import RungSpec
+from resladder.runtime.bundle import storable
 from resladder.schema import Document
-from resladder.stages.model_files import storable
 from resladder.store.backends import Storage
 from resladder.training.device import FastPath
 from resladder.training.loop import State

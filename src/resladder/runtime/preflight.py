@@ -10,8 +10,8 @@ from resladder.experiment.factories import factories_in, search_also
 from resladder.experiment.specs import DatasetSpec, LearnSpec, Stage, TrainSpec, UpscaleSpec
 from resladder.models.families import AnyNet
 from resladder.models.family import Growth
-from resladder.stages.contents import DESCRIPTION
-from resladder.stages.user_code import read_code
+from resladder.runtime.digests import DESCRIPTION
+from resladder.runtime.user_code import read_code
 from resladder.store.artifacts import Artifact
 from resladder.store.records import Run
 
@@ -47,7 +47,7 @@ def check_nets(run: Run, stage: Stage, inputs: Mapping[str, Artifact]) -> None:
         data = {"channels": described["channels"], "classes": described["classes"]}
         plans = [models.Blueprint(net=net, size=size, **data) for net, size, _ in ladder]
         if plans[-1].net.family not in _KNOWN_ONLY_WHEN_BUILT:
-            import_module("resladder.stages.weighing").check_fits(plans[-1])
+            import_module("resladder.runtime.memory_check").check_fits(plans[-1])
         elif len(ladder) > 1:
             _climb(models.build_classifier, plans, [growth for *_, growth in ladder])
 

@@ -11,7 +11,7 @@ from resladder.data.database import StoredDataset
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
 from resladder.experiment.specs import RungSpec
-from resladder.stages import files
+from resladder.runtime import files
 from resladder.training.device import Device
 from resladder.training.loop import State
 from resladder.training.scoring import accuracy, confidences, spaced_sample, top_k

@@ -10,9 +10,9 @@ from safetensors.torch import load, save
 from torch import Tensor, frombuffer, uint8
 
 from resladder.experiment.loop import Loop
+from resladder.runtime.bundle import storable
+from resladder.runtime.context import Context
 from resladder.schema import Document
-from resladder.stages.context import Context
-from resladder.stages.model_files import storable
 from resladder.store.ownership import CHECKPOINT
 
 Piece = dict[str, Tensor]

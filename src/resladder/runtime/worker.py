@@ -11,16 +11,16 @@ from pathlib import Path
 import torch.distributed as dist
 
 from resladder import errors
-from resladder.stages import liveness
-from resladder.stages.channel import Channel
-from resladder.stages.context import Context
-from resladder.stages.rendezvous import Job
+from resladder.runtime import liveness
+from resladder.runtime.context import Context
+from resladder.runtime.coordinator import Coordinator
+from resladder.runtime.rendezvous import Job
 from resladder.store import Store
 from resladder.training import ranks
 from resladder.training.device import Device
 
 
-def _report_failure(channel: Channel, error: BaseException) -> None:
+def _report_failure(coordinator: Coordinator, error: BaseException) -> None:
     if isinstance(error, errors.ResladderError):
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
         message = str(error)
@@ -31,22 +31,22 @@ def _report_failure(channel: Channel, error: BaseException) -> None:
     else:
         trace = "".join(traceback.format_exception(error))
         kind, message = errors.ResladderError, f"process {os.environ['RANK']} failed:\n{trace}"
-    channel.report_failure(kind(message))
+    coordinator.report_failure(kind(message))
 
 
-def _work(job: Job, store: Store, scratch: Path, channel: Channel) -> None:
+def _work(job: Job, store: Store, scratch: Path, coordinator: Coordinator) -> None:
     backend = "nccl" if Device.choose(job.spec.loop).torch.type == "cuda" else "gloo"
     dist.init_process_group(backend)
 
     def progress(message: str) -> None:
         if ranks.rank() == 0:
-            channel.report("progress", message)
+            coordinator.report("progress", message)
 
     inputs = {role: store.artifacts.open(address) for role, address in job.inputs.items()}
     context = Context(store, job.run, inputs, scratch, job.checkpoint, progress)
     outcome = pkgutil.resolve_name(job.work)(job.spec, context)
     if ranks.rank() == 0:
-        channel.report("outcome", json.dumps(asdict(outcome)))
+        coordinator.report("outcome", json.dumps(asdict(outcome)))
     ranks.barrier()  # A process that ended sooner would look lost.
     dist.destroy_process_group()
 
@@ -55,12 +55,12 @@ def main(scratch: str, store: str, launcher: str) -> None:
     path = Path(scratch, "job.json")
     job = Job.parse(path.read_bytes(), path)
     liveness.end_with(int(launcher))
-    channel = Channel.connect(job)
+    coordinator = Coordinator.connect(job)
     liveness.watch_peers(job, int(os.environ["RANK"]))
     try:
-        _work(job, Store(store), Path(scratch), channel)
+        _work(job, Store(store), Path(scratch), coordinator)
     except BaseException as error:
-        _report_failure(channel, error)
+        _report_failure(coordinator, error)
         traceback.print_exception(error)
         os._exit(1)  # An orderly exit would wait for collectives that will never finish.
 

@@ -13,9 +13,9 @@ from typing import Any
 from resladder.errors import BadInput
 from resladder.experiment.factories import factories_in, search_also
 from resladder.experiment.specs import DatasetSpec, Spec, UpscaleSpec, WeightsSpec
-from resladder.stages.code import code_digest
-from resladder.stages.contents import dataset_contents, source_digest
-from resladder.stages.user_code import read_code
+from resladder.runtime.code import code_digest
+from resladder.runtime.digests import dataset_contents, source_digest
+from resladder.runtime.user_code import read_code
 from resladder.store.artifacts import Artifact, UserCode, file_digest
 
 _LIBRARIES = {

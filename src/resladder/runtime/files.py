@@ -13,9 +13,9 @@ from resladder.data.montage import save_montage
 from resladder.experiment.data import Split
 from resladder.models.classifier import Blueprint, Classifier
 from resladder.models.families import Net
-from resladder.stages.context import Context
-from resladder.stages.model_files import load_model, save_model, storable
-from resladder.stages.weights import TENSORS
+from resladder.models.family import Weights
+from resladder.runtime.bundle import load_model, save_model, storable
+from resladder.runtime.context import Context
 from resladder.training.batches import Examples
 from resladder.training.climbing import begin
 from resladder.training.loop import State
@@ -37,7 +37,7 @@ def load_examples(
 
 
 def pretrained_tensors(context: Context, net: Net) -> dict[str, Tensor] | None:
-    return load_file(context.locate(net.weights.role)(TENSORS)) if net.weights else None
+    return load_file(context.locate(net.weights.role)(Weights.FILE)) if net.weights else None
 
 
 def new_state(

@@ -12,8 +12,8 @@ from resladder.experiment.data import Split
 from resladder.heads.features import Features, balanced_order, extract
 from resladder.models.classifier import Classifier
 from resladder.models.probe import ProbedClassifier
-from resladder.stages import files
-from resladder.stages.partial_work import PartialWork, Piece
+from resladder.runtime import files
+from resladder.runtime.partial_work import PartialWork, Piece
 from resladder.training.device import Device
 
 _BATCH_PIXELS = 16 * 224 * 224

@@ -15,13 +15,13 @@ _IN_NO_STAGE = ("cluster", "track")
 
 
 @dataclass(frozen=True)
-class Revision:
+class Overridden:
     experiment: dict[str, Any]
     stages: tuple[Stage, ...]
     cautions: list[str]
 
 
-def revise_run(old: Run, settings: Mapping[str, Any], affected: Sequence[str]) -> Revision:
+def override_settings(old: Run, settings: Mapping[str, Any], affected: Sequence[str]) -> Overridden:
     """Only the `affected` stages, which are the one rerun and those after it, take the settings."""
     settings = {
         path: resolve_source(str(value)) if path == "data.source" else value
@@ -53,7 +53,7 @@ def revise_run(old: Run, settings: Mapping[str, Any], affected: Sequence[str]) -
     stages = tuple(revised[s.name] if s.name in affected else s for s in old.stages)
     if stages == old.stages and all(written.get(k) == old.experiment.get(k) for k in _IN_NO_STAGE):
         raise BadInput(f"--set changes nothing in {affected[0]} or the stages after it")
-    return Revision(written, stages, cautions)
+    return Overridden(written, stages, cautions)
 
 
 def _planned(experiment: Experiment, like: Run) -> dict[str, Stage]:

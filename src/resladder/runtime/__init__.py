@@ -1,0 +1,1 @@
+"""What every stage runs in: keys, reuse, checkpoints, heartbeats and distribution."""
