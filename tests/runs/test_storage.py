@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -35,6 +35,19 @@ def test_reading_writing_listing_and_removing(storage):
         storage.read(keys[0])
     with pytest.raises(FileNotFoundError):
         storage.download(keys[0], Path("copy"))
+
+
+def test_of_several_who_replace_the_same_content_one_succeeds(storage):
+    storage.write("name", b"old")
+
+    def replace(content):
+        with suppress(FileExistsError):
+            storage.replace("name", content, expected=b"old")
+            return content
+
+    with ThreadPoolExecutor(8) as pool:
+        winners = list(filter(None, pool.map(replace, [b"%d" % n for n in range(8)])))
+    assert winners == [storage.read("name")]
 
 
 def test_unlink_takes_one_file_and_never_a_folder(storage):
@@ -130,6 +143,21 @@ def test_a_conflict_on_a_conditional_write_is_tried_again(monkeypatch, statuses,
     with served(Contended, monkeypatch) as s3, pytest.raises(error) if error else nullcontext():
         s3.create("key", b"content")
     assert left == []
+
+
+def test_removing_an_absent_key_works_where_that_is_answered_with_404(monkeypatch):
+    asked = []
+
+    class Google(BaseHTTPRequestHandler):
+        def do_DELETE(self):
+            asked.append(self.path)
+            self.send_response(404)
+            self.end_headers()
+            self.wfile.write(b"<Error><Code>NoSuchKey</Code></Error>")
+
+    with served(Google, monkeypatch) as storage:
+        storage.unlink("absent")
+    assert asked == ["/bucket/absent"]
 
 
 def test_no_request_carries_the_newer_checksums(monkeypatch):

@@ -1,7 +1,10 @@
 """A new run, from its draft to its record in the store."""
 
 import secrets
+import time
 from dataclasses import dataclass, field
+from pathlib import Path
+from socket import gethostname
 
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
@@ -9,8 +12,9 @@ from resladder.experiment.bounds import check_numbers
 from resladder.experiment.factories import factories_in, folders_of, search_also
 from resladder.experiment.plan import make_plan
 from resladder.schema import check_name
+from resladder.scratch import is_in_use
 from resladder.store import Store
-from resladder.store.records import Run, RunState, StageRecord, now
+from resladder.store.records import HEARTBEAT_SECONDS, Run, RunState, StageRecord, now
 
 _STEM = 40
 
@@ -29,22 +33,54 @@ class Draft:
         try:
             store.runs.create(run)
         except FileExistsError:
-            if store.runs.find(run.name):
-                run = _in_place_of(store.runs.state(run.name), run)
-            store.runs.restart(run)
+            run = _take_over(store, run)
         for record in self.inherited:
             store.runs.write_stage(run.name, record)
         return run
 
 
-def _in_place_of(earlier: RunState, run: Run) -> Run:
-    if earlier.status == "succeeded":
-        raise BadInput(f"a run named {run.name!r} exists. Choose another --name")
+def _take_over(store: Store, run: Run) -> Run:
+    """Record a run under a name that is taken, unless the earlier run succeeded or is alive."""
+    if store.runs.find(run.name) is None:
+        time.sleep(1)  # Its file is empty: it is being written, or its writer was killed.
+    old = store.runs.find(run.name)
+    taken = BadInput(f"{run.name!r} is still running. Cancel it, or choose another --name")
+    if old:
+        earlier = store.runs.state(run.name)
+        if earlier.status == "succeeded":
+            raise BadInput(f"a run named {run.name!r} exists. Choose another --name")
+        if _is_alive(store, earlier, run):
+            raise taken
+        run = _in_place_of(old, run)
+    try:
+        store.runs.restart(run, old)
+    except FileExistsError:
+        raise taken from None
+    return run
+
+
+def _is_alive(store: Store, earlier: RunState, run: Run) -> bool:
+    """A local run that was just killed still reads as running, and must be free to resume."""
     old = earlier.run
-    # A local run that was just killed still looks alive, and the same command must resume it.
-    may_be_killed = old.engine == "local" and old.stages == run.stages
-    if earlier.status in ("pending", "running") and not may_be_killed:
-        raise BadInput(f"{run.name!r} is still running. Cancel it, or choose another --name")
+    if old.owner and old.owner[0] == gethostname():
+        return is_in_use(Path(old.owner[1]))
+    if earlier.status not in ("pending", "running"):
+        return False
+    if not old.owner:
+        return old.engine != "local" or old.stages != run.stages
+    # Only its heartbeat can show that a run on another machine is alive.
+    for _ in range(3 * HEARTBEAT_SECONDS):
+        time.sleep(1)
+        if _written(store.runs.state(old.name)) != _written(earlier):
+            return True
+    return False
+
+
+def _written(state: RunState) -> list[StageRecord]:
+    return [record for record in state.records.values() if record.status != "pending"]
+
+
+def _in_place_of(old: Run, run: Run) -> Run:
     if run.parent == run.name:
         return run.replace(parent=old.parent)
     # With the same id, forced stages find the artifacts and checkpoints that they had made.

@@ -7,14 +7,12 @@ RESLADDER_NODE_ADDRESS, or else at the address of its own host name. When one po
 others exit with status 1. The engine starts them again, together or one by one and in any order.
 """
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 from resladder.errors import BadInput, Interrupted
 from resladder.experiment.specs import Stage
 from resladder.runtime import rendezvous
 from resladder.runtime.recorder import Observer
 from resladder.runtime.runner import run_stage
+from resladder.scratch import scratch_folder
 from resladder.store import Store
 from resladder.store.records import Run, StageRecord
 
@@ -38,8 +36,8 @@ def run_node(store: Store, run: Run, stage: Stage, observe: Observer) -> StageRe
 
     try:
         for job in rendezvous.invitations(store, run.name, stage.name):
-            with TemporaryDirectory(prefix="resladder-") as scratch:
-                distributed.join(job, rank, store, Path(scratch))
+            with scratch_folder() as scratch:
+                distributed.join(job, rank, store, scratch)
     except KeyboardInterrupt:
         raise Interrupted("interrupted") from None
     record = store.runs.read_stage(run.name, stage.name)

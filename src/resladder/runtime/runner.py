@@ -6,7 +6,6 @@ import time
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from resladder.errors import BadInput, DamagedArtifact, Interrupted, ResladderError, StoreError
 from resladder.experiment.specs import Stage
@@ -17,10 +16,11 @@ from resladder.runtime.keys import find_user_code, libraries, reads_images, stag
 from resladder.runtime.preflight import check_nets
 from resladder.runtime.recorder import Observer, Recorder
 from resladder.runtime.user_code import changed_code
+from resladder.scratch import scratch_folder
 from resladder.store import Store
 from resladder.store.artifacts import Artifact, Manifest, new_address
 from resladder.store.ownership import CHECKPOINT
-from resladder.store.records import Run, StageRecord
+from resladder.store.records import Run, StageRecord, now
 
 _OUT_OF_MEMORY = re.compile(
     "can't allocate memory|not enough memory|out of memory|size calculation overflowed"
@@ -32,13 +32,16 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
     """Reuse the stage's artifact or make it, and keep its record in the store up to date."""
     if store.runs.is_cancelled(run.name):
         raise BadInput(f"{run.name!r} was cancelled")
-    recorder = Recorder(store, run.name, StageRecord(stage=stage, status="running"), observe)
+    earlier = store.runs.read_stage(run.name, stage.name)
+    started = (earlier and earlier.started) or now()
+    record = StageRecord(stage=stage, status="running", started=started)
+    recorder = Recorder(store, run.name, record, observe)
     try:
         if not (resolved := resolve(store, run, stage)):
             return recorder.finish(status="skipped", **handed_on(store, run, stage))
         recorder.start()
-        with TemporaryDirectory(prefix="resladder-") as scratch:
-            artifact = _obtain(store, run, resolved, Path(scratch), recorder)
+        with scratch_folder() as scratch:
+            artifact = _obtain(store, run, resolved, scratch, recorder)
     except BaseException as error:
         failure = _explained(error)
         with suppress(OSError, ResladderError):

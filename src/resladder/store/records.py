@@ -49,6 +49,8 @@ class Run(Document):
     """Where the modules of its `module:factory` nets were found."""
     placement: dict[str, str] = {}
     """Where on a cluster it went: its target, and the engine's own name for it."""
+    owner: tuple[str, str] | None = None
+    """The host of a local run, and the scratch folder that its process holds there while alive."""
 
     @property
     def to_run(self) -> list[Stage]:
@@ -59,6 +61,8 @@ class StageRecord(Document):
     stage: Stage
     status: StageStatus = "pending"
     updated: datetime = Field(default_factory=now)
+    started: datetime | None = None
+    """When a process first took the stage up."""
     artifact: str | None = None
     """The address of the result, or of the one being written or checked.
 
@@ -69,7 +73,7 @@ class StageRecord(Document):
     seconds: float | None = None
     metrics: dict[str, Any] = {}
     message: str = ""
-    """Progress while it runs, and the cause if it failed."""
+    """Why it waits, its progress while it runs, or the cause if it failed."""
     is_bad_input: bool = False
     """It failed in a way that trying again cannot mend."""
 
@@ -89,6 +93,26 @@ class RunState:
     def is_complete(self) -> bool:
         """Every stage has an up-to-date result: it succeeded, and left nothing stale."""
         return bool(self.records) and all(record.is_current for record in self.records.values())
+
+    def waited(self, stage: str) -> float | None:
+        """The seconds between a stage's inputs being ready and its pod starting work."""
+        record = self.records[stage]
+        if self.run.engine == "local" or stage in self.run.kept or not record.started:
+            return None
+        ready = [self.run.created, *(self.records[name].updated for name in record.stage.upstream)]
+        return max(0.0, (record.started - max(ready)).total_seconds())
+
+    @property
+    def waited_seconds(self) -> float | None:
+        """How long a run on a cluster has spent with no stage at work, up to its latest stage."""
+        if self.run.engine == "local":
+            return None
+        own = (self.records[stage.name] for stage in self.run.to_run)
+        idle, busy_until = 0.0, self.run.created
+        for start, end in sorted((r.started, r.updated) for r in own if r.started):
+            idle += max(0.0, (start - busy_until).total_seconds())
+            busy_until = max(busy_until, end)
+        return idle
 
     @property
     def status(self) -> RunStatus:
@@ -120,9 +144,16 @@ class Runs:
     def update(self, run: Run) -> None:
         self.storage.write(f"runs/{run.name}/run.json", run.encode())
 
-    def restart(self, run: Run) -> None:
-        """Forget how far a run got. Its stages will find their artifacts and checkpoints again."""
-        self.update(run)
+    def restart(self, run: Run, earlier: Run | None) -> None:
+        """Put a run in the place of `earlier`. Its stages will find their artifacts again.
+
+        Raises `FileExistsError` if another process has taken the place meanwhile.
+        """
+        key = f"runs/{run.name}/run.json"
+        content = self.storage.read(key)
+        if (Run.parse(content, key) if content else None) != earlier:
+            raise FileExistsError(key)
+        self.storage.replace(key, run.encode(), content)
         self._remove_progress(run.name)
 
     def remove(self, name: str) -> None:

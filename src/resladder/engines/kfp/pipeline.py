@@ -6,8 +6,6 @@ The API server refuses a spec that has any field which it does not know.
 import json
 import re
 from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import yaml
@@ -19,6 +17,7 @@ from resladder.engines.launch import CLOSE, OPEN, Launch
 from resladder.engines.names import literal
 from resladder.engines.pods import S3_KEYS, USER, Document, Task
 from resladder.errors import BadInput
+from resladder.scratch import scratch_folder
 
 Version = tuple[int, int]
 OLDEST: Version = (2, 15)
@@ -44,8 +43,8 @@ def pipeline_specs(launch: Launch, version: Version) -> tuple[Document, Document
     deadline = launch.deadline_seconds if version >= RUN_DEADLINE else None
     config = dsl.PipelineConfig(active_deadline_seconds=deadline) if deadline else None
     pipeline = dsl.pipeline(name=launch.title, pipeline_config=config)(stages)
-    with TemporaryDirectory(prefix="resladder-") as folder:
-        path = Path(folder, "pipeline.yaml")
+    with scratch_folder() as folder:
+        path = folder / "pipeline.yaml"
         compiler.Compiler().compile(pipeline, str(path))
         spec, platform = yaml.safe_load_all(path.read_bytes())
     for part in (*spec["components"].values(), *spec["deploymentSpec"]["executors"].values()):

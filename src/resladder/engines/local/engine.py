@@ -1,7 +1,7 @@
 """The local engine: stages one at a time, so that none spoils another's timing."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import replace
+from socket import gethostname
 
 from resladder.errors import DamagedArtifact, ResladderError
 from resladder.runs.drafts import Draft
@@ -9,6 +9,7 @@ from resladder.runtime import preflight
 from resladder.runtime.keys import find_user_code, stage_key
 from resladder.runtime.recorder import Observer
 from resladder.runtime.runner import run_stage
+from resladder.scratch import scratch_folder
 from resladder.store import Store
 from resladder.store.artifacts import Artifact
 from resladder.store.records import Run
@@ -18,12 +19,13 @@ from resladder.threads import limit_spinning
 def execute(store: Store, draft: Draft, observe: Observer) -> None:
     limit_spinning()
     preflight.check(draft.run)
-    run = draft.record(store)
-    try:
-        _run_stages(store, run, observe)
-    except DamagedArtifact:
-        # It is marked now, so a second pass rebuilds it and reuses everything before it.
-        _run_stages(store, run, observe)
+    with scratch_folder() as held:
+        run = replace(draft, run=draft.run.replace(owner=(gethostname(), str(held)))).record(store)
+        try:
+            _run_stages(store, run, observe)
+        except DamagedArtifact:
+            # It is marked now, so a second pass rebuilds it and reuses everything before it.
+            _run_stages(store, run, observe)
 
 
 def forecast(store: Store, draft: Draft) -> dict[str, str]:
@@ -35,7 +37,7 @@ def forecast(store: Store, draft: Draft) -> dict[str, str]:
         for record in draft.inherited
         if record.is_current and record.artifact
     }
-    with TemporaryDirectory(prefix="resladder-") as scratch:
+    with scratch_folder() as scratch:
         for stage in draft.run.to_run:
             fates[stage.name] = "run"
             if stage.name not in draft.run.forced and known.keys() >= set(stage.upstream):
@@ -43,9 +45,7 @@ def forecast(store: Store, draft: Draft) -> dict[str, str]:
                 find_user_code(stage.spec, inputs, draft.run.code_folders)
                 key = stage_key(stage.spec, inputs)
                 whole = (
-                    a
-                    for a in store.artifacts.with_key(stage.kind, key)
-                    if a.is_whole(Path(scratch))
+                    a for a in store.artifacts.with_key(stage.kind, key) if a.is_whole(scratch)
                 )
                 if artifact := next(whole, None):
                     known[stage.name], fates[stage.name] = artifact, "reused"

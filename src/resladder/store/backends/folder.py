@@ -32,6 +32,14 @@ class Folder:
             draft.write_bytes(content)
             path.touch(exist_ok=False)
 
+    def replace(self, key: str, content: bytes, expected: bytes) -> None:
+        from filelock import FileLock  # Only here, since it is slow to import.
+
+        with FileLock(self.root / ".lock"):
+            if self.read(key) != expected:
+                raise FileExistsError(f"{self.uri}/{key}")
+            self.write(key, content)
+
     def download(self, key: str, path: Path) -> None:
         shutil.copyfile(self.root / key, path)
 

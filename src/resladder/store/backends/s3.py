@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import boto3
 from boto3.exceptions import Boto3Error
@@ -63,12 +64,14 @@ class S3:
             self.client.put_object(Bucket=self.bucket, Key=self._key(key), Body=content)
 
     def create(self, key: str, content: bytes) -> None:
-        for pause in _CONFLICT_PAUSES:
-            try:
-                return self._create(key, content)
-            except _Conflict:
-                time.sleep(pause)
-        return self._create(key, content)
+        self._write_if(key, content, IfNoneMatch="*")
+
+    def replace(self, key: str, content: bytes, expected: bytes) -> None:
+        with self._errors(key):
+            found = self.client.get_object(Bucket=self.bucket, Key=self._key(key))
+            if found["Body"].read() != expected:
+                raise FileExistsError(f"{self.uri}/{key}")
+        self._write_if(key, content, IfMatch=found["ETag"])
 
     def download(self, key: str, path: Path) -> None:
         with self._errors(key):
@@ -106,17 +109,21 @@ class S3:
             )
 
     def unlink(self, key: str) -> None:
-        with self._errors(key):
+        # For an absent key, S3 answers 204 and Google Cloud Storage answers 404.
+        with suppress(FileNotFoundError), self._errors(key):
             self.client.delete_object(Bucket=self.bucket, Key=self._key(key))
 
     def is_linked(self, key: str) -> bool:
         return False
 
-    def _create(self, key: str, content: bytes) -> None:
-        with self._errors(key):
-            self.client.put_object(
-                Bucket=self.bucket, Key=self._key(key), Body=content, IfNoneMatch="*"
-            )
+    def _write_if(self, key: str, content: bytes, **condition: Any) -> None:
+        for pause in (*_CONFLICT_PAUSES, None):
+            with suppress(*[_Conflict] if pause else []), self._errors(key):
+                self.client.put_object(
+                    Bucket=self.bucket, Key=self._key(key), Body=content, **condition
+                )
+                return
+            time.sleep(pause or 0)
 
     def _key(self, key: str) -> str:
         return "/".join(part for part in (self.prefix, key) if part)

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from resladder.errors import BadInput
-
 
 class Entry(NamedTuple):
     key: str
@@ -30,6 +28,12 @@ class Storage(Protocol):
     def create(self, key: str, content: bytes) -> None:
         """Write, unless the key exists: then raise `FileExistsError`."""
 
+    def replace(self, key: str, content: bytes, expected: bytes) -> None:
+        """Write, unless the key no longer holds `expected`: then raise `FileExistsError`.
+
+        Of several processes that replace the same content at once, exactly one succeeds.
+        """
+
     def download(self, key: str, path: Path) -> None: ...
 
     def upload(self, key: str, path: Path) -> None: ...
@@ -52,15 +56,3 @@ class Storage(Protocol):
 def is_draft(name: str) -> bool:
     """Whether a file's name is of the kind that a killed write leaves behind."""
     return bool(re.fullmatch(r"\.draft-[0-9a-f]{12}", name))
-
-
-def open_storage(uri: str) -> Storage:
-    if uri.startswith("s3://"):
-        from resladder.store.backends.s3 import S3  # boto3 takes a while to import.
-
-        return S3(uri)
-    if "://" in uri:
-        raise BadInput(f"{uri.partition('://')[0]}:// is not supported: give a folder or s3://")
-    from resladder.store.backends.folder import Folder
-
-    return Folder(Path(uri))
