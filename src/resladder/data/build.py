@@ -14,8 +14,9 @@ from resladder.data.destination import earlier_files, move_into
 from resladder.data.montage import save_montage
 from resladder.data.pack import pack
 from resladder.data.part_writer import write_part
-from resladder.data.sources.reading import find_examples
+from resladder.data.sources.reading import read_source
 from resladder.data.sources.tree import Example
+from resladder.data.splits import make_splits
 from resladder.errors import BadInput
 from resladder.experiment.data import Data, Split
 from resladder.experiment.loading import resolve_source
@@ -47,7 +48,8 @@ def decode_part(
 
     if (given := spec.data.pixel_range) and given[0] >= given[1]:
         raise BadInput(f"data.pixel_range: give black and then a larger white, not {list(given)}")
-    found, classes = find_examples(spec.data, scratch)
+    found = make_splits(read_source(spec.data, scratch), spec.data)
+    classes = found.reading.classes
     found = replace(found, train=own(found.train), val=own(found.val), test=own(found.test))
     decoding = Decoding(version=spec.decoding_version, fit=spec.data.fit)
     write_part(found, classes, spec.sizes, decoding, out, report)

@@ -62,6 +62,8 @@ class Description(DecodedDocument):
     counts: dict[Split, int]
     held_out: bool = False
     """The test split is a slice of the source's training set."""
+    drawn: tuple[Split, ...] = ()
+    """The splits that were drawn from the source's training images, and are not its own."""
     has_names: bool = False
     """Each split's names and digests are stored."""
 
@@ -200,6 +202,14 @@ class StoredDataset:
         file = self.images(split, max(self.description.sizes))
         repeats = 3 // self.description.channels
         return [digest(file.take([at])[0].repeat(repeats, 2)) for at in range(file.shape[0])]
+
+    def identities(self, split: Split) -> NDArray[np.int64]:
+        """Equal for copies of an image, whatever their names, labels or stored sizes."""
+        return np.array(self.digests(split), np.int64)
+
+    def groups(self, split: Split) -> NDArray[np.int64]:
+        """Equal for related images, in this dataset and in others."""
+        return self.identities(split)
 
     def mean(self, size: int) -> NDArray[np.float32]:
         """The training set's mean image, as C×H×W."""

@@ -7,9 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from resladder.data.sampling import Seen, compare_bytes, decode_sample
-from resladder.data.sources.reading import find_examples
+from resladder.data.sources.reading import read_source
 from resladder.data.sources.summary import Reading, counted, listed
 from resladder.data.sources.tree import SKIPPED
+from resladder.data.splits import make_splits
 from resladder.experiment.data import SPLITS, Data, Split
 from resladder.experiment.loading import resolve_source
 from resladder.schema import Model
@@ -80,7 +81,8 @@ def inspect_source(source: Data | str | PathLike[str]) -> Inspection:
     data = source if isinstance(source, Data) else Data(source=str(source))
     data = data.replace(source=resolve_source(data.source))
     with TemporaryDirectory(prefix="resladder-") as scratch:
-        found, classes = find_examples(data, Path(scratch), sampling=True)
+        found = make_splits(read_source(data, Path(scratch), sampling=True), data)
+        classes = found.reading.classes
         members = [(split, example) for split in SPLITS for example in found[split]]
         places = {at: e.location for at, (_, e) in enumerate(members) if e.location}
         places = {at: location for at, location in places.items() if location != SKIPPED}

@@ -37,7 +37,7 @@ def make_splits(found: Found, data: Data) -> Found:
         set_aside("test", "holdout", data.holdout, 1)
     if not splits["val"]:
         set_aside("val", "val_share", data.val_share, 2)
-    if not splits["test"] and data.min_classes > 1:
+    if not splits["test"] and data.min_classes > 1 and data.test_share:
         raise BadInput(
             f"data.source: {data.source} leaves no image to test on. "
             "It needs a test split, or a class with two images and data.test_share above zero"

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 from resladder.data.decode import DamagedImage, decode
-from resladder.data.sources.reading import find_examples
+from resladder.data.sources.reading import read_source
 from resladder.data.sources.tree import Location
 from resladder.experiment.data import SPLITS, Data
 
@@ -31,7 +31,7 @@ class Survey:
 
 def survey(data: Data, size: int) -> Survey:
     with TemporaryDirectory(prefix="resladder-") as scratch:
-        found, _ = find_examples(data, Path(scratch))
+        found = read_source(data, Path(scratch))
         sample = found.train[:: max(1, len(found.train) // _SAMPLES)]
         measured = []
         for location in filter(None, (example.location for example in sample)):

@@ -97,6 +97,10 @@ class DatasetSpec(StageSpec):
     """Decode only this shard. The stage without one joins the shards that it is given."""
     decoding_version: DecodingVersion = 2
     """Images for an existing model are decoded as its own were."""
+    seconds: Positive | None = None
+    """Decode for about this long at most, and leave out the images that would take longer."""
+    shrink: bool = False
+    """Store the images' own size in place of any size that is larger."""
 
 
 class TrainSpec(StageSpec):
