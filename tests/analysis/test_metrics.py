@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from resladder.analysis import metrics
+from resladder.analysis import intervals, metrics, packing
 
 
 def one_hot(guesses, classes):
@@ -45,13 +45,13 @@ def test_tied_scores_do_not_all_count_as_top_five():
 def test_the_interval_is_wilsons(count, share):
     right = round(share * count)
     expected = binomtest(right, count).proportion_ci(0.9, "wilson")
-    assert metrics.wilson_interval(right / count, count) == pytest.approx(expected, abs=1e-9)
+    assert intervals.wilson_interval(right / count, count) == pytest.approx(expected, abs=1e-9)
 
 
 @given(st.lists(st.booleans(), min_size=1))
 def test_correctness_survives_packing(right):
-    packed = metrics.pack_correct(np.array(right))
-    assert metrics.unpack_correct(packed, len(right)).tolist() == right
+    packed = packing.pack_correct(np.array(right))
+    assert packing.unpack_correct(packed, len(right)).tolist() == right
 
 
 def test_a_high_top1_does_not_hide_a_useless_model():

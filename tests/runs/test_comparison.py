@@ -112,9 +112,13 @@ def test_a_run_that_learned_nothing_gets_no_answer_and_no_advice():
 
 def test_smaller_images_are_advised_only_on_evidence():
     assert compared().notes == ()
-    as_good = {"ladder": {"at_8": 0.55}}
+    as_good = {"ladder": {"at_8": 0.55, "val_top1": 0.55}}
     assert "needs smaller images" in compared(as_good, images=50_000).notes[-1]
     assert "too few seeds or images" in compared(as_good, images=500).notes[-1]
+
+
+def test_advice_never_reads_the_test_split():
+    assert compared({"ladder": {"at_8": 0.55}}, images=50_000).notes == ()
 
 
 def test_the_best_single_size_is_a_rival_too():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from resladder.analysis.metrics import pack_correct
+from resladder.analysis.packing import pack_correct
 from resladder.experiment.plan import make_plan
 from resladder.runs.drafts import new_run
 from resladder.store.records import RunState, StageRecord
@@ -37,11 +37,13 @@ def recorded(figures=None, *, images=10_000, seeds=3, rounds=None, name="run", *
                 metrics = {
                     "train_seconds": own["seconds"] * is_last,
                     "rungs": [{"size": size, "top1": top1 if is_last else own.get("at_8", 0.3)}],
+                    "split": "val" if "val_top1" in own else "test",
                     "steps_by_cost": {trial.arm: 100 * is_last},
                 }
             elif stage.name == trial.evaluation:
                 correct = pack_correct(np.arange(images) < round(top1 * images))
                 metrics = {"top1": top1, "top5": 1, "images": images, "correct": correct}
+                metrics |= {"val_images": images}
                 metrics |= {key: own[key] for key in ("val_top1", "above_chance") if key in own}
             changed = {"metrics": metrics, "device": own.get("device", "cpu")}
             records[stage.name] = records[stage.name].replace(**changed)

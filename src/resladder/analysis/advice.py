@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from resladder.analysis.arms import ArmRecords, ArmResult, SplitName
 from resladder.analysis.choice import preferred
+from resladder.analysis.intervals import TAIL
 from resladder.analysis.rivals import Contest, single_sizes
 from resladder.analysis.speedup import EVEN
-from resladder.analysis.uncertainty import TAIL, difference_margin
+from resladder.analysis.uncertainty import difference_margin
 
 AS_GOOD = 0.01
 """A lower rung within this much of the top one's accuracy counts as just as good."""
@@ -53,15 +54,15 @@ def what_would_settle(contest: Contest) -> str:
     count, images_times = enough if enough and not steps else (_SEEDS_TO_TRY[0], 1)
     if count > seeds:
         steps.append(f"run {count} seeds")
-    if images_times > 1 and ladder.scores.images:
-        steps.append(f"score on about {images_times * ladder.scores.images:,} images")
+    if images_times > 1 and (images := ladder.evaluations[0].get("images")):
+        steps.append(f"score on about {images_times * images:,} images")
     return f"To settle it, {' and '.join(steps)}."
 
 
 def smaller_images(arm: ArmRecords, result: ArmResult) -> str | None:
-    """Says so if a lower rung is as good as the top one. That is advice only if it is shown."""
+    """Says so if a lower rung is as good as the top one. Advice never reads the test split."""
     rungs = arm.rung_scores
-    if len(rungs) < 2 or not arm.is_above_chance:
+    if len(rungs) < 2 or result.rungs_split == "test" or not arm.learned_by_validation:
         return None
     *lower, top = rungs
     slack = {size: rungs[size].mean - rungs[top].mean + AS_GOOD for size in lower}
@@ -93,10 +94,17 @@ def caveats(
     is_format_1: bool,
 ) -> Iterator[str]:
     first = results[0]
-    if len(results) > 1 and (images := first.test_images) and images < FEW_IMAGES:
+    scores = arms[0].scores
+    if len(results) > 1 and scores and scores.images and scores.images < FEW_IMAGES:
+        related = "" if scores.groups_N is None else f" in {first.test_groups:,} group(s)"
         yield (
-            f"With {images} {first.split} image(s), a difference of under "
-            f"{100 / images**0.5:.0f} points may be chance."
+            f"With {first.test_images:,} {first.split} image(s){related}, a difference of under "
+            f"{100 / scores.images**0.5:.0f} points may be chance."
+        )
+    if first.left_out:
+        yield (
+            f"{first.left_out:,} test image(s) are left out of the figures, since the model or an "
+            "ancestor learned from them or from related images."
         )
     if first.split == "holdout":
         yield (

@@ -10,10 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from resladder.analysis.metrics import unpack_correct, wilson_interval
+from resladder.analysis.intervals import TAIL, critical_value, wilson_interval
+from resladder.analysis.packing import unpack_correct, unpack_groups
 from resladder.analysis.pricing import Price, Time, price
 from resladder.analysis.speedup import SpeedUp
-from resladder.analysis.uncertainty import TAIL, Scores, critical_value
+from resladder.analysis.uncertainty import Scores
 from resladder.experiment.specs import ArmKind, DatasetSpec, ReportSpec, Trial
 from resladder.models.families import Net
 from resladder.schema import Model
@@ -21,6 +22,7 @@ from resladder.store.records import StageRecord
 
 SplitName = Literal["val", "test", "holdout"]
 """`holdout` is the slice of training that `data.holdout` puts in the test split's place."""
+_LEARNING_KINDS = ("select", "features", "train", "learn")
 
 
 class ArmResult(Model):
@@ -50,6 +52,10 @@ class ArmResult(Model):
     top1_spread: float | None
     seeds: int
     test_images: int | None = None
+    test_groups: int | None = None
+    """The number of groups of related images that `test_images` are in."""
+    left_out: int = 0
+    """Test images that are in no figure, since the model learned from them or their relatives."""
     rungs: dict[int, float]
     """Top-1 at the end of each rung, by size."""
     rungs_split: SplitName = "test"
@@ -85,7 +91,7 @@ class ArmRecords:
 
     @property
     def seeds(self) -> list[list[StageRecord]]:
-        return [[self.records[name] for name in trial.stages] for trial in self.trials]
+        return [stages_of(trial, self.records) for trial in self.trials]
 
     @property
     def evaluations(self) -> list[dict[str, Any]]:
@@ -99,7 +105,7 @@ class ArmRecords:
 
     @property
     def devices(self) -> tuple[str, ...]:
-        trained = (r for stages in self.seeds for r in stages if r.stage.kind in ("train", "learn"))
+        trained = (r for stages in self.seeds for r in stages if r.stage.kind in _LEARNING_KINDS)
         return tuple(sorted({record.device or "" for record in trained}))
 
     @property
@@ -116,15 +122,21 @@ class ArmRecords:
         if not all("top1" in e for e in evaluations):
             return None
         correct = [unpack_correct(e["correct"], e["images"]) for e in evaluations if "correct" in e]
-        is_whole = len(correct) == len(evaluations) and len({len(row) for row in correct}) == 1
-        top1s, images = [e["top1"] for e in evaluations], evaluations[0].get("images")
-        return Scores(top1s, images, np.array(correct) if is_whole else None)
+        test_sets = {(e.get("images"), e.get("test_set")) for e in evaluations}
+        is_whole, first = len(correct) == len(evaluations) and len(test_sets) == 1, evaluations[0]
+        return Scores(
+            [e["top1"] for e in evaluations],
+            self._effective_images(),
+            np.array(correct) if is_whole else None,
+            unpack_groups(first["group_of"]) if "group_of" in first else None,
+            first.get("test_set"),
+        )
 
     @property
     def val_scores(self) -> Scores | None:
         top1s = [e["val_top1"] for e in self.evaluations if "val_top1" in e]
-        images = self.evaluations[0].get("val_images")
-        return Scores(top1s, images) if len(top1s) == len(self.trials) else None
+        is_whole = len(top1s) == len(self.trials)
+        return Scores(top1s, self._effective_images("val_")) if is_whole else None
 
     @property
     def rung_scores(self) -> dict[int, Scores]:
@@ -134,7 +146,7 @@ class ArmRecords:
             for size, top1 in {rung["size"]: rung.get("top1") for rung in rungs}.items():
                 if top1 is not None:
                     by_size[size].append(top1)
-        images = self.evaluations[0].get("val_images" if self._rungs_are_on_val else "images")
+        images = self._effective_images("val_" if self._rungs_are_on_val else "")
         return {size: Scores(top1s, images) for size, top1s in sorted(by_size.items())}
 
     @property
@@ -148,6 +160,13 @@ class ArmRecords:
             return bool(wilson_interval(e["top1"], e["images"])[0] > 1 / classes)
 
         return fmean(map(is_above, self.evaluations)) > 0.5
+
+    @property
+    def learned_by_validation(self) -> bool:
+        """Whether most of its seeds are above chance on the split that its rungs are scored on."""
+        if not self._rungs_are_on_val:
+            return self.is_above_chance
+        return fmean(e.get("val_above_chance", True) for e in self.evaluations) > 0.5
 
     def latest(self, metric: str) -> Any:
         """A metric of the first seed's last stage that has it, or None."""
@@ -184,6 +203,8 @@ class ArmRecords:
             top1_spread=stdev(self.scores.by_seed) if self.scores and count > 1 else None,
             seeds=count,
             test_images=evaluations[0].get("images"),
+            test_groups=evaluations[0].get("groups"),
+            left_out=evaluations[0].get("left_out", 0),
             rungs={size: scores.mean for size, scores in self.rung_scores.items()},
             rungs_split="val" if self._rungs_are_on_val else split,
             after_batch=tuple(map(fmean, batches)),
@@ -191,6 +212,13 @@ class ArmRecords:
             retention=self.records[self.trials[0].model].metrics.get("retention"),
             devices=self.devices,
         )
+
+    def _effective_images(self, prefix: str = "") -> float | None:
+        """Runs before format 3 knew no groups, so there every image counts."""
+        each = (
+            e.get(f"{prefix}effective_images", e.get(f"{prefix}images")) for e in self.evaluations
+        )
+        return fmean(counts) if (counts := [*filter(None, each)]) else None
 
     @property
     def _dataset(self) -> DatasetSpec | None:
@@ -200,6 +228,11 @@ class ArmRecords:
     @property
     def _rungs_are_on_val(self) -> bool:
         return any(r.metrics.get("split") == "val" for r in self.seeds[0] if "rungs" in r.metrics)
+
+
+def stages_of(trial: Trial, records: Mapping[str, StageRecord]) -> list[StageRecord]:
+    """A trial's stages, less the skipped ones, whose records only repeat an earlier stage's."""
+    return [records[name] for name in trial.stages if records[name].status != "skipped"]
 
 
 def report_spec(records: Mapping[str, StageRecord]) -> ReportSpec | None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from resladder.analysis import advice, choice, verdict
 from resladder.analysis.arms import ArmRecords, ArmResult, SplitName, finished_arms, report_spec
+from resladder.analysis.intervals import TAIL
 from resladder.analysis.rivals import Contest, single_sizes, top_size
 from resladder.analysis.speedup import Answer
-from resladder.analysis.uncertainty import TAIL
 from resladder.experiment.specs import Trial
 from resladder.schema import Model
 from resladder.store.records import RunState, StageRecord

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, geometric_mean, stdev
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from resladder.analysis.arms import ArmRecords, ArmResult, finished_arms
 from resladder.analysis.comparison import compare
+from resladder.analysis.intervals import critical_value
 from resladder.analysis.pricing import Time, ratio_margin
-from resladder.analysis.uncertainty import Scores, critical_value, difference_margin
+from resladder.analysis.uncertainty import Scores, are_paired, difference_margin
 from resladder.store.records import RunState
 
 WINDOW = 14
@@ -82,11 +83,10 @@ def regressions(history: Sequence[PastRun]) -> list[str]:
 def has_fallen(latest: Scores, earlier: Sequence[Scores], tail: float) -> bool:
     """Whether a fall is beyond the seeds and the test sample, and the earlier runs' scatter."""
     correct = [run.correct_SN for run in earlier if run.correct_SN is not None]
-    is_paired = len(correct) == len(earlier) and len({run.images for run in earlier}) == 1
-    pooled = Scores(
-        [top1 for run in earlier for top1 in run.by_seed],
-        earlier[-1].images,
-        np.concatenate(correct) if is_paired else None,
+    pooled = replace(
+        earlier[-1],
+        by_seed=[top1 for run in earlier for top1 in run.by_seed],
+        correct_SN=np.concatenate(correct) if are_paired(earlier) else None,
     )
     noise = difference_margin(latest, pooled, tail)
     scatter = _prediction_margin([run.mean for run in earlier], tail)

@@ -1,28 +1,26 @@
 """What a classifier's probabilities are worth on labelled images."""
 
-import base64
 import math
 from collections.abc import Iterator, Mapping
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Labels = NDArray[np.int64]
+from resladder.analysis.intervals import Bools, Floats, Labels, effective_images, wilson_interval
 
-LEVEL = 0.9
-"""The confidence level of every interval."""
 _ABOVE_CHANCE = NormalDist().inv_cdf(0.99)
 _SET_ASIDE = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 _SURE = 0.8
 
 
-def measure(probabilities_NK: Floats, labels_N: Labels, classes: int) -> dict[str, Any]:
+def measure(
+    probabilities_NK: Floats, labels_N: Labels, classes: int, groups_N: Labels | None = None
+) -> dict[str, Any]:
     """Accuracy overall and by class, the confusion matrix, and what the confidence is worth.
 
     `classes` may exceed K. A label from K up is a class that the model lacks, so is never right.
+    Related images have equal `groups_N`. Without it, none are related.
     """
     probabilities_NK = np.nan_to_num(probabilities_NK, nan=0.0, posinf=0.0, neginf=0.0)
     guesses_N, confidence_N = probabilities_NK.argmax(1), probabilities_NK.max(1).astype(float)
@@ -33,14 +31,18 @@ def measure(probabilities_NK: Floats, labels_N: Labels, classes: int) -> dict[st
     recall, f1 = _ratios(hits, support), _ratios(2 * hits, support + guessed)
     pairs, counts = np.unique(labels_N * classes + guesses_N, return_counts=True)
     top1 = float(right_N.mean())
+    groups_N = np.arange(len(labels_N)) if groups_N is None else groups_N
+    effective = effective_images(right_N, groups_N)
     return {
         "images": len(labels_N),
+        "groups": len(np.unique(groups_N)),
+        "effective_images": effective,
         "top1": top1,
-        "top1_interval": wilson_interval(top1, len(labels_N)),
-        "top5": float(_is_in_top(probabilities_NK, labels_N, 5).mean()),
-        "balanced_accuracy": float(np.mean([value for value in recall if value is not None])),
-        "macro_f1": float(np.mean([value for value in f1 if value is not None])),
-        "above_chance": _is_above_chance(hits, support, guessed),
+        "top1_interval": wilson_interval(top1, effective),
+        "top5": _top_k(probabilities_NK, labels_N, 5),
+        "balanced_accuracy": fmean(value for value in recall if value is not None),
+        "macro_f1": fmean(value for value in f1 if value is not None),
+        "above_chance": _is_above_chance(hits, support, guessed, len(labels_N) / effective),
         "per_class": recall,
         "precision": _ratios(hits, guessed),
         "recall": recall,
@@ -53,15 +55,6 @@ def measure(probabilities_NK: Floats, labels_N: Labels, classes: int) -> dict[st
         ],
         **_calibration(confidence_N, right_N),
     }
-
-
-def wilson_interval(share: float, count: int) -> tuple[float, float]:
-    """Wilson's interval for a share of `count` images. It stays valid near 0 and 1."""
-    z = NormalDist().inv_cdf((1 + LEVEL) / 2)
-    middle = share + z * z / (2 * count)
-    half = z * math.sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
-    scale = 1 + z * z / count
-    return max(0.0, (middle - half) / scale), min(1.0, (middle + half) / scale)
 
 
 def model_warnings(figures: Mapping[str, Any], split: str, loss: float | None) -> Iterator[str]:
@@ -116,49 +109,47 @@ def likely_wrong_labels(probabilities_NK: Floats, labels_N: Labels) -> Labels:
     return scored[rows[np.argsort((own_N - confidence_N)[rows], kind="stable")]]
 
 
-def pack_correct(right_N: NDArray[np.bool_]) -> str:
-    """One bit an image, as text for a stage's record. It lets arms be compared image by image."""
-    return base64.b64encode(np.packbits(right_N).tobytes()).decode()
-
-
-def unpack_correct(text: str, images: int) -> NDArray[np.bool_]:
-    return np.unpackbits(np.frombuffer(base64.b64decode(text), np.uint8), count=images) > 0
-
-
 def _ratios(parts: Labels, wholes: Labels) -> list[float | None]:
     return [p / w if w else None for p, w in zip(parts.tolist(), wholes.tolist(), strict=True)]
 
 
-def _is_in_top(probabilities_NK: Floats, labels_N: Labels, k: int) -> NDArray[np.bool_]:
-    """A tie goes to the earlier class, as it does in `argmax`."""
+def _top_k(probabilities_NK: Floats, labels_N: Labels, k: int) -> float:
+    """Tied classes share the places that are left, so that their order does not matter."""
     known = probabilities_NK.shape[1]
     own_N1 = np.take_along_axis(probabilities_NK, np.minimum(labels_N, known - 1)[:, None], 1)
-    is_earlier_NK = np.arange(known) < labels_N[:, None]
-    ahead_NK = np.where(is_earlier_NK, probabilities_NK >= own_N1, probabilities_NK > own_N1)
-    is_in_N: NDArray[np.bool_] = (ahead_NK.sum(1) < k) & (labels_N < known)
-    return is_in_N
+    ahead_N, tied_N = (probabilities_NK > own_N1).sum(1), (probabilities_NK == own_N1).sum(1)
+    return fmean(((k - ahead_N) / tied_N).clip(0, 1) * (labels_N < known))
 
 
-def _is_above_chance(hits_K: Labels, support_K: Labels, guessed_K: Labels) -> bool:
-    """Whether the recalls beat those of the same guesses, shuffled among the images."""
+def _is_above_chance(
+    hits_K: Labels, support_K: Labels, guessed_K: Labels, inflation: float
+) -> bool:
+    """Whether the recalls beat those of the same guesses, shuffled among the images.
+
+    `inflation` is the factor by which related images raise the variance.
+    """
     present = support_K > 0
     chance, support = guessed_K[present] / guessed_K.sum(), support_K[present]
     excess = (hits_K[present] / support - chance).sum()
-    return bool(excess > _ABOVE_CHANCE * math.sqrt((chance * (1 - chance) / support).sum()))
+    variance = inflation * (chance * (1 - chance) / support).sum()
+    return bool(excess > _ABOVE_CHANCE * math.sqrt(variance))
 
 
-def _calibration(confidence_N: Floats, right_N: NDArray[np.bool_]) -> dict[str, Any]:
+def _calibration(confidence_N: Floats, right_N: Bools) -> dict[str, Any]:
     bins_N = np.minimum((confidence_N * 10).astype(int), 9)
     bins = [
-        (float(confidence_N[rows].mean()), float(right_N[rows].mean()), int(rows.sum()))
+        (fmean(confidence_N[rows]), float(right_N[rows].mean()), int(rows.sum()))
         for rows in (bins_N == number for number in np.unique(bins_N))
     ]
-    surest_first = right_N[np.argsort(-confidence_N, kind="stable")]
+    # Equally sure images are set aside in proportion, so that their order does not matter.
+    levels_N = np.unique(-confidence_N, return_inverse=True)[1]
+    kept, hits = (np.append(0, np.bincount(levels_N, w).cumsum()) for w in (None, right_N))
+    counts = [max(1, round(len(right_N) * (1 - share))) for share in _SET_ASIDE]
     return {
         "calibration": bins,
         "calibration_error": sum(abs(said - right) * n for said, right, n in bins) / len(right_N),
         "set_aside": [
-            (share, float(surest_first[: max(1, round(len(right_N) * (1 - share)))].mean()))
-            for share in _SET_ASIDE
+            (share, float(np.interp(count, kept, hits)) / count)
+            for share, count in zip(_SET_ASIDE, counts, strict=True)
         ],
     }

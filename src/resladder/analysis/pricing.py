@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from resladder.analysis.metrics import Floats
-from resladder.analysis.uncertainty import TAIL, critical_value
+from resladder.analysis.intervals import TAIL, Floats, critical_value
 from resladder.store.records import StageRecord
 
 # Standard deviations of a time's logarithm, which are close to shares of the time.

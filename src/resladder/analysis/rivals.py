@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from resladder.analysis.arms import ArmRecords
+from resladder.analysis.intervals import TAIL
 from resladder.analysis.pricing import Time
 from resladder.analysis.speedup import Measured, SpeedUp, speed_up
-from resladder.analysis.uncertainty import TAIL, Scores
+from resladder.analysis.uncertainty import Scores
 
 
 def single_sizes(arms: Sequence[ArmRecords]) -> list[ArmRecords]:

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from resladder.analysis.metrics import LEVEL, Floats
+from resladder.analysis.intervals import LEVEL, TAIL, Floats
 from resladder.analysis.pricing import Time, ratio_margin
-from resladder.analysis.uncertainty import TAIL, Noise, Scores
+from resladder.analysis.uncertainty import Noise, Scores
 from resladder.schema import Model
 
 Answer = Literal["pays", "even", "loses", "unclear"]

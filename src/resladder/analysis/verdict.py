@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from resladder.analysis.arms import ArmRecords, ArmResult
-from resladder.analysis.metrics import LEVEL
+from resladder.analysis.intervals import LEVEL
 from resladder.analysis.rivals import Contest
 from resladder.analysis.speedup import Answer, SpeedUp
 

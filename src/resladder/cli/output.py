@@ -69,8 +69,8 @@ def print_comparison(results: "Results") -> None:
             print()
     if arms:
         print(comparison.verdict, *comparison.notes, sep="\n")
-    for record in results.state.records.values():
-        if record.stage.kind == "train" and (licence := record.metrics.get("licence")):
-            print(f"Licence of the pretrained weights: {licence}")
+    licences = (record.metrics.get("licence") for record in results.state.records.values())
+    for licence in dict.fromkeys(filter(None, licences)):
+        print(f"Licence of the pretrained weights: {licence}")
     if results.report:
         print(f"Report: {results.report}")

@@ -61,9 +61,12 @@ def show(
     if as_json:
         output.print_json(results.document())
         return
-    print(f"{run}: {results.status} ({results.state.run.engine})\n")
+    print(f"{results.name}: {results.status} ({results.state.run.engine})\n")
     records = results.state.records.items()
-    rows = ([name, r.status, output.seconds(r.seconds), detail(r)] for name, r in records)
+    rows = (
+        [name, r.status, output.seconds(r.seconds), "" if r.status == "skipped" else detail(r)]
+        for name, r in records
+    )
     output.print_table(["stage", "status", "time", ""], rows)
     print()
     output.print_comparison(results)

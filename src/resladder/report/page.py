@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from resladder.analysis.arms import ArmResult
+from resladder.analysis.arms import ArmResult, stages_of
 from resladder.analysis.comparison import Comparison, is_one_model
 from resladder.experiment.specs import Trial
 from resladder.report.charts import Chart, Series, line_chart
@@ -53,6 +53,9 @@ class ReportPage:
     def data(self) -> Any:
         return self.document("dataset", "dataset.json")
 
+    def stages(self, trial: Trial) -> list[StageRecord]:
+        return stages_of(trial, self.records)
+
     def document(self, stage: str, name: str) -> Any:
         return json.loads(self.artifacts[stage].read(name))
 
@@ -72,7 +75,7 @@ class ReportPage:
 
     def metric(self, name: str) -> Any:
         """A metric of the default arm's last stage that has it, or None."""
-        stages = (self.records[stage] for stage in reversed(self.shown[self.default.name].stages))
+        stages = reversed(self.stages(self.shown[self.default.name]))
         return next((record.metrics[name] for record in stages if name in record.metrics), None)
 
     def warnings(self) -> list[str]:
@@ -80,8 +83,8 @@ class ReportPage:
         found = list(self.records["dataset"].metrics.get("warnings", ()))
         for arm, trial in self.shown.items():
             prefix = f"{arm}: " if len(self.shown) > 1 else ""
-            for stage in trial.stages:
-                found += [prefix + w for w in self.records[stage].metrics.get("warnings", ())]
+            for record in self.stages(trial):
+                found += [prefix + w for w in record.metrics.get("warnings", ())]
         return list(dict.fromkeys(found))
 
     def usage(self) -> dict[str, str]:
@@ -91,7 +94,7 @@ class ReportPage:
             "Classify images": f"resladder predict {run} IMAGE...",
             "Score other labelled images": f"resladder evaluate {run} --data SOURCE",
             "Export it": f"resladder export {run} --out model.onnx",
-            "In Python": f"resladder.load_model(resladder.read_run({self.run!r})).predict(paths)",
+            "In Python": f"resladder.load_model({self.run!r}).predict(paths)",
         }
 
     def samples(self) -> dict[int, str]:
@@ -105,12 +108,12 @@ class ReportPage:
         series, splits = [], {arm.name: arm.rungs_split for arm in self.comparison.arms}
         for arm, trial in self.shown.items():
             points, marks, spent = [], {}, 0.0
-            for name in trial.stages:
-                for point in self.curve(name):
+            for record in self.stages(trial):
+                for point in self.curve(record.stage.name):
                     points.append((spent + point["seconds"], 100 * point["top1"]))
                     label = f"{point['size']}" if trial.kind == "ladder" else ""
                     marks[point["size"]] = (*points[-1], label)
-                spent += self.records[name].metrics.get("train_seconds", 0)
+                spent += record.metrics.get("train_seconds", 0)
             if points:
                 series.append(Series(arm, points, trial.kind != "ladder", list(marks.values())))
         if not series:
@@ -137,8 +140,9 @@ class ReportPage:
     def upscales(self) -> list[dict[str, Any]]:
         """Each upscale stage's figures, with pictures of the filters if it changed them."""
         found = []
-        for name in dict.fromkeys(name for trial in self.shown.values() for name in trial.stages):
-            if (record := self.records[name]).stage.kind == "upscale":
+        records = {r.stage.name: r for trial in self.shown.values() for r in self.stages(trial)}
+        for name, record in records.items():
+            if record.stage.kind == "upscale":
                 before = data_uri(self.artifacts[record.stage.inputs["model"]], _FILTERS)
                 after = data_uri(self.artifacts[name], _FILTERS)
                 changed = {"before": before, "after": after} if before and after != before else {}

@@ -7,15 +7,13 @@ from typing import Any
 
 from resladder.analysis.arms import ArmResult
 from resladder.analysis.comparison import Comparison, compare, trials_of
+from resladder.analysis.packing import PACKED
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.experiment.specs import Trial
 from resladder.store import Store
 from resladder.store.artifacts import Artifact
 from resladder.store.records import RunState, RunStatus, StageRecord
-
-_UNSHOWN = ("correct",)
-"""Metrics that are packed for the statistics, and of no use to a reader."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +23,9 @@ class Results:
 
     @classmethod
     def read(cls, store: Store, run: str) -> "Results":
-        return cls(store, store.runs.state(run))
+        """`run` is a run's name, or @NAME for the run that a name points at."""
+        is_pointer = run.startswith("@") and not store.runs.find(run)
+        return cls(store, store.runs.state(store.names.resolve(run[1:]) if is_pointer else run))
 
     def __repr__(self) -> str:
         return f"<Results {self.name!r}, {self.status}, with arms {list(self.arms)}>"
@@ -98,8 +98,8 @@ class Results:
                 "inputs": record.stage.upstream,
                 "uri": self.uri(record),
                 "seconds": record.seconds,
-                "metrics": {k: v for k, v in record.metrics.items() if k not in _UNSHOWN},
-                "device": record.device,
+                "metrics": {k: v for k, v in own_metrics(record).items() if k not in PACKED},
+                "device": None if record.status == "skipped" else record.device,
                 "message": record.message,
             }
             for name, record in self.state.records.items()
@@ -115,6 +115,11 @@ class Results:
             "report": self.report,
             "experiment": run.experiment,
         }
+
+
+def own_metrics(record: StageRecord) -> dict[str, Any]:
+    """A skipped stage has none: its record only repeats those of the model that it hands on."""
+    return {} if record.status == "skipped" else record.metrics
 
 
 def dotted_settings(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:

@@ -7,6 +7,7 @@ and runs share stages, so the events are written anew from each arm's curves.
 import json
 from pathlib import Path
 
+from resladder.analysis.arms import stages_of
 from resladder.analysis.comparison import trials_of
 from resladder.runs.results import Results
 
@@ -21,7 +22,7 @@ def write_tensorboard(results: Results, folder: str | Path) -> list[Path]:
     has_seeds = len({trial.seed for trial in trials}) > 1
     written = []
     for trial in trials:
-        stages = (records[name] for name in trial.stages)
+        stages = stages_of(trial, records)
         trained = [r for r in stages if r.stage.kind == "train" and r.is_current and r.artifact]
         artifacts = [results.store.artifacts.open(str(record.artifact)) for record in trained]
         curves = [

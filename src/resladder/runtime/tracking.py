@@ -91,14 +91,14 @@ class _Logger:
         batches = enumerate(scored.get("after_batch", ()), 1)
         values += [(f"curve/{arm.split}_top1_by_batch", top1, batch) for batch, top1 in batches]
         steps, seconds = 0, 0.0
-        for stage in trial.stages:
-            curve = self.page.curve(stage)
+        for record in self.page.stages(trial):
+            curve = self.page.curve(record.stage.name)
             for point in curve:
                 step = steps + int(point.get("step", 0))
                 values.append((f"curve/{arm.rungs_split}_top1", point["top1"], step))
                 values += [(f"curve/{name}", point.get(name), step) for name in ("loss", "size")]
             steps += int(curve[-1].get("step", 0)) if curve else 0
-            seconds += self.page.records[stage].metrics.get("train_seconds", 0)
+            seconds += record.metrics.get("train_seconds", 0)
         self._log_metrics(identity, [*values, ("train_seconds", seconds, 0)])
 
     def _log_speed_ups(self, identity: str) -> None:

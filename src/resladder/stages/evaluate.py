@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from resladder.analysis import metrics
-from resladder.analysis.metrics import Floats, Labels
+from resladder.analysis import metrics, packing
+from resladder.analysis.intervals import Floats, Labels
 from resladder.data.database import StoredDataset
 from resladder.ensemble.colour import with_channels
 from resladder.ensemble.model import Ensemble, EnsembleBlueprint
@@ -94,7 +94,7 @@ class _Evaluation:
         if described.counts.get("test"):
             scores_NK, labels_N = self._scores("test"), self._labels("test")
             found |= metrics.measure(scores_NK, labels_N, len(self.classes))
-            correct = {"correct": metrics.pack_correct(scores_NK.argmax(1) == labels_N)}
+            correct = {"correct": packing.pack_correct(scores_NK.argmax(1) == labels_N)}
             rows = metrics.confident_mistakes(scores_NK, labels_N)
             found["mistakes"] = self._listed("test", rows, scores_NK)
             loss = self.context.inputs["model"].manifest.metrics.get("loss")

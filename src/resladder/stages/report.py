@@ -24,7 +24,7 @@ def run(spec: ReportSpec, context: Context) -> Outcome:
         ),
         trials=spec.trials,
         comparison=comparison,
-        records={name: r for name, r in state.records.items() if name in context.inputs},
+        records={name: r for name, r in state.records.items() if name in spec.inputs},
         artifacts=context.inputs,
     )
     document = {"format": 2, "title": spec.title, **comparison.model_dump(mode="json")}

@@ -2,7 +2,10 @@
 
 artifacts/KIND/KEY/ID/   a stage's files, and manifest.json, which is written last
 checkpoints/KEY/         the latest checkpoint of an unfinished stage
+names/NAME/              one numbered file for each move of @NAME
 runs/NAME/               run.json, and one file a stage under stages/
+series/NAME/             the files of each night that was refused
+sources/DIGEST/          a local source, uploaded for a cluster
 sweeps/NAME/             sweep.json
 """
 
@@ -10,6 +13,7 @@ import os
 
 from resladder.store.artifacts import Artifacts
 from resladder.store.backends import open_storage
+from resladder.store.names import Names
 from resladder.store.records import Runs
 from resladder.store.sweeps import Sweeps
 
@@ -22,5 +26,6 @@ class Store:
         self.storage = open_storage(os.fspath(uri))
         self.uri = self.storage.uri
         self.artifacts = Artifacts(self.storage)
+        self.names = Names(self.storage)
         self.runs = Runs(self.storage)
         self.sweeps = Sweeps(self.storage)
