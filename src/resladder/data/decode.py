@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from resladder.data.database import Decoding
+from resladder.data.decoding import Decoding
 from resladder.data.depth import Pixels, Range, choose_range, joined, measure, to_bytes
 from resladder.data.picture import ORIENTATION, Picture, Source, is_deep
 from resladder.data.reduction import open_pictures

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+_MISSING = re.compile(r"|#N/A|#[A-Z/0]+[!?]|(?i:n/a|<na>)|nan|NaN|NULL|null")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff"))
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 _SYMBOL_LENGTH = 2
@@ -19,12 +20,17 @@ def class_order(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(distinct, key=lambda name: (int(name) if numbered else 0, name)))
 
 
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or holds what spreadsheets and databases write for no value."""
+    return bool(_MISSING.fullmatch(cell))
+
+
 def merge_spellings(labels: Iterable[str]) -> tuple[dict[str, str], list[str]]:
     """Map each label to its class's name, which is the commonest tidy spelling. Gives warnings."""
     counts = Counter(labels)
     groups = defaultdict(list)
     for label in sorted(counts, key=lambda label: (label != _tidy(label), -counts[label], label)):
-        groups[_key(label)].append(label)
+        groups[spelling_key(label)].append(label)
     mapping = {label: group[0] for group in groups.values() for label in group}
     merged = [f"{label!r} as {name!r}" for label, name in mapping.items() if label != name]
     warnings = [_merged(merged)] if merged else []
@@ -40,10 +46,10 @@ def match_classes(
     """
     known = defaultdict(list)
     for name in dict.fromkeys(known_names):
-        known[_key(name)].append(name)
+        known[spelling_key(name)].append(name)
     mapping, warnings, unmatched = {}, [], []
     for name in dict.fromkeys(new_names):
-        alike = known.get(_key(name), [])
+        alike = known.get(spelling_key(name), [])
         mapping[name] = alike[0] if len(alike) == 1 else name
         if not alike:
             unmatched.append(name)
@@ -60,7 +66,8 @@ def _tidy(name: str) -> str:
     return match[1] if (match := _WHOLE_NUMBER.fullmatch(name)) else name
 
 
-def _key(name: str) -> str:
+def spelling_key(name: str) -> str:
+    """The same for all spellings of one name."""
     name = _tidy(name.translate(_FULL_WIDTH))
     return name.casefold() if len(name) > _SYMBOL_LENGTH else name
 

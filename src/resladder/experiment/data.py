@@ -3,12 +3,14 @@
 import re
 from typing import Any, Literal
 
-from pydantic import field_validator
+from pydantic import ValidationInfo, field_validator
 
 from resladder.schema import Count, Model, Seed, Share
 
 Fit = Literal["squash", "crop"]
-DecodingVersion = Literal[1, 2]
+DecodingVersion = Literal[1, 2, 3]
+"""2 stopped reducing JPEGs down to the size, and measures deep images. 3 shows white strokes."""
+DECODING_VERSION: DecodingVersion = 3
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Layout = Literal[
@@ -39,7 +41,10 @@ class Data(Model):
     group_column: str | None = None
     """The column that names each image's patient, video or other group. Empty text uses none."""
     group_pattern: str | None = None
-    """A regular expression whose bracketed parts find the group in an image's path."""
+    """A regular expression whose bracketed parts find the group in an image's path.
+
+    Empty text takes no groups from paths, not even from the folders below each class.
+    """
     near_copies: bool = True
     """Keep copies and near copies of an image, such as the frames of a burst, in one group."""
     leave_out: tuple[str, ...] = ()
@@ -74,17 +79,21 @@ class Data(Model):
     shards: Count = 1
     """Decode in this many stages, which a cluster runs side by side."""
 
-    @field_validator("labels", "missing_labels", mode="before")
+    @field_validator("labels", "missing_labels", "leave_out", mode="before")
     @classmethod
-    def _may_be_one(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
+    def _as_names(cls, value: Any) -> Any:
+        """One name needs no list, and a numbered class no quotes."""
+        names = [value] if isinstance(value, str | int) else value
+        is_list = isinstance(names, list | tuple)
+        return [str(name) if type(name) is int else name for name in names] if is_list else names
 
-    @field_validator("label_pattern")
+    @field_validator("label_pattern", "group_pattern")
     @classmethod
-    def _has_a_group(cls, pattern: str | None) -> str | None:
+    def _is_a_pattern(cls, pattern: str | None, info: ValidationInfo) -> str | None:
         try:
-            if pattern is not None and not re.compile(pattern).groups:
-                raise ValueError("put the part that is the class in brackets, as in ^([a-z]+)")
+            has_brackets = pattern is None or re.compile(pattern).groups
         except re.error as error:
             raise ValueError(f"it is not a regular expression: {error}") from None
+        if not has_brackets and info.field_name == "label_pattern":
+            raise ValueError("put the part that is the class in brackets, as in ^([a-z]+)")
         return pattern

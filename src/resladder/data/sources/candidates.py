@@ -37,6 +37,7 @@ class Contents:
     origins: dict[Split, str] = field(default_factory=dict)
     label_files: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    groups_from: str | None = None
 
     def examples(self) -> list[Example]:
         return [example for examples in self.splits.values() for example in examples]

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 
-from resladder.data.labels import class_order, match_classes, merge_spellings
+from resladder.data.labels import class_order, match_classes, merge_spellings, spelling_key
 from resladder.data.sources.candidates import Contents
 from resladder.data.sources.naming import is_split_name, stated_splits
-from resladder.data.sources.summary import Reading, listed
+from resladder.data.sources.summary import Reading, counted, listed
 from resladder.data.sources.tree import Example, Found
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
@@ -25,6 +26,7 @@ def finish(layout: str, contents: Contents, data: Data) -> Found:
                 f"data.{split}: {pattern} is no folder, file or value of a split column that has "
                 "labelled images. Give its path within the source"
             )
+    notices += _leave_out(splits, data)
 
     def move(split: Split, to: Split) -> None:
         splits[to], splits[split] = splits[split], []
@@ -50,10 +52,22 @@ def finish(layout: str, contents: Contents, data: Data) -> Found:
         classes=class_order(example.label for example in splits["train"]),
         counts=counts,
         origins={split: origins[split] for split in counts if origins.get(split)},
+        groups_from=contents.groups_from,
         label_files_used=tuple(dict.fromkeys(contents.label_files)),
         notices=tuple(notices),
     )
     return Found(splits["train"], splits["test"], [], splits["val"], reading)
+
+
+def _leave_out(splits: dict[Split, list[Example]], data: Data) -> Iterator[str]:
+    """A class that does not occur is no error, since a later batch of the data may lack it."""
+    key = cache(spelling_key) if data.merge_labels else str
+    for name in data.leave_out:
+        before = sum(map(len, splits.values()))
+        for split, examples in splits.items():
+            splits[split] = [example for example in examples if key(example.label) != key(name)]
+        count = counted(before - sum(map(len, splits.values())), "image")
+        yield f"data.leave_out: left out {count} of {name!r}"
 
 
 def _merge_spellings(splits: dict[Split, list[Example]]) -> list[str]:

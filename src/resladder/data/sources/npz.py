@@ -14,8 +14,10 @@ from resladder.data.sources.numpy_files import Array, blocks, list_arrays, load
 from resladder.data.sources.packed import Files, group_sets, packed_candidates, raw_examples
 from resladder.data.sources.source import Source
 from resladder.data.sources.tables.cells import as_text
+from resladder.data.sources.tables.heads import group_columns
 from resladder.data.sources.tree import Example
 from resladder.errors import BadInput
+from resladder.experiment.data import Data
 
 _MOST_FILES = 200
 """More than this are a file for each sample, and are not opened."""
@@ -35,7 +37,7 @@ def candidates(source: Source) -> Iterator[Candidate]:
             yield Candidate.refused("npz", Evidence.DOUBTFUL, str(error), [file])
     images = {name: a for name, a in arrays.items() if len(a.shape) > 2 and a.shape[0]}
     if data.image_column:
-        images = {n: a for n, a in images.items() if _is_called(a, data.image_column)}
+        images = {n: a for n, a in images.items() if _role(a.own_name) == _role(data.image_column)}
     if arrays and not images:
         shapes = ", ".join(f"{name} is {array.shape}" for name, array in [*arrays.items()][:4])
         objects = any(array.dtype.hasobject for array in arrays.values())
@@ -52,11 +54,19 @@ def candidates(source: Source) -> Iterator[Candidate]:
             if len(members) > 1:
                 raise BadInput(f"{' and '.join(members)} both hold images. Set data.image_column")
             array = images[members[0]]
-            labels = _label_array(array, arrays, source)
+            columns = _columns(array, arrays, data)
+            heads = [" ".join(_role(column.own_name)) for column in columns]
+            grouping = [columns[at] for at in group_columns(heads, data)]
+            labels = _label_array(array, columns, grouping, data)
             if labels is None and split == "train":
                 raise BadInput(f"{array.name} has no array of {array.shape[0]:,} labels beside it")
             classes = _labels(labels, arrays) if labels else [""] * array.shape[0]
-            contents.splits[split] = _examples(source, array, classes)
+            examples = _examples(source, array, classes)
+            for groups in [each for each in grouping if each is not labels][:1]:
+                pairs = zip(examples, _labels(groups, {}), strict=True)
+                examples = [example._replace(group=group) for example, group in pairs]
+                contents.groups_from = f"the array {groups.own_name!r}"
+            contents.splits[split] = examples
             contents.label_files += [labels.file] if labels else []
         return contents
 
@@ -70,15 +80,14 @@ def _set_name(array: Array) -> str:
     return _ROLES.sub("", stem(array.file))
 
 
-def _is_called(array: Array, name: str) -> bool:
-    """data.label_column=coarse means coarse_train and coarse_test too."""
-    plain = [word for word in words(array.own_name) if not named_split(word)]
-    return plain == [word for word in words(name) if not named_split(word)]
+def _role(name: str) -> list[str]:
+    """The same for coarse, coarse_train and coarse_test."""
+    return [word for word in words(name) if not named_split(word)]
 
 
-def _label_array(images: Array, arrays: dict[str, Array], source: Source) -> Array | None:
-    data = source.data
-    options = [
+def _columns(images: Array, arrays: dict[str, Array], data: Data) -> list[Array]:
+    """The arrays with a value for each of the images, such as labels or groups."""
+    columns = [
         array
         for array in arrays.values()
         if len(array.shape) in (1, 2)
@@ -87,13 +96,19 @@ def _label_array(images: Array, arrays: dict[str, Array], source: Source) -> Arr
         and _set_name(array) == _set_name(images)
         and split_of(array.name, data) in (split_of(images.name, data), "left out")
     ]
+    return [
+        a for a in columns if named_split(a.own_name) == named_split(images.own_name)
+    ] or columns
+
+
+def _label_array(
+    images: Array, columns: list[Array], groups: list[Array], data: Data
+) -> Array | None:
     if data.label_column:
-        options = [array for array in options if _is_called(array, data.label_column)]
-    for fits in (
-        lambda array: named_split(array.own_name) == named_split(images.own_name),
-        lambda array: not _LABEL_WORDS.isdisjoint(words(array.own_name)),
-    ):
-        options = [*filter(fits, options)] or options
+        options = [array for array in columns if _role(array.own_name) == _role(data.label_column)]
+    else:
+        options = [array for array in columns if array not in groups] or columns
+    options = [a for a in options if not _LABEL_WORDS.isdisjoint(words(a.own_name))] or options
     if len(options) > 1:
         names = " or ".join(array.own_name for array in options)
         raise BadInput(f"the labels of {images.name} could be {names}. Set data.label_column")

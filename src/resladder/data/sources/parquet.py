@@ -16,7 +16,7 @@ from resladder.data.sources.packed import (
 )
 from resladder.data.sources.source import Source
 from resladder.data.sources.tables.cells import as_text
-from resladder.data.sources.tables.columns import label_heads, split_heads
+from resladder.data.sources.tables.heads import group_columns, label_heads, split_heads
 from resladder.data.sources.tree import SKIPPED, Example, Location
 from resladder.errors import BadInput
 
@@ -116,6 +116,9 @@ def _read(source: Source, files: Files) -> Contents:
             locations = _spool(source, file, image, budget if any(labels) else 0)
             column = next(iter(split_heads(heads, data)), None)
             values = file.read([column])[column].to_pylist() if column else [None] * count
+            group = next((heads[at] for at in group_columns(heads, data) if heads[at] != label), "")
+            groups = file.read([group])[group].to_pylist() if group else [None] * count
+            contents.groups_from = f"the column {group!r}" if group else contents.groups_from
         for row, (text, value) in enumerate(zip(labels, values, strict=True)):
             own = split if column is None else split_of(as_text(value), data)
             if own is None:
@@ -125,7 +128,9 @@ def _read(source: Source, files: Files) -> Contents:
                 )
             if own != "left out":
                 location = locations[row] if row < len(locations) else SKIPPED
-                contents.splits[own].append(Example(f"{name}[{row}]", text, location))
+                contents.splits[own].append(
+                    Example(f"{name}[{row}]", text, location, as_text(groups[row]))
+                )
                 contents.origins |= {own: name} if column else {}
     return contents
 

@@ -18,6 +18,7 @@ from resladder.data.sources import (
 )
 from resladder.data.sources.candidates import Candidate, Evidence, causes, choose
 from resladder.data.sources.checks import check_classes, finish
+from resladder.data.sources.groups import assign_groups
 from resladder.data.sources.naming import suffix, words
 from resladder.data.sources.source import Source
 from resladder.data.sources.split_folders import Folder
@@ -103,6 +104,7 @@ def read_source(
     chosen, contents = choose(candidates)
     if not chosen.is_packed:
         apply_split_lists(contents, opened)
+    assign_groups(contents, opened)
     contents.notices[:0] = opened.tree.notices
     found = finish(chosen.layout, contents, data)
     doubts = causes(each for each in candidates if each.evidence is Evidence.DOUBTFUL)

@@ -17,6 +17,8 @@ class Reading(Model):
     counts: dict[Split, int] = {}
     origins: dict[Split, str] = {}
     """The folder, file or share that each split comes from."""
+    groups_from: str | None = None
+    """What states each image's group, as in "the column 'patient'". None if nothing does."""
     label_files_used: tuple[str, ...] = ()
     label_files_ignored: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
@@ -29,6 +31,8 @@ class Reading(Model):
         for split, count in self.counts.items():
             origin = f", from {self.origins[split]}" if split in self.origins else ""
             lines.append(f"{split}: {counted(count, 'image')}{origin}")
+        if self.groups_from:
+            lines.append(f"stated groups: from {self.groups_from}")
         if self.label_files_used:
             lines.append(f"label files used: {listed(self.label_files_used, 10)}")
         if self.label_files_ignored:

@@ -14,8 +14,9 @@ from resladder.data.sources.naming import (
 )
 from resladder.data.sources.source import Source
 from resladder.data.sources.split_folders import split_by_folder
-from resladder.data.sources.tables.columns import UnclearTable, label_heads
+from resladder.data.sources.tables.columns import UnclearTable
 from resladder.data.sources.tables.finding import stated_tables
+from resladder.data.sources.tables.heads import group_heads, label_heads
 from resladder.data.sources.tables.review import drop_repeats, name_numbered_classes, remarks
 from resladder.data.sources.tables.rows import Listing
 from resladder.errors import BadInput
@@ -56,6 +57,8 @@ def candidates(source: Source) -> Iterator[Candidate]:
 
 
 def _evidence(source: Source, listings: list[Listing]) -> Evidence:
+    if group_heads([listings[0].label_head]) and not source.data.label_column:
+        return Evidence.SLIGHT
     if listings[0].table.name in source.conventional_tables:
         return Evidence.CONVENTIONAL
     # Without a head that says "label", a table of a few of the images is more likely notes on them.

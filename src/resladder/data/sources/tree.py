@@ -66,7 +66,7 @@ class Example(NamedTuple):
     location: Location | None
     """None if a list names a file that is not there."""
     group: str | None = None
-    """The patient, video or the like that the source says it is from. Unique within the source."""
+    """The patient, video or the like that the source says it is from. One id is one group."""
 
 
 @dataclass

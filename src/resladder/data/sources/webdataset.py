@@ -4,6 +4,7 @@ import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 
@@ -21,7 +22,7 @@ from resladder.data.sources.source import Source
 from resladder.data.sources.split_folders import split_by_folder
 from resladder.data.sources.summary import counted
 from resladder.data.sources.tables.cells import as_text
-from resladder.data.sources.tables.columns import label_heads
+from resladder.data.sources.tables.heads import group_columns, label_heads
 from resladder.data.sources.tree import Example, Location
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
@@ -29,6 +30,7 @@ from resladder.experiment.data import Data
 _SHARDS = (".tar", ".tar.gz", ".tgz")
 _LABEL_FIELDS = ("cls", "cls.txt", "class", "label")
 _PROBED = 20
+_SHORT_BYTES = 1024
 _DESCRIPTION = "an image and a label for each sample"
 
 Sample = dict[str, Location]
@@ -63,7 +65,7 @@ def candidates(source: Source) -> Iterator[Candidate]:
     def read(files: Files) -> Contents:
         contents = Contents(_DESCRIPTION)
         for split, name in each_file(files):
-            contents.splits[split] += _examples(samples(name), f"{name}/", data)
+            contents.splits[split] += _examples(samples(name), f"{name}/", data, contents)
         return contents
 
     for candidate in packed_candidates("webdataset", Evidence.PACKED, sets, data, size, read):
@@ -88,7 +90,7 @@ def _unpacked(source: Source) -> Iterator[Candidate]:
 
     def read() -> Contents:
         contents = Contents(_DESCRIPTION)
-        examples = [*_examples(samples, "", source.data)]
+        examples = [*_examples(samples, "", source.data, contents)]
         contents.splits["train"] = [example for example in examples if example.label]
         if unlabelled := len(examples) - len(contents.splits["train"]):
             contents.notices.append(f"left out {counted(unlabelled, 'image')} with no label")
@@ -115,32 +117,42 @@ def _image_fields(sample: Sample) -> list[str]:
 
 def _is_labelled(samples: dict[str, Sample], data: Data) -> bool:
     probed = islice(samples.items(), 0, None, max(1, len(samples) // _PROBED))
-    return any(_label(key, sample, data) for key, sample in probed if len(sample) > 1)
+    return any(_label(_fields(sample), data) for _, sample in probed if len(sample) > 1)
 
 
-def _examples(samples: dict[str, Sample], shard: str, data: Data) -> Iterator[Example]:
+def _examples(
+    samples: dict[str, Sample], shard: str, data: Data, contents: Contents
+) -> Iterator[Example]:
     for key, sample in samples.items():
-        fields = _image_fields(sample)
+        images = _image_fields(sample)
         if data.image_column:
-            fields = [field for field in fields if data.image_column in (field, stem(field))]
-        if len(fields) != 1:
+            images = [field for field in images if data.image_column in (field, stem(field))]
+        if len(images) != 1:
             raise BadInput(f"{shard}{key}: set data.image_column to one of {_image_fields(sample)}")
-        yield Example(f"{shard}{key}.{fields[0]}", _label(key, sample, data), sample[fields[0]])
+        fields, group = _fields(sample), None
+        for at in group_columns(heads := [*fields], data)[:1]:
+            group, contents.groups_from = fields[heads[at]], f"the field {heads[at]!r}"
+        yield Example(f"{shard}{key}.{images[0]}", _label(fields, data), sample[images[0]], group)
 
 
-def _label(key: str, sample: Sample, data: Data) -> str:
-    """The text of a file such as .cls, or a field of the .json. Empty if there is none."""
-    wanted = [data.label_column] if data.label_column else _LABEL_FIELDS
-    try:
-        for field in filter(sample.__contains__, wanted):
-            label = sample[field].read().decode("utf-8-sig").strip()
-            return "" if label == "-1" else label
-        record = json.loads(sample["json"].read()) if "json" in sample else None
-    except ValueError:
-        return ""
-    if not isinstance(record, dict):
-        return ""
-    heads = [*record]
-    named = [data.label_column] if data.label_column else [heads[n] for n in label_heads(heads)]
-    values = [record.get(head) for head in named]
-    return as_text(values[0]) if len(values) == 1 and isinstance(values[0], str | int) else ""
+def _fields(sample: Sample) -> dict[str, str]:
+    """The values in a sample's .json, and the text of its short files, such as .cls."""
+    fields = {}
+    for field, location in sample.items():
+        with suppress(ValueError):
+            if field == "json" and isinstance(record := json.loads(location.read()), dict):
+                fields = {head: as_text(value) for head, value in record.items()} | fields
+            elif location.size <= _SHORT_BYTES and not has_image_suffix(f"x.{field}"):
+                fields[field] = location.read().decode("utf-8-sig").strip()
+    return fields
+
+
+def _label(fields: dict[str, str], data: Data) -> str:
+    """Empty if there is none."""
+    heads = [*fields]
+    usual = [*filter(fields.__contains__, _LABEL_FIELDS)][:1] or [
+        heads[n] for n in label_heads(heads)
+    ]
+    named = [data.label_column] if data.label_column else usual
+    label = fields.get(named[0], "") if len(named) == 1 else ""
+    return "" if label == "-1" else label

@@ -137,8 +137,8 @@ def _json(text: str, name: str) -> Grid:
     return _records([*enumerate(document, 1)] if isinstance(document, list) else [])
 
 
-def _member(group: str, item: Any) -> dict[str, Any]:
-    return {"group": group} | (item if isinstance(item, dict) else {"value": item})
+def _member(key: str, item: Any) -> dict[str, Any]:
+    return {"key": key} | (item if isinstance(item, dict) else {"value": item})
 
 
 def _records(records: list[tuple[int, Any]]) -> Grid:

@@ -1,8 +1,6 @@
 """Which columns of a table hold the classes and the splits, by their heads and their values."""
 
 import posixpath
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,19 +14,21 @@ from resladder.data.sources.naming import (
     words,
 )
 from resladder.data.sources.tables.cells import Row
+from resladder.data.sources.tables.heads import (
+    CLASS_OR_GROUP,
+    LABEL_HEADS,
+    column_index,
+    group_columns,
+    group_heads,
+    is_never_label,
+    label_heads,
+    plain_head,
+    split_heads,
+)
 from resladder.data.sources.tables.paths import Resolver
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
 
-_LABEL_HEADS = ("label", "class", "category", "target", "classname", "labels")
-"""In order of precedence."""
-_LABEL_LIKE = re.compile(r".*(label|class|categor).*|species|breed|diagnosis|dx|y|cls|type|tags?")
-_NEVER_LABELS = re.compile(
-    r"(image|img|file)?(width|height|size|bytes|format|id|name|path)|[xy](min|max|\d)?|bbox.*|"
-    r".*(url|date|time|timestamp|hash|md5|sha\d*|licen[cs]e|fold)|author|photographer|credit|owner|"
-    r"source|camera|caption|text|title|description|notes?|comments?|index|unnamed\d*|channels"
-)
-_SPLIT_HEADS = ("split", "set", "subset", "partition")
 _FLAG_WORDS = {"true": True, "yes": True, "false": False, "no": False, "": False}
 
 
@@ -49,6 +49,12 @@ class Table:
     def column(self, index: int) -> list[str]:
         return [row.cells[index] for row in self.rows]
 
+    def by_file(self, index: int) -> dict[str, str]:
+        """A column's value for each file that a row names beyond doubt."""
+        rows = (row.cells for row in self.rows)
+        named = ((self.resolve(row[self.image_column], self.split, row=row), row) for row in rows)
+        return {files[0]: row[index] for files, row in named if len(files) == 1}
+
     def title(self, index: int) -> str:
         return repr(self.heads[index]) if self.heads[index] else f"column {index + 1}"
 
@@ -59,33 +65,6 @@ class Table:
         return index
 
 
-def plain_head(head: str) -> str:
-    return re.sub(r"[\W_]", "", head.lower())
-
-
-def column_index(heads: Sequence[str], wanted: str) -> int | None:
-    """By its head, or by its number from 1."""
-    plain = [*map(plain_head, heads)]
-    if wanted in heads or plain_head(wanted) in filter(None, plain):
-        return heads.index(wanted) if wanted in heads else plain.index(plain_head(wanted))
-    return int(wanted) - 1 if wanted.isdecimal() and 0 < int(wanted) <= len(heads) else None
-
-
-def label_heads(heads: Sequence[str]) -> list[int]:
-    """The columns whose heads best say that they hold the class."""
-    plain = [*map(plain_head, heads)]
-    for head in filter(plain.__contains__, _LABEL_HEADS):
-        return [index for index, other in enumerate(plain) if other == head]
-    alike = [index for index, head in enumerate(plain) if _LABEL_LIKE.fullmatch(head)]
-    return [index for index in alike if plain[index] != "y" or "x" not in plain]
-
-
-def split_heads(heads: Sequence[str], data: Data) -> list[str]:
-    """The heads that are stated or usual for a column of splits."""
-    usual = _SPLIT_HEADS if data.split_column is None else [plain_head(data.split_column)]
-    return [head for wanted in usual for head in heads if head and plain_head(head) == wanted]
-
-
 def split_column(table: Table, data: Data) -> tuple[int, dict[str, Assignment]] | None:
     """The column, and the split that each of its values stands for."""
     if data.split_column == "":
@@ -94,7 +73,7 @@ def split_column(table: Table, data: Data) -> tuple[int, dict[str, Assignment]] 
     if data.split_column and stated is None and table.split is None:
         table.stated("split_column", data.split_column)
     headed = [table.heads.index(head) for head in split_heads(table.heads, data)]
-    labels = (at for at, head in enumerate(table.heads) if plain_head(head) in _LABEL_HEADS)
+    labels = (at for at, head in enumerate(table.heads) if plain_head(head) in LABEL_HEADS)
     rest = set(range(len(table.heads))) - {table.image_column, *labels, *headed}
     for index in [stated] if stated is not None else [*headed, *sorted(rest)]:
         values = set(table.column(index))
@@ -130,8 +109,11 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
         if column_index(table.heads, data.label_column) is None and table.split and not free:
             return []
         return [table.stated("label_column", data.label_column)]
+    groups = {*group_heads(table.heads), *group_columns(table.heads, data)}
+    either = [at for at in groups if plain_head(table.heads[at]) in CLASS_OR_GROUP and at in free]
+    free = [index for index in free if index not in groups]
     headed = [index for index in label_heads(table.heads) if index != table.image_column]
-    if len(headed) == 1 and plain_head(table.heads[headed[0]]) in _LABEL_HEADS:
+    if len(headed) == 1 and plain_head(table.heads[headed[0]]) in LABEL_HEADS:
         return headed if headed[0] in free else []
     one_hot = _one_hot(table, free)
     possible = [index for index in headed if index in free and index not in one_hot]
@@ -145,6 +127,8 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
     is_scored = table.split in ("val", "test")
     if not possible and (len(free) == 1 if is_scored else is_stated):
         possible = free
+    if not (possible or data.group_column):
+        possible = either
     if len(possible) > 1:
         possible = _equivalent(table, possible) or _as_in_paths(table, possible) or possible
     if len(possible) > 1:
@@ -167,7 +151,7 @@ def flag(cell: str) -> bool | None:
 def _may_be_classes(table: Table, index: int) -> bool:
     values = [value for value in table.column(index) if value]
     repeats = 1 < len(set(values)) <= 0.75 * len(values) and 2 * len(values) >= len(table.rows)
-    return repeats and not _NEVER_LABELS.fullmatch(plain_head(table.heads[index]))
+    return repeats and not is_never_label(table.heads[index])
 
 
 def _one_hot(table: Table, free: list[int]) -> list[int]:

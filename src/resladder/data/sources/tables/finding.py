@@ -15,7 +15,8 @@ from resladder.data.sources.naming import (
     words,
 )
 from resladder.data.sources.tables.cells import SUFFIXES, Grid, Row, grids
-from resladder.data.sources.tables.columns import Table, label_heads, plain_head
+from resladder.data.sources.tables.columns import Table
+from resladder.data.sources.tables.heads import label_heads, plain_head
 from resladder.data.sources.tables.paths import ImageIndex, Resolver
 from resladder.data.sources.tree import Tree
 from resladder.errors import BadInput

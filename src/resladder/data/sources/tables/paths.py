@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 from resladder.data.sources.naming import has_image_suffix, is_mask, named_split, stem
@@ -59,8 +59,10 @@ class Resolver:
         roots = index.folder, self.folder, f"{stem(table)}/", f"{self.folder}images/"
         self.roots = [*dict.fromkeys(roots if index.folder else (*roots[1:], ""))]
 
-    def __call__(self, cell: str, split: str | None = None, label: str = "") -> list[str]:
-        """The files that it may mean. The row's split and label decide among namesakes."""
+    def __call__(
+        self, cell: str, split: str | None = None, label: str = "", row: Collection[str] = ()
+    ) -> list[str]:
+        """The files that it may mean. The split, label and other cells decide among namesakes."""
         cell = self.ids.get(cell, cell)
         if not (path := tidy_path(cell)):
             return []
@@ -78,6 +80,8 @@ class Resolver:
             lambda name: not is_mask(name),
             lambda name: name.startswith(self.folder),
             lambda name: label in _folders(name),
+            lambda name: any(folder in row for folder in _folders(name)[-1:]),
+            lambda name: any(folder in row for folder in _folders(name)[-2:-1]),
             lambda name: (split or "train") in _splits(name),
         ):
             if len(found) > 1:

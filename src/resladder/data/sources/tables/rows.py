@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from resladder.data.labels import is_missing
 from resladder.data.sources.candidates import setting
 from resladder.data.sources.naming import Assignment, has_image_suffix
 from resladder.data.sources.summary import counted, listed
@@ -20,7 +21,6 @@ from resladder.data.sources.tables.columns import (
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
 
-_MISSING = re.compile(r"|#N/A|#[A-Z/0]+[!?]|(?i:n/a|<na>)|nan|NaN|NULL|null")
 _MISSING_OR_CLASS = ("NA", "?", "-")
 """These are classes among others of their length, such as EU or +."""
 _SUMMARY = re.compile(r"#.*|(grand |sub)?totals?\b.*|sum|count", re.IGNORECASE)
@@ -49,7 +49,7 @@ def missing_labels(labels: set[str], data: Data) -> set[str]:
         return labels & {"", *data.missing_labels}
     lengths = {len(label) for label in labels - {*_MISSING_OR_CLASS} if not label.isdecimal()}
     unlike = {marker for marker in _MISSING_OR_CLASS if len(marker) not in lengths}
-    return {label for label in labels if _MISSING.fullmatch(label) or label in unlike}
+    return {label for label in labels if is_missing(label) or label in unlike}
 
 
 def read_rows(table: Table, data: Data, *, is_stated: bool = False) -> Listing:
@@ -75,7 +75,7 @@ def read_rows(table: Table, data: Data, *, is_stated: bool = False) -> Listing:
             )
         _check_width(table, row, place)
         cell = row.cells[table.image_column]
-        files = table.resolve(cell, split, label)
+        files = table.resolve(cell, split, label, row.cells)
         if len(files) > 1:
             raise (BadInput if listing.is_labelled else UnclearTable)(
                 f"{place}: {cell} could be {' or '.join(files[:3])}. Give whole paths, "
@@ -116,7 +116,7 @@ def _label(table: Table, row: Row, columns: list[int]) -> str:
         cells = {table.heads[index]: row.cells[index] for index in columns}
         classes = [head for head, cell in cells.items() if flag(cell)]
         for head, cell in cells.items():
-            if flag(cell) is None and not _MISSING.fullmatch(cell):
+            if flag(cell) is None and not is_missing(cell):
                 raise BadInput(f"{table.name}, line {row.line}: {head} is {cell!r}, not 0 or 1")
     if len(classes) > 1:
         raise BadInput(
