@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms
 from support.images import encoded, noise
 
-from resladder.data.database import Decoding
 from resladder.data.decode import DamagedImage, decode, decode_all
+from resladder.data.decoding import Decoding
 
 QUARTERS = np.array([[[250, 0, 0], [0, 250, 0]], [[0, 0, 250], [120, 120, 120]]], np.uint8)
 PICTURE = Image.fromarray(QUARTERS.repeat(32, 0).repeat(48, 1))
@@ -72,6 +72,55 @@ def test_a_transparent_palette_entry_lies_on_white():
     assert distance(encoded(Image.new("P", (4, 4), 0), transparency=0), 255) == 0
 
 
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+@pytest.mark.parametrize(("ink", "ground"), [(255, 0), (240, 0), (0, 255), (180, 255)])
+def test_strokes_on_transparency_stay_visible(mode, ink, ground, monkeypatch):
+    monkeypatch.setattr("resladder.data.picture.TILE", 64)  # Some tiles have no stroke.
+    drawing = np.zeros((128, 128, 4), np.uint8)
+    drawing[:64, :64] = ink, ink, ink, 255
+    content = encoded(Image.fromarray(drawing).convert(mode))
+    assert distance(content, np.array([[ink, ground], [ground, ground]])[..., None]) == 0
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_older_models_still_see_white_strokes_on_white(version):
+    content = encoded(np.array([[[255] * 4, [0] * 4]] * 2, np.uint8))
+    (image,) = decode_all([content], [2], Decoding(fit="squash", version=version))
+    assert (image.pixels(2, None) == 255).all()
+
+
+def dicom(values, kind, bits, **tags):
+    dataset = pytest.importorskip("pydicom").Dataset()
+    dataset.set_pixel_data(values, kind, bits)
+    dataset.update({"SOPClassUID": "1.2.840.10008.5.1.4.1.1.7"} | tags)
+    dataset.save_as(file := io.BytesIO(), enforce_file_format=True)
+    return file.getvalue()
+
+
+def test_dicom_looks_as_in_a_viewer():
+    twelve_bits = GREYS.astype(np.uint16) // 85 * 1365
+    assert distance(dicom(twelve_bits, "MONOCHROME2", 12), GREYS[..., None]) == 0
+    assert distance(dicom(4095 - twelve_bits, "MONOCHROME1", 12), GREYS[..., None]) == 0
+    assert distance(dicom(QUARTERS, "RGB", 8), QUARTERS) == 0
+
+
+def test_dicom_values_are_in_the_scanners_units_and_further_frames_are_noticed():
+    frames = np.array([GREYS, GREYS * 0], np.int16)
+    content = dicom(frames, "MONOCHROME2", 16, RescaleSlope=2, RescaleIntercept=-1000)
+    (image,) = decode_all([content], [2], Decoding(fit="squash"))
+    assert image.squares[2][..., 0].tolist() == [[-1000, -830], [-660, -490]]
+    assert image.has_more
+
+
+def test_dicom_that_cannot_be_read_says_why(monkeypatch):
+    content = dicom(GREYS, "MONOCHROME2", 8)
+    with pytest.raises(DamagedImage, match="DICOM file that cannot be read"):
+        decode(content[:200], 2, "squash")
+    monkeypatch.setitem(sys.modules, "pydicom", None)
+    with pytest.raises(DamagedImage, match=r"resladder\[dicom\]"):
+        decode(content, 2, "squash")
+
+
 def test_a_colour_profile_is_applied_and_a_broken_one_ignored():
     lab, srgb = ImageCms.createProfile("LAB"), ImageCms.createProfile("sRGB")
     in_lab = ImageCms.profileToProfile(PICTURE, srgb, lab, outputMode="LAB")
@@ -103,13 +152,19 @@ def test_damage_is_named(content, cause):
         decode(content, 8, "squash")
 
 
-@pytest.mark.parametrize("side", [12_000, 60_000])
-def test_too_many_pixels_are_refused_from_the_header(side):
+@pytest.mark.parametrize("size", [(12_000, 12_000), (60_000, 60_000), (10**8, 1), (1, 10**8)])
+def test_too_many_pixels_are_refused_from_the_header(size):
     content = bytearray(encoded(noise(0)))
-    content[16:24] = struct.pack(">II", side, side)
+    content[16:24] = struct.pack(">II", *size)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
-    with pytest.raises(DamagedImage, match="pixels"):
+    with pytest.raises(DamagedImage, match="limit of .* pixels"):
         decode(bytes(content), 8, "squash")
+
+
+@pytest.mark.parametrize("image", [Image.new("L", (200_001, 1)), np.zeros((200_001, 1, 1))])
+def test_the_limit_on_a_side_holds_for_images_in_memory(image):
+    with pytest.raises(DamagedImage, match="200,000 a side"):
+        decode(image, 8, "squash")
 
 
 def rectangle(height, width):

@@ -1,17 +1,29 @@
 """From any of Pillow's 8-bit modes to the sRGB or grey that a viewer shows."""
 
 import io
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 from PIL import Image, ImageCms
 
+_NEARLY_WHITE = 230
 
-def flattened(image: Image.Image) -> Image.Image:
-    """On a white ground, and in a mode whose values can be averaged."""
+
+def is_white_ink(tiles: Iterable[Image.Image]) -> bool:
+    """Whether nine tenths of what is visible in a transparent image would vanish on white."""
+    counts = np.zeros(256, np.int64)
+    for tile in tiles:
+        grey, alpha = tile.convert("RGBA").convert("LA").split()
+        counts += grey.histogram(mask=alpha)
+    return bool(counts[_NEARLY_WHITE:].sum() > 0.9 * counts.sum())
+
+
+def flattened(image: Image.Image, ground: str) -> Image.Image:
+    """On a ground of the given colour, and in a mode whose values can be averaged."""
     if image.has_transparency_data:
-        ground = Image.new("RGBA", image.size, "white")
-        return Image.alpha_composite(ground, image.convert("RGBA")).convert("RGB")
+        below = Image.new("RGBA", image.size, ground)
+        return Image.alpha_composite(below, image.convert("RGBA")).convert("RGB")
     return image if image.mode in ("RGB", "L", "CMYK", "LAB") else image.convert("RGB")
 
 

@@ -107,9 +107,10 @@ def _add_squares(
             values, measured = measure(values)
             ranges.append(measured)
         image.is_grey = image.is_grey and _is_grey(values)
-        floats = values[None].astype(np.float32, copy=False)
         for size in sizes:
-            share = to_square(floats, size, *_spans(picture.extent, decoding.fit, top, left))[0]
+            share = to_square(values[None], size, *_spans(picture.extent, decoding.fit, top, left))[
+                0
+            ]
             sums[size] = sums[size] + share if size in sums else share
     if ranges:
         image.measured = joined([measured for measured in ranges if measured])

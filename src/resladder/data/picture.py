@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from resladder import limits
-from resladder.data.colour import flattened, in_srgb
+from resladder.data.colour import flattened, in_srgb, is_white_ink
+from resladder.data.dicom import open_dicom
 
 Source = bytes | Image.Image | NDArray[Any]
 """An image file's content, an open image, or H×W×C values."""
@@ -35,22 +36,30 @@ class Picture:
     orientation: int = 1
     has_more: bool = False
     """It has further pages, frames or channels, which are not read."""
+    shows_white_ink: bool = False
+    """White strokes on transparency are laid on black, and not on white like all else."""
 
     def tiles(self) -> Iterator[tuple[int, int, NDArray[Any]]]:
         """The top, left and H×W×C values of each, so that a huge image is never copied whole."""
         content = self.content
         height, width = shape_of(content)
-        for top, left in product(range(0, height, TILE), range(0, width, TILE)):
-            if isinstance(content, np.ndarray):
-                values = content[top : top + TILE, left : left + TILE]
-            else:
-                box = left, top, min(width, left + TILE), min(height, top + TILE)
-                values = self._values(content.crop(box) if max(height, width) > TILE else content)
-            yield top // self.reduction, left // self.reduction, values
+        corners = [*product(range(0, height, TILE), range(0, width, TILE))]
+        if isinstance(content, np.ndarray):
+            yield from ((y, x, content[y : y + TILE, x : x + TILE]) for y, x in corners)
+            return
 
-    def _values(self, tile: Image.Image) -> NDArray[Any]:
+        def crops() -> Iterator[Image.Image]:
+            boxes = ((x, y, min(width, x + TILE), min(height, y + TILE)) for y, x in corners)
+            return map(content.crop, boxes) if corners[1:] else iter([content])
+
+        may_vanish = self.shows_white_ink and content.has_transparency_data and not is_deep(content)
+        ground = "black" if may_vanish and is_white_ink(crops()) else "white"
+        for (top, left), tile in zip(corners, crops(), strict=True):
+            yield top // self.reduction, left // self.reduction, self._values(tile, ground)
+
+    def _values(self, tile: Image.Image, ground: str) -> NDArray[Any]:
         if not is_deep(tile):
-            profile, tile = tile.info.get("icc_profile"), flattened(tile)
+            profile, tile = tile.info.get("icc_profile"), flattened(tile, ground)
             tile = in_srgb(tile.reduce(self.reduction) if self.reduction > 1 else tile, profile)
         return np.atleast_3d(np.asarray(tile))
 
@@ -65,8 +74,18 @@ def is_deep(content: Image.Image | NDArray[Any]) -> bool:
     return content.mode.startswith("I") or content.mode == "F"
 
 
+def check_size(width: int, height: int) -> None:
+    if width * height > limits.IMAGE_PIXELS or max(width, height) > limits.IMAGE_SIDE:
+        raise ValueError(
+            f"{width:,}×{height:,} is over the limit of {limits.IMAGE_PIXELS:,} pixels, "
+            f"or {limits.IMAGE_SIDE:,} a side"
+        )
+
+
 def open_image(content: bytes) -> Image.Image:
     """Read a file's header. A ValueError says why it is not an image that can be read."""
+    if content[128:132] == b"DICM":
+        return open_dicom(content, check_size)
     if content[4:8] == b"ftyp" and any(brand in content[8:32] for brand in _HEIC_BRANDS):
         try:
             from pillow_heif import register_heif_opener
@@ -79,8 +98,9 @@ def open_image(content: bytes) -> Image.Image:
         if content[:4] in (b"II*\0", b"MM\0*"):
             raise ValueError("it is a damaged TIFF, or of a kind that Pillow cannot read") from None
         raise ValueError("it is not an image" if content else "it is empty") from None
-    if image.width * image.height > limits.IMAGE_PIXELS:
-        raise ValueError(f"{image.width}×{image.height} is over {limits.IMAGE_PIXELS:,} pixels")
+    except Image.DecompressionBombError as error:
+        raise ValueError(str(error)) from None
+    check_size(*image.size)
     return image
 
 

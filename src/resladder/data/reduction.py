@@ -15,6 +15,7 @@ from resladder.data.picture import (
     ORIENTATION,
     Picture,
     Source,
+    check_size,
     deep_colour,
     has_more_pages,
     is_deep,
@@ -34,6 +35,8 @@ def open_pictures(
     source: Source, sizes: Sequence[int], version: DecodingVersion
 ) -> Iterator[tuple[Picture, tuple[int, ...]]]:
     """The source at each reduction that `sizes` call for, with the sizes that are made from it."""
+    if not isinstance(source, bytes):
+        check_size(*shape_of(source)[::-1])
     if isinstance(source, np.ndarray):
         channels = source.shape[2]
         has_alpha = version > 1 and channels in (2, 4) and not is_deep(source)
@@ -72,7 +75,7 @@ def _reduced(
     orientation = _orientation(image)
     if not is_jpeg:
         extent = -(-image.height // factor), -(-image.width // factor)
-        return Picture(image, extent, factor, orientation, has_more)
+        return Picture(image, extent, factor, orientation, has_more, shows_white_ink=version > 2)
     # Version 1 counted the last block of an upright JPEG as the part of a block that it is.
     if version == 1 and orientation == 1:
         return Picture(image, (height / factor, width / factor))

@@ -1,8 +1,7 @@
 """Area averaging: each output pixel is the mean of the part of the image that it covers.
 
 Only this filter makes a size the block mean of its multiples, which upscaling a net relies on.
-Pillow's `BOX` gives each source pixel wholly to one output pixel, and so does not. The filter is
-a sparse matrix for each axis, which SciPy applies.
+Pillow's `BOX` gives each source pixel wholly to one output pixel, and so does not.
 """
 
 from functools import lru_cache
@@ -10,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 Span = tuple[float, float]
 
@@ -23,21 +21,30 @@ def to_square(
     What a span covers outside the array counts as zero, so the results of an image's tiles add up.
     """
     count, height, width, channels = values_NHWC.shape
-    by_row = np.ascontiguousarray(values_NHWC.transpose(1, 0, 2, 3), np.float32)
-    short = _weights(height, size, rows) @ by_row.reshape(height, -1)
+    short = _average(values_NHWC.transpose(1, 0, 2, 3).reshape(height, -1), size, rows)
     by_column = short.reshape(size, count, width, channels).transpose(2, 3, 1, 0)
-    square = _weights(width, size, columns) @ by_column.reshape(width, -1)
+    square = _average(by_column.reshape(width, -1), size, columns)
     return square.reshape(size, channels, count, size).transpose(2, 3, 0, 1)
 
 
+def _average(values_RX: NDArray[Any], size: int, span: Span) -> NDArray[np.float32]:
+    """From R rows to `size`. Unlike a matrix product, `einsum` adds in one order on every run."""
+    covered, rows_KS, shares_KS = _shares(len(values_RX), size, span)
+    means = np.zeros((size, values_RX.shape[1]), np.float32)
+    np.einsum("ks,ksx->sx", shares_KS, values_RX[rows_KS], out=means[covered])
+    return means
+
+
 @lru_cache(maxsize=4096)
-def _weights(source: int, target: int, span: Span) -> "csr_array[np.float32, tuple[int, int]]":
+def _shares(
+    source: int, target: int, span: Span
+) -> tuple[slice, NDArray[np.int32], NDArray[np.float32]]:
+    """The S output rows that the source reaches, and for each, K source rows with their shares."""
     edges = np.linspace(*span, target + 1).clip(0, source)
-    starts, ends = edges[:-1], edges[1:]
+    covered = slice(int((edges[1:] == 0).sum()), int((edges[:-1] < source).sum()))
+    starts, ends = edges[:-1][covered], edges[1:][covered]
     first = starts.astype(np.int32)
-    counts = np.ceil(ends).astype(np.int32) - first
-    offsets = np.append(0, counts.cumsum()).astype(np.int32)
-    pixel = np.arange(offsets[-1], dtype=np.int32) + (first - offsets[:-1]).repeat(counts)
-    overlap = np.minimum(ends.repeat(counts), pixel + 1) - np.maximum(starts.repeat(counts), pixel)
+    rows = first + np.arange((np.ceil(ends) - first).max(initial=0), dtype=np.int32)[:, None]
+    overlap = (np.minimum(ends, rows + 1) - np.maximum(starts, rows)).clip(0)
     shares = (overlap * target / (span[1] - span[0])).astype(np.float32)
-    return csr_array((shares, pixel, offsets), shape=(target, source))
+    return covered, rows.clip(max=source - 1), shares

@@ -42,7 +42,7 @@ _PACKED = frozenset(
     ".parquet .arrow .npz .npy .mat .cls .tar .tgz .gz .xz .bin .mdb .pkl .pt .pth .h5 "
     ".tfrec .tfrecord".split()
 )
-_HEIF = frozenset((".heic", ".heif", ".hif"))  # Pillow knows these only with pillow-heif.
+_WITH_EXTRAS = frozenset((".heic", ".heif", ".hif", ".dcm", ".dicom"))
 
 
 def suffix(name: str) -> str:
@@ -57,7 +57,7 @@ def stem(name: str) -> str:
 
 @cache
 def _image_suffixes() -> frozenset[str]:
-    return (frozenset(Image.registered_extensions()) | _HEIF) - _DOCUMENTS - _PACKED
+    return (frozenset(Image.registered_extensions()) | _WITH_EXTRAS) - _DOCUMENTS - _PACKED
 
 
 def has_image_suffix(name: str) -> bool:

@@ -20,7 +20,7 @@ from resladder.store.backends import Entry, Storage, open_storage
 
 _LITTER = re.compile(
     r"(^|/)(\.|~\$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|__pycache__|resladder-store)/"
-    r"|(Thumbs\.db|desktop\.ini|Icon\r)$)",
+    r"|(Thumbs\.db|desktop\.ini|DICOMDIR|Icon\r)$)",
     re.IGNORECASE,
 )
 _READ_AS_THEY_ARE = (".npz", ".parquet")
