@@ -2,6 +2,7 @@
 
 import io
 import struct
+import subprocess
 import sys
 import zlib
 
@@ -13,7 +14,7 @@ from PIL import Image, ImageCms
 from support.images import encoded, noise
 
 from resladder.data.decode import DamagedImage, decode, decode_all
-from resladder.data.decoding import Decoding
+from resladder.decoding import Decoding
 
 QUARTERS = np.array([[[250, 0, 0], [0, 250, 0]], [[0, 0, 250], [120, 120, 120]]], np.uint8)
 PICTURE = Image.fromarray(QUARTERS.repeat(32, 0).repeat(48, 1))
@@ -157,7 +158,7 @@ def test_too_many_pixels_are_refused_from_the_header(size):
     content = bytearray(encoded(noise(0)))
     content[16:24] = struct.pack(">II", *size)
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
-    with pytest.raises(DamagedImage, match="limit of .* pixels"):
+    with pytest.raises(DamagedImage, match=r"limit of .* pixels"):
         decode(bytes(content), 8, "squash")
 
 
@@ -205,6 +206,12 @@ def test_tiles_add_up_to_the_whole(monkeypatch, fit):
     whole = decode(content, 24, fit).astype(int)
     monkeypatch.setattr("resladder.data.picture.TILE", 104)
     assert np.abs(decode(content, 24, fit) - whole).max() <= 1
+
+
+def test_decoding_imports_only_numpy_and_pillow():
+    code = "import sys, resladder.data.decode; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"scipy", "pyarrow", "lmdb", "boto3", "pydantic", "pydicom", "torch"} & {*loaded}
 
 
 def test_heic_is_read_or_its_extra_is_named(monkeypatch):

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from resladder.data.decoding import Decoding
 from resladder.data.depth import Pixels, Range, choose_range, joined, measure, to_bytes
 from resladder.data.picture import ORIENTATION, Picture, Source, is_deep
 from resladder.data.reduction import open_pictures
 from resladder.data.resize import Span, to_square
+from resladder.decoding import Decoding, Fit
 from resladder.errors import BadInput
-from resladder.experiment.data import Fit
 
 _FAULTS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
 _SMALL_SIDE = 96

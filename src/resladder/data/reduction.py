@@ -22,7 +22,7 @@ from resladder.data.picture import (
     open_image,
     shape_of,
 )
-from resladder.experiment.data import DecodingVersion
+from resladder.decoding import DecodingVersion
 
 LEAST_SIDE = 720
 

@@ -5,12 +5,10 @@ from typing import Any, Literal
 
 from pydantic import ValidationInfo, field_validator
 
+from resladder.decoding import DecodingVersion as DecodingVersion
+from resladder.decoding import Fit as Fit
 from resladder.schema import Count, Model, Seed, Share
 
-Fit = Literal["squash", "crop"]
-DecodingVersion = Literal[1, 2, 3]
-"""2 stopped reducing JPEGs down to the size, and measures deep images. 3 shows white strokes."""
-DECODING_VERSION: DecodingVersion = 3
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Layout = Literal[
@@ -49,6 +47,10 @@ class Data(Model):
     """Keep copies and near copies of an image, such as the frames of a burst, in one group."""
     leave_out: tuple[str, ...] = ()
     """Classes whose images are not read."""
+    class_names: str | None = None
+    """The file in the source that names numbered classes. Empty text keeps the numbers."""
+    task: Literal["single-label"] | None = None
+    """States that each label is one class, though it looks like a list or a measurement."""
     missing_labels: tuple[str, ...] | None = None
     """The labels that mean that an image has none. The default is #N/A and its like."""
     merge_labels: bool = True
