@@ -51,6 +51,12 @@ class TimmClassifier(Classifier):
     def net(self) -> TimmNet:
         return cast(TimmNet, self.blueprint.net)
 
+    @property
+    def has_attention(self) -> bool:
+        """Whether the backbone is a transformer, wholly or in part."""
+        marks = ("fused_attn", "num_heads")  # timm's attention layers have one or the other.
+        return any(hasattr(layer, mark) for layer in self.body.modules() for mark in marks)
+
     def build(self) -> Body:
         return Body(self.net, self.blueprint.size, len(self.blueprint.classes))
 
@@ -114,8 +120,13 @@ class TimmClassifier(Classifier):
         )
         if isinstance(backbone, VisionTransformer) and backbone.has_class_token:
             layers = tap(x, norm=True, return_prefix_tokens=True, output_fmt="NLC")
-            return [torch.cat([prefix[:, 0], patches.mean(1)], 1) for patches, prefix in layers]
-        return [map_NCHW.mean((2, 3)) for map_NCHW in tap(x)]
+            return [torch.cat([prefix[:, 0], self._pool(rest, (1,))], 1) for rest, prefix in layers]
+        return [self._pool(map_NCHW, (2, 3)) for map_NCHW in tap(x)]
+
+    def _pool(self, x: Tensor, positions: tuple[int, ...]) -> Tensor:
+        if self.net.pooling == "mean":
+            return x.mean(positions)
+        return torch.cat([x.mean(positions), x.amax(positions), x.amin(positions)], 1)
 
     @contextmanager
     def _refusing_sizes(self, images_NCHW: Tensor) -> Iterator[None]:

@@ -26,6 +26,8 @@ class TimmNet(Family):
     """A transformer's patch size, if not the one that it was trained with."""
     resolution: Size | None = None
     """The net resizes its input to this side before the backbone sees it."""
+    pooling: Literal["mean", "extremes"] = "mean"
+    """What a kernel head reads of each feature map: its mean, or its mean, maximum and minimum."""
 
     @classmethod
     def from_shorthand(cls, text: str) -> dict[str, Any] | None:
