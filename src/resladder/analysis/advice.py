@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from resladder.analysis.arms import ArmRecords, ArmResult, SplitName
+from resladder.analysis.arms import ArmRecords
 from resladder.analysis.choice import preferred
 from resladder.analysis.intervals import TAIL
+from resladder.analysis.result import ArmResult, SplitName
 from resladder.analysis.rivals import Contest, single_sizes
 from resladder.analysis.speedup import EVEN
 from resladder.analysis.uncertainty import difference_margin
@@ -101,6 +102,8 @@ def caveats(
             f"With {first.test_images:,} {first.split} image(s){related}, a difference of under "
             f"{100 / scores.images**0.5:.0f} points may be chance."
         )
+    if first.basis_note:
+        yield first.basis_note
     if first.left_out:
         yield (
             f"{first.left_out:,} test image(s) are left out of the figures, since the model or an "

@@ -6,70 +6,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, stdev
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from resladder.analysis.expected import expected
 from resladder.analysis.intervals import TAIL, critical_value, wilson_interval
 from resladder.analysis.packing import unpack_correct, unpack_groups
 from resladder.analysis.pricing import Price, Time, price
-from resladder.analysis.speedup import SpeedUp
+from resladder.analysis.result import ArmResult
 from resladder.analysis.uncertainty import Scores
 from resladder.experiment.specs import ArmKind, DatasetSpec, ReportSpec, Trial
 from resladder.models.families import Net
-from resladder.schema import Model
 from resladder.store.records import StageRecord
 
-SplitName = Literal["val", "test", "holdout"]
-"""`holdout` is the slice of training that `data.holdout` puts in the test split's place."""
 _LEARNING_KINDS = ("select", "features", "train", "learn")
-
-
-class ArmResult(Model):
-    """Figures are means over the seeds, and a spread is their standard deviation."""
-
-    name: str
-    kind: ArmKind
-    split: SplitName = "test"
-    """Where the figures are from, except `rungs` and those named `val`."""
-    top1: float | None
-    """None, like the other figures of `split`, if that has no images."""
-    top1_interval: tuple[float, float] | None = None
-    """The 90% interval, over the images and any seeds."""
-    top5: float | None
-    balanced_accuracy: float | None = None
-    macro_f1: float | None = None
-    val_top1: float | None = None
-    val_balanced_accuracy: float | None = None
-    train_seconds: float
-    """All its training and upscaling, by the clock."""
-    priced_seconds: float | None = None
-    """Its steps at the costs that the timing stage measured, and its upscaling."""
-    flops: float | None = None
-    setup_seconds: float
-    """Loading, compiling and warming up."""
-    eval_seconds: float
-    top1_spread: float | None
-    seeds: int
-    test_images: int | None = None
-    test_groups: int | None = None
-    """The number of groups of related images that `test_images` are in."""
-    left_out: int = 0
-    """Test images that are in no figure, since the model learned from them or their relatives."""
-    rungs: dict[int, float]
-    """Top-1 at the end of each rung, by size."""
-    rungs_split: SplitName = "test"
-    after_batch: tuple[float, ...] = ()
-    forgetting: float | None = None
-    retention: dict[str, Any] | None = None
-    """Top-1 on old and new images, before and after its first seed's latest batch."""
-    devices: tuple[str, ...]
-    baselines: tuple[str, ...] = ()
-    """The arms of one size that end in the same net at the same size."""
-    speed_up: SpeedUp | None = None
-    """Over `baselines`."""
-    speed_up_single: SpeedUp | None = None
-    """Over the best single size of any kind, if there are such arms besides `baselines`."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +103,7 @@ class ArmRecords:
     @property
     def is_above_chance(self) -> bool:
         """Whether most of its seeds are. Format 1 left that to be worked out from top-1."""
-        classes = self.records["dataset"].metrics.get("classes") if self._dataset else None
+        classes = self._dataset_metrics.get("classes")
 
         def is_above(e: Mapping[str, Any]) -> bool:
             if "above_chance" in e or not (classes and e.get("images")):
@@ -183,13 +134,24 @@ class ArmRecords:
             values = [e[metric] for e in evaluations if e.get(metric) is not None]
             return fmean(values) if values else None
 
+        measured, interval = mean("top1"), self.scores and _interval(self.scores)
+        validated = self.latest("cross_validation")
+        told = expected(
+            (measured, interval) if measured is not None and interval else None,
+            validated,
+            is_own_test="test" not in self._dataset_metrics.get("drawn", ()),
+        )
         batches = zip(*(e.get("after_batch", ()) for e in evaluations), strict=True)
         return ArmResult(
             name=self.name,
             kind=self.kind,
             split=split,
-            top1=mean("top1"),
-            top1_interval=self.scores and _interval(self.scores),
+            top1=told.top1 if told else measured,
+            top1_interval=told.interval if told else None,
+            basis=told.basis if told else "test",
+            basis_note=told.note if told else None,
+            measured_top1=measured,
+            cross_validation=validated,
             top5=mean("top5"),
             balanced_accuracy=mean("balanced_accuracy"),
             macro_f1=mean("macro_f1"),
@@ -219,6 +181,10 @@ class ArmRecords:
             e.get(f"{prefix}effective_images", e.get(f"{prefix}images")) for e in self.evaluations
         )
         return fmean(counts) if (counts := [*filter(None, each)]) else None
+
+    @property
+    def _dataset_metrics(self) -> dict[str, Any]:
+        return self.records["dataset"].metrics if self._dataset else {}
 
     @property
     def _dataset(self) -> DatasetSpec | None:

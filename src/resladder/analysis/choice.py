@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from resladder.analysis.arms import ArmRecords, ArmResult, SplitName
+from resladder.analysis.arms import ArmRecords
+from resladder.analysis.result import ArmResult, SplitName
 from resladder.analysis.rivals import Contest
 from resladder.analysis.uncertainty import Scores
 
@@ -11,7 +12,7 @@ def choosing_split(arms: Sequence[ArmResult]) -> SplitName | None:
     """The split that choices may read, if there is one."""
     if arms and all(arm.val_top1 is not None for arm in arms):
         return "val"
-    if arms and all(arm.split == "holdout" and arm.top1 is not None for arm in arms):
+    if arms and all(arm.split == "holdout" and arm.measured_top1 is not None for arm in arms):
         return "holdout"
     return None
 
@@ -29,7 +30,9 @@ def default_arm(arms: Sequence[ArmResult], split: SplitName | None) -> ArmResult
         return candidates[0]
     if candidates[0].kind != "ensemble":
         candidates = [*candidates, *arms]  # A tie goes to a ladder.
-    return max(candidates, key=lambda arm: (arm.val_top1 if split == "val" else arm.top1) or 0)
+    return max(
+        candidates, key=lambda arm: (arm.val_top1 if split == "val" else arm.measured_top1) or 0
+    )
 
 
 def format_1_default_arm(arms: Sequence[ArmResult]) -> ArmResult:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from resladder.analysis import advice, choice, verdict
-from resladder.analysis.arms import ArmRecords, ArmResult, SplitName, finished_arms, report_spec
+from resladder.analysis.arms import ArmRecords, finished_arms, report_spec
 from resladder.analysis.intervals import TAIL
+from resladder.analysis.result import ArmResult, SplitName
 from resladder.analysis.rivals import Contest, single_sizes, top_size
 from resladder.analysis.speedup import Answer
 from resladder.experiment.specs import Trial

@@ -8,10 +8,11 @@ from statistics import fmean, geometric_mean, stdev
 
 import numpy as np
 
-from resladder.analysis.arms import ArmRecords, ArmResult, finished_arms
+from resladder.analysis.arms import ArmRecords, finished_arms
 from resladder.analysis.comparison import compare
 from resladder.analysis.intervals import critical_value
 from resladder.analysis.pricing import Time, ratio_margin
+from resladder.analysis.result import ArmResult
 from resladder.analysis.uncertainty import Scores, are_paired, difference_margin
 from resladder.store.records import RunState
 

@@ -5,6 +5,7 @@ unrelated ones. Every interval here treats the group as the thing that was drawn
 """
 
 import math
+from functools import cache
 from statistics import NormalDist
 from typing import Any
 
@@ -20,15 +21,26 @@ LEVEL = 0.9
 TAIL = (1 - LEVEL) / 2
 """The chance that the truth lies beyond one end of an interval."""
 _Z = NormalDist().inv_cdf(1 - TAIL)
-_PRIOR_WEIGHT = 0.25
-"""The variance of one image at 50%. So much evidence is assumed that groups err as one."""
+_PRIOR_GROUPS = 0.25
+"""Until a few groups have erred, little shows how alike a group's images are. The estimate starts
+from groups that err as one, with the weight of this many erring groups."""
 
 
 def critical_value(freedom: Floats | float, tail: float) -> Floats:
     """The point that Student's t passes with probability `tail`."""
-    from scipy.special import stdtrit  # Slow to import, and most commands never get here.
+    points = [_student(float(f"{min(each, 1e6):.3g}"), tail) for each in np.ravel(freedom).tolist()]
+    return np.reshape(points, np.shape(freedom))
 
-    return np.asarray(stdtrit(freedom, 1 - tail))
+
+@cache
+def _student(freedom: float, tail: float) -> float:
+    """SciPy has this, but an install for prediction has no SciPy.
+
+    With t = sqrt(freedom) tan(angle), the angle's density is cos(angle) ** (freedom - 1).
+    """
+    edges = np.linspace(0, min(math.pi / 2, 9 / math.sqrt(freedom)), 2001)
+    mass = np.append(0, (np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1)).cumsum())
+    return math.sqrt(freedom) * math.tan(np.interp(1 - 2 * tail, mass / mass[-1], edges))
 
 
 def wilson_interval(share: float, count: float) -> tuple[float, float]:
@@ -46,10 +58,11 @@ def effective_images(right_N: Bools, groups_N: Labels) -> float:
     if (groups := len(excess_G)) in (1, images):
         return groups
     as_if_equal = equal_groups(groups_N)
-    grouped = (excess_G**2).sum() * groups / (groups - 1) + _PRIOR_WEIGHT * images / as_if_equal
-    inflation = max(1.0, grouped / (images * share * (1 - share) + _PRIOR_WEIGHT))
+    measured = (excess_G**2).sum() * groups / (groups - 1) / (images * share * (1 - share) or 1)
+    erring = as_if_equal * min(share, 1 - share)
+    inflation = np.average([measured, images / as_if_equal], weights=[erring, _PRIOR_GROUPS])
     few_groups = (_Z / float(critical_value(max(1, as_if_equal - 1), TAIL))) ** 2
-    return float(max(images / inflation * few_groups, 1))
+    return float(max(images / max(inflation, 1) * few_groups, 1))
 
 
 def group_sums(values_N: Floats, groups_N: Labels) -> Floats:

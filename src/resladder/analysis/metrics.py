@@ -98,7 +98,9 @@ def likely_wrong_labels(probabilities_NK: Floats, labels_N: Labels) -> Labels:
     or else `_SURE`.
     """
     classes = probabilities_NK.shape[1]
-    scored = np.flatnonzero(np.isfinite(probabilities_NK).all(1) & (labels_N < classes))
+    scored = np.flatnonzero(
+        np.isfinite(probabilities_NK).all(1) & (labels_N >= 0) & (labels_N < classes)
+    )
     probabilities_NK, labels_N = probabilities_NK[scored], labels_N[scored]
     own_N = probabilities_NK[np.arange(len(scored)), labels_N]
     counts_K = np.bincount(labels_N, minlength=classes)

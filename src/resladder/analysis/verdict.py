@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from resladder.analysis.arms import ArmRecords, ArmResult
+from resladder.analysis.arms import ArmRecords
 from resladder.analysis.intervals import LEVEL
+from resladder.analysis.result import ArmResult
 from resladder.analysis.rivals import Contest
 from resladder.analysis.speedup import Answer, SpeedUp
 
@@ -68,16 +69,28 @@ def of_model(arm: ArmResult, records: ArmRecords) -> str:
     model = f"The model is {_described(records)}"
     if arm.top1 is None:
         return f"{model}. It has no figures, since there are no {arm.split} images."
-    figures = f"{arm.split} top-1 is {arm.top1:.1%}"
-    if arm.top1_interval:
-        low, high = arm.top1_interval
-        figures += f" ({LEVEL:.0%} interval: {low:.1%} to {high:.1%})"
+    ends = "{:.1%} to {:.1%}".format(*arm.top1_interval) if arm.top1_interval else None
+    figures = f"{arm.top1_from} top-1 is {arm.top1:.1%}"
+    figures += f" ({LEVEL:.0%} interval: {ends})" if ends else ""
+    if arm.measured_top1 is None:
+        validated = arm.cross_validation or {}
+        return f"{model}. Its {figures}{_on(validated.get('images'), validated.get('groups'))}."
+    if arm.basis != "test":
+        model += f". Expect a top-1 of {ends} on new images"
+        figures = f"{arm.split} top-1 is {arm.measured_top1:.1%}"
     if arm.balanced_accuracy is not None and arm.macro_f1 is not None:
         figures += (
             f", balanced accuracy {arm.balanced_accuracy:.1%} and macro F1 {arm.macro_f1:.1%}"
         )
-    images = f", on {arm.test_images:,} images" if arm.test_images else ""
-    return f"{model}. Its {figures}{images}."
+    return f"{model}. Its {figures}{_on(arm.test_images, arm.test_groups)}."
+
+
+def _on(images: int | None, groups: int | None) -> str:
+    if not images:
+        return ""
+    return f", on {images:,} images" + (
+        f" in {groups:,} groups" if groups and groups < images else ""
+    )
 
 
 def _described(arm: ArmRecords) -> str:
@@ -93,7 +106,7 @@ def of_arms(default: ArmResult, arms: Sequence[ArmResult]) -> str:
     """For a run with no ladder to set against a baseline."""
     if default.top1 is None:
         return f"{default.name} has no figures, since there are no {default.split} images."
-    reaches = f"reaches {accuracy(default)} {default.split} top-1"
+    reaches = f"reaches {accuracy(default)} {default.top1_from} top-1"
     if default.kind != "ensemble":
         return f"No speed-up is measured. The default arm, {default.name}, {reaches}."
     beside = "".join(

@@ -20,6 +20,7 @@ from resladder.cli import (
     training,
 )
 from resladder.errors import BadInput, ResladderError
+from resladder.extras import naming_extras
 from resladder.signals import treat_sigterm_as_interrupt
 from resladder.threads import limit_spinning
 
@@ -51,7 +52,8 @@ def main() -> None:
     treat_sigterm_as_interrupt()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="resladder")
+        with naming_extras():
+            app(prog_name="resladder")
     except (ResladderError, OSError) as error:
         print(f"resladder: {error}", file=sys.stderr)
         sys.exit(error.exit_status if isinstance(error, ResladderError) else 1)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from resladder.report.charts import Chart, Series, line_chart
-from resladder.report.tables import as_csv
+from resladder.report.csv_text import as_csv
 from resladder.store.artifacts import Artifact
 
 MOST_CLASSES = 20
@@ -43,6 +43,10 @@ class Evaluation:
         missing = [None] * len(figures["class"])
         columns = [figures.get(field, missing) for field in _CLASS_FIELDS]
         return [dict(zip(_CLASS_FIELDS, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    @property
+    def mistake_count(self) -> int:
+        return sum(images for true, given, images in self.figures["confusion"] if true != given)
 
     def listed_classes(self) -> list[dict[str, Any]]:
         if len(self.classes) <= MOST_CLASSES:

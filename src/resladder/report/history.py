@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from resladder.analysis.arms import ArmResult
 from resladder.analysis.history import WINDOW, PastRun
+from resladder.analysis.result import ArmResult
 from resladder.report.charts import Series, line_chart
 from resladder.report.rendering import render
 from resladder.report.tables import Table, percent, seconds

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from resladder.analysis.arms import ArmResult, stages_of
+from resladder.analysis.arms import stages_of
 from resladder.analysis.comparison import Comparison, is_one_model
+from resladder.analysis.result import ArmResult
 from resladder.experiment.specs import Trial
 from resladder.report.charts import Chart, Series, line_chart
 from resladder.report.evaluation import Evaluation, data_uri

@@ -1,16 +1,12 @@
 """Tables of text that the console, the report and a notebook share."""
 
-import csv
-import io
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from resladder.analysis.arms import ArmResult
+from resladder.analysis.result import ArmResult
 from resladder.analysis.speedup import SpeedUp
 from resladder.analysis.verdict import accuracy
-
-_FORMULA = re.compile(r"^(?![-+]?[\d.]+$)(?=[-=+@\t\r])")
+from resladder.report.csv_text import as_csv as as_csv
 
 
 class Table(NamedTuple):
@@ -32,7 +28,7 @@ def accuracies(arms: Sequence[ArmResult]) -> Table:
         {
             "arm": arm.name,
             "kind": arm.kind,
-            f"{arm.split} top-1": accuracy(arm),
+            f"{arm.top1_from} top-1": accuracy(arm),
             f"{arm.split} balanced": _share(arm.balanced_accuracy),
             "val top-1": _share(arm.val_top1),
             f"{arm.rungs_split} top-1 after each rung": _path(
@@ -86,15 +82,6 @@ def retention(arms: Sequence[ArmResult]) -> Table:
         if arm.retention
         for age in ("old", "new")
     )
-
-
-def as_csv(rows: Iterable[Sequence[object]]) -> str:
-    """A spreadsheet would run a cell that looks like a formula, so that gets an apostrophe."""
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        [_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
-    return text.getvalue()
 
 
 def _table(records: Iterable[Mapping[str, str]]) -> Table:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from resladder.analysis.arms import ArmResult
 from resladder.analysis.comparison import Comparison, compare, trials_of
 from resladder.analysis.packing import PACKED
+from resladder.analysis.result import ArmResult
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.experiment.specs import Trial
@@ -98,6 +98,7 @@ class Results:
                 "inputs": record.stage.upstream,
                 "uri": self.uri(record),
                 "seconds": record.seconds,
+                "waited_seconds": self.state.waited(name),
                 "metrics": {k: v for k, v in own_metrics(record).items() if k not in PACKED},
                 "device": None if record.status == "skipped" else record.device,
                 "message": record.message,
@@ -110,6 +111,7 @@ class Results:
             "created": run.created.isoformat(),
             "engine": run.engine,
             "parent": run.parent,
+            "waited_seconds": self.state.waited_seconds,
             "stages": stages,
             **self.comparison.model_dump(mode="json"),
             "report": self.report,

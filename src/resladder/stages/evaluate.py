@@ -1,139 +1,121 @@
-"""The evaluate stage: a model's figures on a dataset's test and validation splits."""
+"""The evaluate stage: a model's figures on the test and validation images that are new to it."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import replace
+import time
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from resladder.analysis import metrics, packing
 from resladder.analysis.intervals import Floats, Labels
+from resladder.analysis.pairing import ANSWERS
 from resladder.data.database import StoredDataset
-from resladder.ensemble.colour import with_channels
-from resladder.ensemble.model import Ensemble, EnsembleBlueprint
-from resladder.ensemble.progress import learning_curves
 from resladder.experiment.data import Split
-from resladder.experiment.loop import Loop
 from resladder.experiment.specs import EvaluateSpec
-from resladder.models.classifier import Classifier
-from resladder.models.probe import ProbedClassifier
-from resladder.runtime import bundle, files
+from resladder.runtime import lineage
 from resladder.runtime.context import Context, Outcome
-from resladder.training.batches import Examples
-from resladder.training.device import Device
-from resladder.training.loop import timed
-from resladder.training.scoring import apply, screened_confidences
+
+if TYPE_CHECKING:
+    from resladder.runtime.forward import Forward
 
 _HEADLINES = (
-    "split images top1 top1_interval top5 balanced_accuracy macro_f1 above_chance "
-    "calibration_error after_batch forgetting"
+    "split images groups effective_images left_out top1 top1_interval top5 balanced_accuracy "
+    "macro_f1 above_chance calibration_error after_batch forgetting warnings"
 ).split()
-_VAL_HEADLINES = ("images", "top1", "balanced_accuracy")
+_VAL_HEADLINES = ("images", "effective_images", "top1", "balanced_accuracy", "above_chance")
 _MOST_LISTED = 1000
 _MOST_PICTURED = 18
 _THUMBNAIL_PIXELS = 128
 
 
 def run(spec: EvaluateSpec, context: Context) -> Outcome:
-    device = Device.choose(Loop(device=spec.device))
-    with timed(device) as elapsed:
-        evaluation, correct = _Evaluation(context, device).run()
-    (context.out / "evaluation.json").write_text(json.dumps({"format": 2, **evaluation}))
-    found = {name: evaluation[name] for name in _HEADLINES if name in evaluation}
-    if val := evaluation.get("val"):
+    started, evaluation = time.perf_counter(), _Evaluation(spec, context)
+    figures, packed = evaluation.run()
+    (context.out / "evaluation.json").write_text(json.dumps({"format": 3, **figures}))
+    found = {name: figures[name] for name in _HEADLINES if name in figures}
+    if val := figures.get("val"):
         found |= {f"val_{name}": val[name] for name in _VAL_HEADLINES}
-    found |= {"warnings": evaluation["warnings"], "eval_seconds": elapsed()}
-    return Outcome(found | correct, Device(device.torch).describe())
+    found |= {"eval_seconds": time.perf_counter() - started, **packed}
+    return Outcome(found, evaluation.device)
 
 
-def evaluate(model: Classifier | Ensemble, test: Examples, named: Sequence[str]) -> dict[str, Any]:
-    """Classes are matched by name. An image of a class that the model lacks counts as wrong."""
-    classes, positions = _match_classes(model.blueprint.classes, named)
-    test = _prepared(model, test, positions)
-    probabilities_NK = apply(model.confidences, test).cpu().numpy()
-    figures = metrics.measure(probabilities_NK, test.labels_N.cpu().numpy(), len(classes))
-    curves = learning_curves(model, test) if isinstance(model, Ensemble) else {}
-    return {"classes": classes, **figures, **curves}
+class _Scored(NamedTuple):
+    """Some of a split's images, with their labels as the model's class indices."""
 
-
-def _match_classes(known: Sequence[str], named: Sequence[str]) -> tuple[list[str], list[int]]:
-    """The model's classes followed by any that it lacks, and where each of `named` is in them."""
-    index = {name: at for at, name in enumerate(dict.fromkeys([*known, *named]))}
-    return list(index), [index[name] for name in named]
-
-
-def _prepared(model: Classifier | Ensemble, examples: Examples, positions: list[int]) -> Examples:
-    """The examples with the model's class indices and channels."""
-    channels, labels_N = model.blueprint.channels, examples.labels_N
-    examples = replace(examples, labels_N=labels_N.new_tensor(positions)[labels_N])
-    if examples.images.shape[3] == channels:
-        return examples
-    images = apply(lambda batch: with_channels(batch, channels), examples)
-    return replace(examples, images=images.permute(0, 2, 3, 1).contiguous())
+    split: Split
+    rows: Labels
+    labels_N: Labels
+    scores_NK: Floats
 
 
 class _Evaluation:
-    def __init__(self, context: Context, device: Device) -> None:
-        self.context, self.device = context, device
-        self.stored = StoredDataset(context.locate("dataset"))
-        card = bundle.Card.parse(context.inputs["model"].read(bundle.CARD), "the model")
-        self.blueprint = card.blueprint
-        self.classes, self.positions = _match_classes(
-            self.blueprint.classes, self.stored.description.classes
-        )
+    def __init__(self, spec: EvaluateSpec, context: Context) -> None:
+        self.spec, self.context, self.device = spec, context, "cpu"
+        self.model, self.stored = context.inputs["model"], StoredDataset(context.locate("dataset"))
+        listed = json.loads(self.model.read("model.json"))["blueprint"].get("classes")
+        self.is_ensemble = listed is None  # Its card lists the classes batch by batch.
+        known = listed or self.forward.model.blueprint.classes
+        # `learn` may have respelled, renamed or removed the labels of its batch.
+        class_of = self.model.manifest.metrics.get("class_of_label", {})
+        named = [class_of.get(label, label) for label in self.stored.description.classes]
+        self.classes = list(dict.fromkeys([*known, *filter(None, named)]))
+        places = {name: at for at, name in enumerate(self.classes)}
+        self.positions = np.array([places.get(name, -1) for name in named], np.int64)
 
     def run(self) -> tuple[dict[str, Any], dict[str, str]]:
-        """The contents of evaluation.json, and which test images are classified rightly."""
+        """The contents of evaluation.json, and the packed metrics about single test images."""
         described = self.stored.description
         split = "holdout" if described.held_out else "test"
         found: dict[str, Any] = {"classes": self.classes, "split": split, "images": 0}
-        found["warnings"], correct = [], {}
+        found["warnings"], packed = lineage.doubts(self.model), {}
         if described.counts.get("test"):
-            scores_NK, labels_N = self._scores("test"), self._labels("test")
-            found |= metrics.measure(scores_NK, labels_N, len(self.classes))
-            correct = {"correct": packing.pack_correct(scores_NK.argmax(1) == labels_N)}
-            rows = metrics.confident_mistakes(scores_NK, labels_N)
-            found["mistakes"] = self._listed("test", rows, scores_NK)
-            loss = self.context.inputs["model"].manifest.metrics.get("loss")
-            found["warnings"] = list(metrics.model_warnings(found, split, loss))
-            if isinstance(self.blueprint, EnsembleBlueprint):
-                assert isinstance(self.model, Ensemble)
-                found |= learning_curves(self.model, self._examples("test"))
-        if described.counts.get("val"):
-            found["val"] = metrics.measure(
-                self._scores("val"), self._labels("val"), len(self.classes)
-            )
-        if (scores := self._saved_scores("train")) is not None:
-            rows = metrics.likely_wrong_labels(scores, self._labels("train"))
-            found["wrong_labels"] = self._listed("train", rows, scores)
-        return found, correct
+            found["left_out"] = int(lineage.seen_by(self.model, self.stored, "test").sum())
+        if test := self._unseen("test"):
+            found |= self._measure(test)
+            packed = self._write_answers(test)
+            mistakes = metrics.confident_mistakes(test.scores_NK, test.labels_N)
+            found["mistakes"] = self._listed(test, mistakes)
+            loss = self.model.manifest.metrics.get("loss")
+            found["warnings"] += metrics.model_warnings(found, split, loss)
+            if self.is_ensemble:
+                found |= self.forward.learning_curves(test.rows, test.labels_N)
+        if val := self._unseen("val"):
+            found["val"] = self._measure(val)
+        if (scores_NK := self._saved_scores("train")) is not None:
+            labels_N = self.positions[self.stored.labels("train")]
+            train = _Scored("train", np.arange(len(labels_N)), labels_N, scores_NK)
+            doubted = metrics.likely_wrong_labels(scores_NK, labels_N)
+            found["wrong_labels"] = self._listed(train, doubted)
+            found["wrong_label_count"] = len(doubted)
+        return found, packed
 
     @cached_property
-    def model(self) -> Classifier | Ensemble:
-        """Loaded only if needed, since saved scores may cover every split."""
-        return bundle.load_model(self.context.locate("model"))[0].to(self.device.torch)
+    def forward(self) -> "Forward":
+        """Imported only if needed: torch is slow to load, and saved scores may cover everything."""
+        from resladder.runtime.forward import Forward
 
-    def _labels(self, split: Split) -> Labels:
-        return np.array(self.positions, np.int64)[self.stored.labels(split)]
+        forward = Forward(self.context.locate("model"), self.stored, self.spec.device)
+        self.device = forward.device.describe()
+        return forward
 
-    def _examples(self, split: Split) -> Examples:
-        examples = files.load_examples(self.stored, split, self.blueprint.size, self.device.torch)
-        return _prepared(self.model, examples, self.positions)
-
-    def _scores(self, split: Split) -> Floats:
-        if (saved := self._saved_scores(split)) is not None:
-            return saved
-        model, examples = self.model, self._examples(split)
-        if isinstance(model, ProbedClassifier) and model.probe.bfloat16 and self.device.bfloat16:
-            return screened_confidences(model, examples).cpu().numpy()
-        return apply(model.confidences, examples).cpu().numpy()
+    def _unseen(self, split: Split) -> _Scored | None:
+        """The images that neither the model nor an ancestor learned from, if there are any."""
+        if not self.stored.description.counts.get(split):
+            return None
+        labels_N = self.positions[self.stored.labels(split)]
+        rows = np.flatnonzero(~lineage.seen_by(self.model, self.stored, split) & (labels_N >= 0))
+        if not len(rows):
+            return None
+        saved = self._saved_scores(split)
+        if saved is None or np.isnan(saved[rows]).any():
+            return _Scored(split, rows, labels_N[rows], self.forward.confidences(split, rows))
+        return _Scored(split, rows, labels_N[rows], saved[rows])
 
     def _saved_scores(self, split: Split) -> Floats | None:
         """The probabilities that training left with the model, if they are of this dataset."""
-        made, name = self.context.inputs["model"].manifest, f"{split}-scores.npy"
+        made, name = self.model.manifest, f"{split}-scores.npy"
         dataset = self.context.inputs["dataset"]
         # A reused model may have been trained on another artifact that holds the same images.
         digests = {key: file.sha256 for key, file in dataset.manifest.files.items()}
@@ -143,20 +125,39 @@ class _Evaluation:
         scores_NK: Floats = np.load(self.context.locate("model")(name))
         return scores_NK
 
-    def _listed(self, split: Split, rows: Labels, scores_NK: Floats) -> list[dict[str, Any]]:
+    def _measure(self, scored: _Scored) -> dict[str, Any]:
+        groups_N = self.stored.groups(scored.split)[scored.rows]
+        return metrics.measure(scored.scores_NK, scored.labels_N, len(self.classes), groups_N)
+
+    def _write_answers(self, test: _Scored) -> dict[str, str]:
+        identities_N = self.stored.identities("test")[test.rows]
+        groups_N, names = self.stored.groups("test")[test.rows], np.array(self.classes)
+        guesses_N = np.nan_to_num(test.scores_NK).argmax(1)
+        np.savez_compressed(
+            self.context.out / ANSWERS,
+            identities=identities_N,
+            groups=groups_N,
+            labels=names[test.labels_N],
+            guesses=names[guesses_N],
+        )
+        right_N = guesses_N == test.labels_N
+        return packing.pack(right_N, groups_N, identities_N, names[test.labels_N].tolist())
+
+    def _listed(self, scored: _Scored, chosen: Labels) -> list[dict[str, Any]]:
         """Some images with their labels and the model's answers. The first few get a thumbnail."""
-        names, labels_N = self.stored.names(split), self._labels(split)
-        pictures = self._write_thumbnails(split, rows[:_MOST_PICTURED].tolist())
+        names, chosen = self.stored.names(scored.split), chosen[:_MOST_LISTED]
+        rows = scored.rows[chosen].tolist()
+        pictures = self._write_thumbnails(scored.split, rows[:_MOST_PICTURED])
         return [
             {
                 "index": row,
                 "file": names[row] if names else None,
-                "label": self.classes[labels_N[row]],
-                "predicted": self.classes[scores_NK[row].argmax()],
-                "confidence": float(scores_NK[row].max()),
+                "label": self.classes[scored.labels_N[at]],
+                "predicted": self.classes[scored.scores_NK[at].argmax()],
+                "confidence": float(scored.scores_NK[at].max()),
                 "thumbnail": pictures.get(row),
             }
-            for row in rows[:_MOST_LISTED].tolist()
+            for at, row in zip(chosen, rows, strict=True)
         ]
 
     def _write_thumbnails(self, split: Split, rows: list[int]) -> dict[int, str]:
@@ -170,3 +171,14 @@ class _Evaluation:
             picture.thumbnail((2 * _THUMBNAIL_PIXELS, 2 * _THUMBNAIL_PIXELS))
             picture.save(self.context.out / names[row], quality=85)
         return names
+
+
+def evaluate(model: Any, test: Any, named: list[str]) -> dict[str, Any]:
+    """Classes are matched by name. An image of a class that the model lacks counts as wrong."""
+    from resladder.ensemble.colour import with_channels
+    from resladder.training.scoring import apply
+
+    classes = list(dict.fromkeys([*model.blueprint.classes, *named]))
+    labels_N = np.array([*map(classes.index, named)])[test.labels_N.numpy()]
+    scores = apply(lambda x: model.confidences(with_channels(x, model.blueprint.channels)), test)
+    return {"classes": classes, **metrics.measure(scores.numpy(), labels_N, len(classes))}
