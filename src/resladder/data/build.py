@@ -15,12 +15,13 @@ from resladder.data.montage import save_montage
 from resladder.data.pack import pack
 from resladder.data.part_writer import write_part
 from resladder.data.sources.reading import read_source
-from resladder.data.sources.tree import Example
+from resladder.data.sources.tree import Example, Found
 from resladder.data.splits import make_splits
 from resladder.errors import BadInput
 from resladder.experiment.data import Data, Split
 from resladder.experiment.loading import resolve_source
 from resladder.experiment.specs import DatasetSpec
+from resladder.scratch import scratch_folder
 
 _SAMPLES = 8
 
@@ -32,6 +33,15 @@ def build(
     part.mkdir()
     decode_part(spec, part, scratch, progress)
     return join_parts(spec, [part.joinpath], out)
+
+
+def build_from(found: Found, spec: DatasetSpec, out: Path, scratch: Path) -> dict[str, Any]:
+    """Write examples that are already read as a dataset in the folder `out`."""
+    with scratch_folder(within=scratch) as part:
+        decoding = Decoding(version=spec.decoding_version, fit=spec.data.fit)
+        found = make_splits(found, spec.data)
+        write_part(found, found.reading.classes, spec.sizes, decoding, part, lambda *_: None)
+        return join_parts(spec, [part.joinpath], out)
 
 
 def decode_part(

@@ -18,23 +18,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resladder.data.depth import Pixels, Range
+from resladder.decoding import Decoding as Decoding
 from resladder.errors import BadInput
 from resladder.experiment.data import DecodingVersion, Fit, Split
-from resladder.schema import Document, Model
+from resladder.schema import Document
 
 BLOCK_BYTES = 2**20
 DESCRIPTION = "dataset.json"
 NOTES = "notes.json"
-
-
-class Decoding(Model):
-    """How an image becomes pixels. A model keeps that of its dataset."""
-
-    version: DecodingVersion = 2
-    """Version 1 reduced JPEGs further than other formats, and took deep images at full scale."""
-    fit: Fit
-    pixel_range: Range | None = None
-    """The values that become black and white in deep images, if there were any."""
 
 
 class DecodedDocument(Document):

@@ -89,7 +89,9 @@ def _counts(parts: list[Part], damaged: list[tuple[str, str]], data: Data) -> di
             f"{len(damaged):,} of {total:,} images are damaged, which is too many. "
             f"Mend them, or raise data.max_damaged from {data.max_damaged:g}:{listed}"
         )
-    needed: list[Split] = ["train", "test"] if data.min_classes > 1 and data.test_share else ["train"]
+    needed: list[Split] = (
+        ["train", "test"] if data.min_classes > 1 and data.test_share else ["train"]
+    )
     if empty := [split for split in needed if not counts[split]]:
         raise BadInput(f"every {empty[0]} image is damaged, which is too many. Mend them:{listed}")
     return {split: count for split, count in counts.items() if count or split == "test"}

@@ -29,6 +29,14 @@ def seen_by(model: Artifact, stored: StoredDataset, split: Split) -> NDArray[np.
     return np.isin(stored.identities(split), keys) | np.isin(stored.groups(split), keys)
 
 
+def learned_by(model: Artifact, stored: StoredDataset, split: Split) -> NDArray[np.bool_]:
+    return np.isin(stored.identities(split), _read(model))
+
+
+def digest_sizes(model: Artifact) -> set[int]:
+    return set()
+
+
 def doubts(model: Artifact) -> list[str]:
     """Warnings to show beside a figure, if what the model learned from is not fully known."""
     return [] if LINEAGE in model.manifest.files else ["the model's training images are not known"]
