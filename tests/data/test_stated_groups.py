@@ -27,7 +27,7 @@ def table(head, names=IMAGES, *columns):
 
 @pytest.mark.parametrize("head", ["group", "Patient ID", "subject", "video_name", "lesion_id"])
 def test_a_usual_head_is_the_group_and_not_the_class(head):
-    found = read(make(IMAGES, {"t.csv": table(f"file,{head},animal", IMAGES, PATIENTS, LABELS)}))
+    found = read(make(IMAGES, {"t.csv": table(f"file,{head},species", IMAGES, PATIENTS, LABELS)}))
     assert counts(found) == each(train=6)
     assert groups(found) == dict(zip(IMAGES, PATIENTS, strict=True))
     assert found.reading.groups_from == f"the column {head!r}"

@@ -3,8 +3,10 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
+_Id = TypeVar("_Id", int, str)
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _MISSING = re.compile(r"|#N/A|#[A-Z/0]+[!?]|(?i:n/a|<na>)|nan|NaN|NULL|null")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff"))
@@ -23,6 +25,12 @@ def class_order(names: Iterable[str]) -> tuple[str, ...]:
 def is_missing(cell: str) -> bool:
     """Whether a cell is empty, or holds what spreadsheets and databases write for no value."""
     return bool(_MISSING.fullmatch(cell))
+
+
+def distinct_names(names: Mapping[_Id, str]) -> dict[_Id, str]:
+    """Numbered classes that share a name stay apart, as "crane (134)" and "crane (517)"."""
+    uses = Counter(map(spelling_key, names.values()))
+    return {id: f"{n} ({id})" if uses[spelling_key(n)] > 1 else n for id, n in names.items()}
 
 
 def merge_spellings(labels: Iterable[str]) -> tuple[dict[str, str], list[str]]:

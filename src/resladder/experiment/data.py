@@ -1,12 +1,15 @@
 """Where an experiment's images come from, and how they become squares."""
 
 import re
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ValidationInfo, field_validator
 
 from resladder.decoding import DecodingVersion as DecodingVersion
 from resladder.decoding import Fit as Fit
+from resladder.experiment.corrections import read_corrections
 from resladder.schema import Count, Model, Seed, Share
 
 Split = Literal["train", "val", "test"]
@@ -45,6 +48,8 @@ class Data(Model):
     """
     near_copies: bool = True
     """Keep copies and near copies of an image, such as the frames of a burst, in one group."""
+    corrections: dict[str, str] = {}
+    """The right label of some images, or the path of a CSV like the report's wrong-labels.csv."""
     leave_out: tuple[str, ...] = ()
     """Classes whose images are not read."""
     class_names: str | None = None
@@ -88,6 +93,12 @@ class Data(Model):
         names = [value] if isinstance(value, str | int) else value
         is_list = isinstance(names, list | tuple)
         return [str(name) if type(name) is int else name for name in names] if is_list else names
+
+    @field_validator("corrections", mode="before")
+    @classmethod
+    def _read_at_once(cls, value: Any) -> Any:
+        """The labels become part of the experiment, so that its keys and its record hold them."""
+        return read_corrections(Path(value)) if isinstance(value, str | PathLike) else value
 
     @field_validator("label_pattern", "group_pattern")
     @classmethod

@@ -97,7 +97,7 @@ def _spool_zip(archive: Path, spool: Spool) -> list[tuple[str, Span]]:
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
     """macOS writes UTF-8 names without the flag that says so."""
-    if member.flag_bits & _ZIP_UTF8_FLAG:
+    if member.flag_bits & _ZIP_UTF8_FLAG or member.filename != member.orig_filename:
         return member.filename
     return member.filename.encode("cp437").decode(errors="surrogateescape")
 

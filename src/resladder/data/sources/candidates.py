@@ -37,6 +37,7 @@ class Contents:
     origins: dict[Split, str] = field(default_factory=dict)
     label_files: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    label_head: str = ""
     groups_from: str | None = None
 
     def examples(self) -> list[Example]:

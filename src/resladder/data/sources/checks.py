@@ -1,20 +1,15 @@
-"""From the chosen reading to examples with tidy classes, and the checks that these must pass."""
+"""From the chosen reading to examples with their final classes."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache
 
 from resladder.data.labels import class_order, match_classes, merge_spellings, spelling_key
 from resladder.data.sources.candidates import Contents
-from resladder.data.sources.naming import is_split_name, stated_splits
+from resladder.data.sources.naming import stated_splits
 from resladder.data.sources.summary import Reading, counted, listed
 from resladder.data.sources.tree import Example, Found
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
-
-_ENOUGH_TO_JUDGE = 10
-_FRACTION = re.compile(r"-?\d*[.,]\d+(e-?\d+)?")
 
 
 def finish(layout: str, contents: Contents, data: Data) -> Found:
@@ -26,6 +21,7 @@ def finish(layout: str, contents: Contents, data: Data) -> Found:
                 f"data.{split}: {pattern} is no folder, file or value of a split column that has "
                 "labelled images. Give its path within the source"
             )
+    notices += _correct(splits, data.corrections)
     notices += _leave_out(splits, data)
 
     def move(split: Split, to: Split) -> None:
@@ -59,6 +55,25 @@ def finish(layout: str, contents: Contents, data: Data) -> Found:
     return Found(splits["train"], splits["test"], [], splits["val"], reading)
 
 
+def _correct(splits: dict[Split, list[Example]], corrections: Mapping[str, str]) -> Iterator[str]:
+    """An image whose corrected label is empty is left out."""
+    if not corrections:
+        return
+    before = {e.name: e.label for examples in splits.values() for e in examples}
+    if len(absent := corrections.keys() - before.keys()) == len(corrections):
+        raise BadInput(f"data.corrections: the source has none of {listed(corrections)}")
+    for split, examples in splits.items():
+        corrected = (e._replace(label=corrections.get(e.name, e.label)) for e in examples)
+        splits[split] = [example for example in corrected if example.label]
+    changed = [new for name, new in corrections.items() if before.get(name, new) != new]
+    removed = changed.count("")
+    yield f"data.corrections: {len(changed) - removed:,} relabelled, and {removed:,} left out"
+    if absent:
+        yield f"data.corrections: the source lacks {listed(sorted(absent))}"
+    if new := {*changed} - {"", *before.values()}:
+        yield f"data.corrections: no other image has the label {listed(sorted(new))}"
+
+
 def _leave_out(splits: dict[Split, list[Example]], data: Data) -> Iterator[str]:
     """A class that does not occur is no error, since a later batch of the data may lack it."""
     key = cache(spelling_key) if data.merge_labels else str
@@ -79,40 +94,3 @@ def _merge_spellings(splits: dict[Split, list[Example]]) -> list[str]:
         for split, examples in splits.items():
             splits[split] = [e._replace(label=renamed.get(e.label, e.label)) for e in examples]
     return notices + more
-
-
-def check_classes(found: Found, data: Data, doubts: Sequence[str]) -> None:
-    """Stop at classes that are probably not what the user meant. `doubts` may say what is."""
-    classes = found.reading.classes
-    counts = Counter(example.label for example in found.train)
-    is_stated = data.layout or data.label_column or data.label_pattern
-    is_inferred_column = found.reading.layout != "folders" and not is_stated
-    singles = sum(count == 1 for count in counts.values())
-    if len(classes) < data.min_classes:
-        cause = (
-            f"it has only {'one class' if len(classes) == 1 else f'{len(classes)} classes'} "
-            f"({listed(classes)}). Give each class a folder, or say where the labels are with "
-            f"data.labels or data.label_pattern. If that is right, "
-            f"set data.min_classes={len(classes)}"
-        )
-    elif is_inferred_column and len(classes) > 1 and all(map(is_split_name, classes)):
-        cause = f"its classes ({listed(classes)}) are the names of splits. Set data.label_column"
-    elif (
-        is_inferred_column
-        and len(classes) >= _ENOUGH_TO_JUDGE
-        and (
-            (singles == len(classes) and not found.test and data.min_classes > 1)
-            or (2 * singles > len(classes) and 2 * _fractions(classes) > len(classes))
-        )
-    ):
-        cause = (
-            f"{singles:,} of its {len(classes):,} classes ({listed(classes)}) have one image, as "
-            "ids or measurements would. Set data.label_column to the column of classes"
-        )
-    else:
-        return
-    raise BadInput("\n".join([f"data.source: {cause}", *doubts]))
-
-
-def _fractions(classes: Sequence[str]) -> int:
-    return sum(bool(_FRACTION.fullmatch(name)) for name in classes)

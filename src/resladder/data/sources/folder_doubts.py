@@ -1,7 +1,7 @@
 """Signs that some folders are not classes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from resladder.data.sources.candidates import setting
 from resladder.data.sources.naming import is_mask, named_split
@@ -11,6 +11,8 @@ from resladder.data.sources.summary import listed
 _STRUCTURE = re.compile(r"images|imgs|jpe?g(images)?|png|annotations?|data(set)?", re.IGNORECASE)
 _PART = re.compile(r"(.*[\W_])?(fold|shard|chunk|images(_part)?)[\W_]*\d+", re.IGNORECASE)
 _PART_OR_CLASS = re.compile(r"(.*[\W_])?(part|batch)[\W_]*\d+", re.IGNORECASE)
+_PATIENT = re.compile(r"(patient|participant|case|study|video|session)[\W_]*(id)?[\W_]*\d+", re.I)
+_CLASS = re.compile(r"\D+|((class|grade)_?)?\d", re.IGNORECASE)
 _VERSION = re.compile(
     r"colou?r|gr[ae]yscale|segmented|raw|(pre)?processed|original|augmented|resized|v\d+", re.I
 )
@@ -70,6 +72,34 @@ def doubt(root: Folder, holder: Folder, classes: Sequence[Folder], *, is_split: 
             f"{found}, from {holder.path}, which may itself be a class beside {listed(beside)}. "
             f"If so, set {setting('train', root.path[:-1] or '.')}"
         )
+    return None
+
+
+def patient_doubt(classes: Sequence[Folder], ids: Mapping[str, set[str]]) -> str | None:
+    """Why the folders are probably patients or the like. `ids` has the tables' columns of them."""
+    names = [folder.name for folder in classes]
+    found = f"the classes would be {listed(names, 5)}"
+    inner = sorted({name for folder in classes for name in folder.children})
+    is_numbered = all(re.search(r"\d", name) for name in names)
+    is_nested = not any(folder.own_count or sibling_splits(folder.children) for folder in classes)
+    if (
+        is_numbered
+        and is_nested
+        and 2 < 2 * len(inner) <= len(names)
+        and all(map(_CLASS.fullmatch, inner))
+    ):
+        return (
+            f"{found}, which hold only the folders {listed(inner)}, as patients hold classes. For "
+            f"those, set {setting('label_pattern', '([^/]+)/[^/]+$')} and "
+            f"{setting('group_pattern', '([^/]+)/[^/]+/[^/]+$')}"
+        )
+    advice = "Give each image's class in a table, and name its column in data.label_column"
+    if all(map(_PATIENT.fullmatch, names)):
+        return f"{found}, which name groups of images. {advice}"
+    for column, values in ids.items():
+        known = {value.lstrip("0") for value in values}
+        if 2 * sum(name.lstrip("0") in known for name in names) > max(len(names), len(known)):
+            return f"{found}, which are the ids under {column}. {advice}"
     return None
 
 

@@ -2,14 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from resladder.data.sources.candidates import Candidate, Contents, Evidence, setting
-from resladder.data.sources.folder_doubts import doubt, may_be_parts, remarks
+from resladder.data.sources.folder_doubts import doubt, may_be_parts, patient_doubt, remarks
 from resladder.data.sources.naming import (
     SPLIT_WORDS,
     is_document,
     is_packed,
+    is_untagged,
     named_split,
     stated_splits,
 )
@@ -73,6 +74,7 @@ def _candidate(source: Source, whole: Folder, root: Folder, choice: str) -> Cand
     train = _class_holder(folders.pop("train", root), ())
     held = tuple(folder.path for folder in folders.values())
     classes = [child for child in train.children.values() if child.path not in held]
+    classes = _tagged(source, classes)
     contents.splits["train"] = _by_class(source, classes)
     contents.origins["train"] = train.path or "the source's folders"
     names = {child.name for child in classes}
@@ -81,7 +83,7 @@ def _candidate(source: Source, whole: Folder, root: Folder, choice: str) -> Cand
         holder = _class_holder(folder, names)
         examples, table = _annotated(source, folder, names)
         if not examples and _has_classes(holder, names):
-            examples = _by_class(source, holder.children.values())
+            examples = _by_class(source, _tagged(source, holder.children.values()))
         if examples:
             contents.splits[split], contents.origins[split] = examples, table or holder.path
             contents.label_files += [table] if table else []
@@ -94,7 +96,10 @@ def _candidate(source: Source, whole: Folder, root: Folder, choice: str) -> Cand
             f"data.source: {source.data.source} has no labelled training images. "
             "Put each class in a folder of its own, or add a labels.csv"
         )
-    if not is_stated and (cause := doubt(root, train, classes, is_split=contents.split_count > 1)):
+    if not is_stated and (
+        cause := doubt(root, train, classes, is_split=contents.split_count > 1)
+        or patient_doubt(classes, source.tables.ids)
+    ):
         raise BadInput(f"data.source: {cause}. If they are the classes, set data.layout=folders")
     contents.notices += remarks(classes) if contents.split_count == 1 else []
     is_slight = len(classes) == 1 or may_be_parts(classes)
@@ -145,6 +150,13 @@ def _is_no_class(name: str) -> bool:
 
 def _has_classes(folder: Folder, classes: Collection[str]) -> bool:
     return any(name in classes or not _is_no_class(name) for name in folder.children)
+
+
+def _tagged(source: Source, folders: Iterable[Folder]) -> list[Folder]:
+    """Without those such as no_label/, which the reading then names as left out."""
+    stated = source.data.missing_labels
+    is_missing = is_untagged if stated is None else stated.__contains__
+    return [folder for folder in folders if not is_missing(folder.name)]
 
 
 def _by_class(source: Source, folders: Collection[Folder]) -> list[Example]:

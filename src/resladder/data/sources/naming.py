@@ -32,11 +32,12 @@ _FILLERS = frozenset(
 )
 _WORD = re.compile(r"[tT]10[kK]|[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 _COMPOUND = re.compile(f"({'|'.join(_SPLIT_WORDS)})({'|'.join(sorted(_FILLERS))})")
+_UNTAGGED = re.compile(r"(no|un|not)(labell?|tagg?|annotat)(ed|s)?(images|frames|data)?|tolabel")
 _MASKS = re.compile(r"(^|/)(annotations?|masks?|trimaps?|segmentation\w*|labels?|thumb\w*)/", re.I)
 
 _DOCUMENTS = frozenset(
     ".txt .csv .tsv .json .xml .yaml .yml .md .html .pdf .ini .db .log .py .ipynb .sh .xmp .aae "
-    ".zip .lnk .url .docx .xlsx .jsonl .ndjson .xls .ods".split()
+    ".zip .lnk .url .docx .xlsx .jsonl .ndjson .xls .ods .names".split()
 )
 _PACKED = frozenset(
     ".parquet .arrow .npz .npy .mat .cls .tar .tgz .gz .xz .bin .mdb .pkl .pt .pth .h5 "
@@ -70,6 +71,11 @@ def is_document(name: str) -> bool:
 
 def is_packed(name: str) -> bool:
     return suffix(name) in _PACKED
+
+
+def is_untagged(name: str) -> bool:
+    """Whether it is what labelling tools call the images that have no label yet."""
+    return bool(_UNTAGGED.fullmatch("".join(words(name))))
 
 
 def is_mask(name: str) -> bool:
@@ -111,6 +117,7 @@ def stated_splits(data: Data) -> dict[Split, str]:
 def matches(path: str, pattern: str) -> bool:
     """Whether a setting names this path or a folder above it. It may leave wrapping folders out."""
     pattern = pattern.replace("\\", "/").removeprefix("./").strip("/")
+    path = path.replace("\\", "/")
     return bool(pattern) and (
         f"/{pattern}/" in f"/{path}/" or fnmatchcase(f"/{path}/", f"*/{pattern}/*")
     )

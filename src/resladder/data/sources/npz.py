@@ -4,9 +4,12 @@ import math
 import re
 from collections.abc import Iterator
 from io import BytesIO
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from resladder.data.labels import distinct_names
 from resladder.data.sources.archives import spooling
 from resladder.data.sources.candidates import Candidate, Contents, Evidence
 from resladder.data.sources.naming import named_split, split_of, stem, words
@@ -15,6 +18,7 @@ from resladder.data.sources.packed import Files, group_sets, packed_candidates, 
 from resladder.data.sources.source import Source
 from resladder.data.sources.tables.cells import as_text
 from resladder.data.sources.tables.heads import group_columns
+from resladder.data.sources.tables.rows import MULTI_LABEL
 from resladder.data.sources.tree import Example
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
@@ -119,21 +123,22 @@ def _labels(array: Array, arrays: dict[str, Array]) -> list[str]:
     values = load(array).reshape(array.shape[0], -1)
     if values.shape[1] > 1:
         if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
-            raise BadInput(
-                f"{array.name} gives an image several labels or none, and a classifier learns one"
-            )
+            raise BadInput(f"{array.name} gives an image several labels or none. {MULTI_LABEL}")
         values = values.argmax(1)
     values = values.ravel()
     if values.dtype.kind == "f":
         return ["" if math.isnan(v) else f"{v:.15g}" for v in values.tolist()]
+    labels = _texts(values)
     names = next(filter(None, (arrays.get(f"{array.file}/{key}") for key in _NAME_KEYS)), None)
-    if names and names.dtype.kind in "SU" and values.dtype.kind in "iu":
-        named = load(names).ravel()
-        if values.min() >= 0 and values.max() < len(named):
-            values = named[values]
-    return [
-        as_text(v.decode(errors="replace") if isinstance(v, bytes) else v) for v in values.tolist()
-    ]
+    if names and names.dtype.kind in "SU":
+        named = distinct_names({str(n): name for n, name in enumerate(_texts(load(names)))})
+        return [*map(named.__getitem__, labels)] if named.keys() >= {*labels} else labels
+    return labels
+
+
+def _texts(values: NDArray[Any]) -> list[str]:
+    items = values.ravel().tolist()
+    return [as_text(v.decode(errors="replace") if isinstance(v, bytes) else v) for v in items]
 
 
 def _examples(source: Source, array: Array, labels: list[str]) -> list[Example]:

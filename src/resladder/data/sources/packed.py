@@ -21,6 +21,7 @@ Files = dict[Split, list[str]]
 """The files of one set, by split."""
 
 _SHARD_NUMBER = re.compile(r"[-_.]?(\d{3,}|\d+-of-\d+)([-_.].*)?$|[-_]\d+$")
+_SHARD_NAME = re.compile(r"(shard|part|chunk|data|train|val|test|)\d+", re.IGNORECASE)
 
 
 def each_file(files: Files) -> list[tuple[Split, str]]:
@@ -30,7 +31,8 @@ def each_file(files: Files) -> list[tuple[Split, str]]:
 
 def without_shard_number(name: str) -> str:
     folder, file = posixpath.split(name)
-    return posixpath.join(folder, _SHARD_NUMBER.sub("", file.partition(".")[0]))
+    match = _SHARD_NAME.fullmatch(file := file.partition(".")[0])
+    return posixpath.join(folder, match[1] if match else _SHARD_NUMBER.sub("", file))
 
 
 def group_sets(names: dict[str, str], data: Data) -> dict[str, Files]:

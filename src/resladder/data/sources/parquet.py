@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from resladder.data.labels import distinct_names
 from resladder.data.sources.candidates import Candidate, Contents, Evidence
 from resladder.data.sources.naming import split_of
 from resladder.data.sources.packed import (
@@ -17,6 +18,7 @@ from resladder.data.sources.packed import (
 from resladder.data.sources.source import Source
 from resladder.data.sources.tables.cells import as_text
 from resladder.data.sources.tables.heads import group_columns, label_heads, split_heads
+from resladder.data.sources.tables.rows import MULTI_LABEL
 from resladder.data.sources.tree import SKIPPED, Example, Location
 from resladder.errors import BadInput
 
@@ -107,6 +109,7 @@ def _read(source: Source, files: Files) -> Contents:
                 plain = [head for head in heads if head not in images]
                 options = [plain[at] for at in label_heads(plain)] or [*named]
                 label = _one_of(options, data.label_column, "label_column", name, plain)
+                contents.label_head = "" if label in named else label
                 contents.description = f"images in {image!r}, classes in {label!r}"
             count = file.metadata.num_rows
             labels = (
@@ -138,10 +141,10 @@ def _read(source: Source, files: Files) -> Contents:
 def _labels(file: Any, name: str, column: str, classes: list[str] | None) -> list[str]:
     values = file.read([column])[column].to_pylist()
     if any(isinstance(value, list | dict) and len(value) > 1 for value in values):
-        raise BadInput(f"{name}: {column!r} gives an image several classes. Set data.label_column")
+        raise BadInput(f"{name}: {column!r} gives an image several classes. {MULTI_LABEL}")
     if classes is None:
         return [""] * len(values) if values == [-1] * len(values) else [*map(as_text, values)]
-    by_number = {None: "", -1: ""} | dict(enumerate(map(as_text, classes)))
+    by_number = {None: "", -1: ""} | distinct_names(dict(enumerate(map(as_text, classes))))
     if unnamed := set(values) - by_number.keys():
         raise BadInput(f"{name}: the label {unnamed.pop()} is not one of {len(classes)} classes")
     return [by_number[value] for value in values]

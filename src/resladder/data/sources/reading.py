@@ -17,7 +17,9 @@ from resladder.data.sources import (
     webdataset,
 )
 from resladder.data.sources.candidates import Candidate, Evidence, causes, choose
-from resladder.data.sources.checks import check_classes, finish
+from resladder.data.sources.checks import finish
+from resladder.data.sources.class_doubts import class_doubts
+from resladder.data.sources.class_names import name_numbered_classes
 from resladder.data.sources.groups import assign_groups
 from resladder.data.sources.naming import suffix, words
 from resladder.data.sources.source import Source
@@ -105,10 +107,14 @@ def read_source(
     if not chosen.is_packed:
         apply_split_lists(contents, opened)
     assign_groups(contents, opened)
+    is_free_form = chosen.layout == "table" and chosen.files[0] not in opened.conventional_tables
+    name_numbered_classes(contents, opened, by_paths=is_free_form)
     contents.notices[:0] = opened.tree.notices
     found = finish(chosen.layout, contents, data)
-    doubts = causes(each for each in candidates if each.evidence is Evidence.DOUBTFUL)
-    check_classes(found, data, doubts)
+    if cause := next(class_doubts(found, contents.label_head, data), None):
+        others = causes(each for each in candidates if each.evidence is Evidence.DOUBTFUL)
+        is_short = len(found.reading.classes) < data.min_classes
+        raise BadInput("\n".join([f"data.source: {cause}", *(others if is_short else ())]))
 
     read = {example.name for example in contents.examples()} | {*contents.label_files}
     found.unused = [name for name in opened.images if name not in read]

@@ -17,12 +17,12 @@ from resladder.data.sources.split_folders import split_by_folder
 from resladder.data.sources.tables.columns import UnclearTable
 from resladder.data.sources.tables.finding import stated_tables
 from resladder.data.sources.tables.heads import group_heads, label_heads
-from resladder.data.sources.tables.review import drop_repeats, name_numbered_classes, remarks
+from resladder.data.sources.tables.review import drop_repeats, remarks
 from resladder.data.sources.tables.rows import Listing
 from resladder.errors import BadInput
 
 _ENOUGH_ZEROS = 20
-_TABULAR = (".csv", ".tsv", ".jsonl")
+_TABULAR = (".csv", ".tsv", ".jsonl", ".xlsx")
 _NO_IMAGES = "{}: expected a column of image paths, relative to it, and one of labels"
 _NO_LABELS = "{} names images, but no column was found that labels them. Set data.label_column"
 
@@ -125,7 +125,7 @@ def _partners(lead: Listing, labelled: list[Listing]) -> list[Listing]:
 
 def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> Candidate:
     names = [listing.table.name for listing in listings]
-    contents = Contents(listings[0].description)
+    contents = Contents(listings[0].description, label_head=listings[0].label_head)
     scored = {e.name for each in listings for e in each.entries if e.split in ("val", "test")}
     is_trainval = not {"trainval", "val"}.isdisjoint(words(names[0]))
     for listing in listings:
@@ -145,7 +145,6 @@ def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> C
         split_by_folder(contents, source.data)
     if names[0] not in source.conventional_tables:
         drop_repeats(contents)
-        name_numbered_classes(contents)
     contents.notices += remarks(contents)
     return Candidate.of("table", evidence, setting("labels", names[0]), contents)
 

@@ -165,10 +165,15 @@ class Tree:
 
 
 def tidy_path(name: str) -> str:
-    """One spelling for a path, as any system or list writes it. It is never opened."""
-    printable = name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    parts = name.replace("\\", "/").split("/") if printable == name else printable.split("/")
-    return unicodedata.normalize("NFC", "/".join(p for p in parts if p not in ("", ".", "..")))
+    """One spelling for a path, as any system or list writes it. It is never opened.
+
+    Backslashes divide only the last part, where a Windows archive has its whole path. In a
+    folder's name, one is a letter. Bytes that are not UTF-8 are shown as escapes.
+    """
+    *folders, last = name.split("/")
+    path = "/".join(part for part in (*folders, *last.split("\\")) if part not in ("", ".", ".."))
+    printable = path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", printable)
 
 
 def list_source(source: str) -> tuple[Storage, Iterator[Entry]]:

@@ -23,6 +23,7 @@ from resladder.data.sources.split_folders import split_by_folder
 from resladder.data.sources.summary import counted
 from resladder.data.sources.tables.cells import as_text
 from resladder.data.sources.tables.heads import group_columns, label_heads
+from resladder.data.sources.tables.rows import MULTI_LABEL
 from resladder.data.sources.tree import Example, Location
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
@@ -155,4 +156,6 @@ def _label(fields: dict[str, str], data: Data) -> str:
     ]
     named = [data.label_column] if data.label_column else usual
     label = fields.get(named[0], "") if len(named) == 1 else ""
+    if label.startswith("[") and "," in label:
+        raise BadInput(f"a sample's {named[0]!r} is {label[:40]}. {MULTI_LABEL}")
     return "" if label == "-1" else label

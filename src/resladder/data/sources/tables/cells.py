@@ -1,18 +1,32 @@
-"""A table's cells, from CSV, plain lists, JSON, JSON Lines or Parquet."""
+"""A table's cells, from CSV, plain lists, JSON, JSON Lines, Parquet or an Excel workbook."""
 
 import csv
 import io
 import json
 import re
 import unicodedata
+import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from resladder.data.sources.naming import has_image_suffix, named_split, suffix
+from resladder.data.sources.tables.records import flat_records, listed_records
 from resladder.data.sources.tree import Tree
 from resladder.errors import BadInput
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".jsonl", ".ndjson", ".json", ".parquet")
+SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".lst",
+    ".jsonl",
+    ".ndjson",
+    ".json",
+    ".parquet",
+    ".xlsx",
+    ".names",
+)
 _CAFFE_LINE = re.compile(r"\s*(.+?)\s+(\d+)\s*")
 _NUMBER = re.compile(r"-?[\d.]+")
 _SEPARATORS = ",;\t|"
@@ -34,11 +48,13 @@ def grids(tree: Tree, name: str) -> Iterator[Grid]:
     match suffix(name):
         case ".parquet":
             yield _parquet(tree, name)
+        case ".xlsx":
+            yield from _workbook(tree, name)
         case ".json":
             yield _json(tree.text(name), name)
         case ".jsonl" | ".ndjson":
             yield _json_lines(tree.text(name), name)
-        case ".txt" | ".lst":
+        case ".txt" | ".lst" | ".names":
             yield from _plain(tree.text(name), name)
         case _:
             text = tree.text(name)
@@ -47,8 +63,8 @@ def grids(tree: Tree, name: str) -> Iterator[Grid]:
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value, list) and len(value) == 1:
-        return as_text(value[0])
+    if isinstance(value, list) and len(value) < 2:
+        return as_text(value[0]) if value else ""
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
 
 
@@ -116,41 +132,44 @@ def _json_lines(text: str, name: str) -> Grid:
 
 
 def _json(text: str, name: str) -> Grid:
-    """Records, a label for each file, or the files of each class."""
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
         return _json_lines(text, name)
-    if isinstance(document, dict) and len(document) == 1:
-        (inner,) = document.values()
-        document = inner if isinstance(inner, list | dict) else document
-    if isinstance(document, dict):
-        records: list[Any] = []
-        for key, value in document.items():
-            if isinstance(value, dict):
-                records.append({"key": key} | value)
-            elif isinstance(value, list):
-                records += (_member(key, item) for item in value)
-            else:
-                records.append({"key": key, "value": value})
-        document = records
-    return _records([*enumerate(document, 1)] if isinstance(document, list) else [])
-
-
-def _member(key: str, item: Any) -> dict[str, Any]:
-    return {"key": key} | (item if isinstance(item, dict) else {"value": item})
+    return _records([*enumerate(listed_records(document), 1)])
 
 
 def _records(records: list[tuple[int, Any]]) -> Grid:
     if not all(isinstance(record, dict) for _, record in records):
         listed = ((n, record if isinstance(record, list) else [record]) for n, record in records)
         return _even([Row(number, [*map(as_text, cells)]) for number, cells in listed])
+    records = [(number, flat) for number, record in records for flat in flat_records(record)]
     heads = [*dict.fromkeys(key for _, record in records for key in record)]
     return _even([Row(n, [as_text(record.get(h)) for h in heads]) for n, record in records], heads)
 
 
+def _workbook(tree: Tree, name: str) -> Iterator[Grid]:
+    """Sheets that begin with the same row are one table, in which a column names the sheet."""
+    import openpyxl
+
+    alike: dict[tuple[str, ...], dict[str, Grid]] = defaultdict(dict)
+    try:
+        content = io.BytesIO(tree.files[name].read())
+        with warnings.catch_warnings(action="ignore"):
+            for sheet in openpyxl.load_workbook(content, read_only=True, data_only=True):
+                sheet.reset_dimensions()  # Some programs state them wrongly.
+                rows = enumerate(sheet.iter_rows(values_only=True), 1)
+                if (grid := _even([Row(n, [*map(as_text, cells)]) for n, cells in rows])).rows:
+                    alike[tuple(grid.rows[0].cells)][sheet.title] = grid
+    except Exception as error:  # openpyxl passes on the errors of zip and XML readers.
+        raise BadInput(f"{name} is not a whole Excel workbook: {error}") from None
+    for heads, sheets in alike.items():
+        body = [Row(n, [*cells, title]) for title, g in sheets.items() for n, cells in g.rows[1:]]
+        yield Grid(body, [*heads, "sheet"]) if len(sheets) > 1 else next(iter(sheets.values()))
+
+
 def _parquet(tree: Tree, name: str) -> Grid:
-    """Its columns of text and numbers. Those that hold images are another layout's."""
+    """Its columns, except vectors such as embeddings. A file of images is another layout's."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -159,7 +178,11 @@ def _parquet(tree: Tree, name: str) -> Grid:
         types = {field.name: field.type for field in file.schema_arrow}
         if any("binary" in str(kind) for kind in types.values()):
             return Grid([])
-        plain = [column for column, kind in types.items() if not pa.types.is_nested(kind)]
+        plain = [
+            column
+            for column, kind in types.items()
+            if not re.search("float|double", str(kind)) or not pa.types.is_nested(kind)
+        ]
         return _records([*enumerate(file.read(plain).to_pylist(), 1)])
     except (pa.ArrowException, OSError) as error:
         raise BadInput(f"{name} is not a whole Parquet file: {error}") from None

@@ -1,6 +1,7 @@
 """Which columns of a table hold the classes and the splits, by their heads and their values."""
 
 import posixpath
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -29,6 +30,8 @@ from resladder.data.sources.tables.paths import Resolver
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
 
+_UNASSIGNED = re.compile("|unassigned", re.IGNORECASE)
+"""Such rows join the training rows, from which a missing split is drawn."""
 _FLAG_WORDS = {"true": True, "yes": True, "false": False, "no": False, "": False}
 
 
@@ -79,12 +82,18 @@ def split_column(table: Table, data: Data) -> tuple[int, dict[str, Assignment]] 
         values = set(table.column(index))
         if (flagged := _flagged_split(table, index)) and None not in map(flag, values):
             return index, {value: flagged[not flag(value)] for value in values}
-        if index == stated or index in headed:
-            return index, {value: split_of(value, data) for value in values}
-        named = {named_split(value) for value in values if value}
-        if None not in named and len(named) > 1 and len(values) <= 6:
-            return index, {value: split_of(value, data) for value in values}
+        if index == stated or index in headed or _are_splits(values):
+            named = {value: split_of(value, data) for value in values}
+            return index, named | {
+                v: named[v] or "train" for v in values if _UNASSIGNED.fullmatch(v)
+            }
     return None
+
+
+def _are_splits(values: set[str]) -> bool:
+    named = {named_split(value) for value in values if not _UNASSIGNED.fullmatch(value)}
+    has_unassigned = any(map(_UNASSIGNED.fullmatch, values - {""}))
+    return None not in named and len(values) <= 6 and (len(named) > 1 or has_unassigned)
 
 
 def _flagged_split(table: Table, index: int) -> tuple[Assignment, Assignment] | None:
@@ -109,8 +118,10 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
         if column_index(table.heads, data.label_column) is None and table.split and not free:
             return []
         return [table.stated("label_column", data.label_column)]
-    groups = {*group_heads(table.heads), *group_columns(table.heads, data)}
-    either = [at for at in groups if plain_head(table.heads[at]) in CLASS_OR_GROUP and at in free]
+    groups = [
+        at for at in group_heads(table.heads) if plain_head(table.heads[at]) not in CLASS_OR_GROUP
+    ]
+    groups += group_columns(table.heads, data) if data.group_column else []
     free = [index for index in free if index not in groups]
     headed = [index for index in label_heads(table.heads) if index != table.image_column]
     if len(headed) == 1 and plain_head(table.heads[headed[0]]) in LABEL_HEADS:
@@ -127,14 +138,18 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
     is_scored = table.split in ("val", "test")
     if not possible and (len(free) == 1 if is_scored else is_stated):
         possible = free
-    if not (possible or data.group_column):
-        possible = either
     if len(possible) > 1:
         possible = _equivalent(table, possible) or _as_in_paths(table, possible) or possible
     if len(possible) > 1:
+        first, second = ({*table.column(index)} - {""} for index in possible[:2])
         raise UnclearTable(
             f"{table.name}: cannot tell which column holds the class: "
             f"{' or '.join(map(table.title, possible[:8]))}. Set data.label_column"
+            + (
+                ". A table of several labels an image is multi-label, and not supported"
+                if first & second
+                else ""
+            )
         )
     return possible
 
@@ -175,11 +190,10 @@ def _equivalent(table: Table, columns: list[int]) -> list[int]:
 
 
 def _as_in_paths(table: Table, columns: list[int]) -> list[int]:
-    """The column that groups the images as their folders or names do."""
+    """The column that groups the images as their folders do, or in one folder, their names."""
     paths = table.column(table.image_column)
-    for groups in ([*map(parent_name, paths)], [*map(name_prefix, paths)]):
-        for index in columns:
-            pairs = zip(groups, table.column(index), strict=True)
-            if len(set(groups)) > 1 and same_grouping(pairs):
-                return [index]
-    return []
+    groups = [*map(parent_name, paths)]
+    if sum(not named_split(folder) for folder in set(groups)) < 2:
+        groups = [*map(name_prefix, paths)]
+    alike = (at for at in columns if same_grouping(zip(groups, table.column(at), strict=True)))
+    return [*alike][:1] if len(set(groups)) > 1 else []

@@ -16,7 +16,7 @@ from resladder.data.sources.naming import (
 )
 from resladder.data.sources.tables.cells import SUFFIXES, Grid, Row, grids
 from resladder.data.sources.tables.columns import Table
-from resladder.data.sources.tables.heads import label_heads, plain_head
+from resladder.data.sources.tables.heads import CLASS_OR_GROUP, group_heads, label_heads, plain_head
 from resladder.data.sources.tables.paths import ImageIndex, Resolver
 from resladder.data.sources.tree import Tree
 from resladder.errors import BadInput
@@ -30,7 +30,7 @@ _NOT_LABELS = frozenset(
     "readme license licence submission submit prediction predictions preds results".split()
 )
 """Words in the names of files that mention images without labelling them."""
-_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".mat")
+_SPREADSHEETS = (".xls", ".ods", ".mat")
 
 _Scores = dict[int, tuple[bool, int]]
 """For each column that names images: whether by their file names, and how many in a sample."""
@@ -43,6 +43,8 @@ class Tables:
     """The cause, for each file that may be a table and could not be read."""
     others: list[str] = field(default_factory=list)
     """Files of a table's format that name no image, or were not opened."""
+    ids: dict[str, set[str]] = field(default_factory=dict)
+    """The values in each column of patients or the like, by its description."""
 
 
 def find_tables(tree: Tree, data: Data, images: Sequence[str], image_folder: str) -> Tables:
@@ -60,11 +62,13 @@ def find_tables(tree: Tree, data: Data, images: Sequence[str], image_folder: str
         try:
             if suffix(name) in _SPREADSHEETS:
                 raise BadInput(
-                    f"{name} may hold labels, but its format is not read. Save it as CSV"
+                    f"{name} may hold labels, but its format is not read. Save it as CSV or .xlsx"
                 )
             resolve = Resolver(index, name, _ids(tree, name))
-            if table := _read(tree, name, resolve, data):
+            grid, scores = _best_grid(tree, name, resolve)
+            if table := _read(grid, scores, name, resolve, data):
                 tables.found.append(table)
+            tables.ids |= _id_columns(name, grid, table)
         except BadInput as error:
             tables.unreadable[name] = str(error)
     known = {table.name for table in tables.found} | tables.unreadable.keys()
@@ -95,8 +99,18 @@ def _ids(tree: Tree, name: str) -> dict[str, str]:
     return {pair[0]: pair[1] for pair in pairs if len(pair) == 2 and has_image_suffix(pair[1])}
 
 
-def _read(tree: Tree, name: str, resolve: Resolver, data: Data) -> Table | None:
-    grid, scores = _best_grid(tree, name, resolve)
+def _id_columns(name: str, grid: Grid, table: Table | None) -> dict[str, set[str]]:
+    """A bare "id" counts only beside a column of images: elsewhere it may number the classes."""
+    heads = table.heads if table else grid.heads or (grid.rows[0].cells if grid.rows else [])
+    plain = [*map(plain_head, heads)]
+    columns = [at for at in group_heads(heads) if plain[at] not in CLASS_OR_GROUP]
+    if table and "id" in plain and plain.index("id") != table.image_column:
+        columns.append(plain.index("id"))
+    rows = table.rows if table else grid.rows[1:]
+    return {f"{heads[at]!r} in {name}": {row.cells[at] for row in rows} for at in columns}
+
+
+def _read(grid: Grid, scores: _Scores, name: str, resolve: Resolver, data: Data) -> Table | None:
     if not scores:
         return None
     heads, body = _divided(grid, max(scores, key=scores.__getitem__), resolve)
@@ -112,14 +126,14 @@ def _read(tree: Tree, name: str, resolve: Resolver, data: Data) -> Table | None:
 
 
 def _best_grid(tree: Tree, name: str, resolve: Resolver) -> tuple[Grid, _Scores]:
-    """The first way of dividing the file under which most rows name an image, or else the best."""
+    """The way of dividing the file under which most rows name an image, and of equals the first."""
     best: tuple[Grid, _Scores] = Grid([]), {}
-    most = 0
+    most = -1
     for grid in grids(tree, name):
         scores = _image_scores(grid, resolve)
         if (count := max((count for _, count in scores.values()), default=0)) > most:
             best, most = (grid, scores), count
-        if 2 * most > min(len(grid.rows), _SAMPLED_ROWS):
+        if most >= max(2, len(_sample(grid)) - 1):
             break
     return best
 
@@ -135,9 +149,13 @@ def _is_coincidence(table: Table) -> bool:
     return is_short and len(table.heads) > 1 and min(distinct) == len(table.rows)
 
 
-def _image_scores(grid: Grid, resolve: Resolver) -> _Scores:
+def _sample(grid: Grid) -> list[Row]:
     step = max(1, len(grid.rows) // _SAMPLED_ROWS)
-    sample = grid.rows[:_SAMPLED_ROWS] + grid.rows[_SAMPLED_ROWS::step]
+    return grid.rows[:_SAMPLED_ROWS] + grid.rows[_SAMPLED_ROWS::step]
+
+
+def _image_scores(grid: Grid, resolve: Resolver) -> _Scores:
+    sample = _sample(grid)
     scores = {}
     for column in range(len(sample[0].cells) if sample else 0):
         cells = [row.cells[column] for row in sample]

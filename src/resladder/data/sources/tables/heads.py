@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from resladder.data.sources.naming import words
 from resladder.experiment.data import Data
 
 LABEL_HEADS = ("label", "class", "category", "target", "classname", "labels")
@@ -18,6 +19,7 @@ _NEVER_LABELS = re.compile(
     r"source|camera|caption|text|title|description|notes?|comments?|index|unnamed\d*|channels|"
     r"annotator|agreement|(creat|updat)ed(at|by)"
 )
+_MEASURES = frozenset("age count score rating price weight length days months years".split())
 _SPLIT_HEADS = ("split", "set", "subset", "partition")
 _ID = "(u?u?ids?|no|num|number|code|name)"
 _GROUP_HEADS = [
@@ -51,6 +53,13 @@ def label_heads(heads: Sequence[str]) -> list[int]:
         return [index for index, other in enumerate(plain) if other == head]
     alike = [index for index, head in enumerate(plain) if _LABEL_LIKE.fullmatch(head)]
     return [index for index in alike if plain[index] != "y" or "x" not in plain]
+
+
+def may_number_classes(head: str, *, is_count: bool) -> bool:
+    """Whether whole numbers under a head stand for classes. A count is 0, 1, 2… with no gap."""
+    plain = plain_head(head)
+    is_class = (_LABEL_LIKE.fullmatch(plain) and plain != "y") or re.search(f"{_ID}$", plain)
+    return bool(not head or is_class or (is_count and _MEASURES.isdisjoint(words(head))))
 
 
 def is_never_label(head: str) -> bool:

@@ -5,11 +5,16 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import dropwhile
+from urllib.parse import unquote
 
 from resladder.data.sources.naming import has_image_suffix, is_mask, named_split, stem
 from resladder.data.sources.tree import tidy_path
 
 _NUMBER = re.compile(r"0*(\d+?)(\.0+)?")
+_AROUND_PATH = re.compile(r"(^.*\?d=)|\?.*")
+"""Label Studio gives a local file's path after ?d=, and a signed URL ends in a query."""
+_UPLOAD_PREFIX = re.compile(r"(?<=/)[\da-f]{8}-(?=[^/]+$)")
 
 
 class ImageIndex:
@@ -63,8 +68,11 @@ class Resolver:
         self, cell: str, split: str | None = None, label: str = "", row: Collection[str] = ()
     ) -> list[str]:
         """The files that it may mean. The split, label and other cells decide among namesakes."""
-        cell = self.ids.get(cell, cell)
-        if not (path := tidy_path(cell)):
+        spellings = _spellings(self.ids.get(cell, cell))
+        return next(filter(None, (self._files(each, split, label, row) for each in spellings)), [])
+
+    def _files(self, cell: str, split: str | None, label: str, row: Collection[str]) -> list[str]:
+        if not (path := tidy_path(cell.replace("\\", "/"))):
             return []
         for name in self._rooted(path, cell):
             if name in self.index.exact:
@@ -72,6 +80,10 @@ class Resolver:
             if found := _look_up(self.index.by_path, name):
                 return found
         found = _look_up(self.index.by_tail, path)
+        if not found and _is_absolute(cell):  # Its first folders are another machine's.
+            *folders, file = path.split("/")
+            known = dropwhile(lambda name: name.casefold() not in self.index.folder_names, folders)
+            found = _look_up(self.index.by_tail, "/".join([*known, file]))
         if split == "test" and split in self.index.splits:
             found = [name for name in found if split in _splits(name)] or (
                 [name for name in found if not _splits(name)]
@@ -92,11 +104,24 @@ class Resolver:
         yield from (root + path for root in self.roots)
         # A path from another machine starts with unknown folders, so its longest tail counts.
         first, *rest = path.split("/")
-        is_absolute = cell.startswith(("/", "\\")) or first.endswith(":")
+        is_absolute = _is_absolute(cell)
         if rest and (is_absolute or first.casefold() not in self.index.folder_names):
             last = len(rest) if is_absolute else max(1, len(rest) - 1)
             for start in range(last):
                 yield from (root + "/".join(rest[start:]) for root in self.roots)
+
+
+def _is_absolute(cell: str) -> bool:
+    return bool(re.match(r"(\w+:)?[/\\]", cell))
+
+
+def _spellings(cell: str) -> Iterator[str]:
+    """As it stands, as the path in a URL, and without the prefix that an upload was given."""
+    yield cell
+    if (path := unquote(_AROUND_PATH.sub(lambda m: "/" * bool(m[1]), cell))) != cell:
+        yield path
+    if (original := _UPLOAD_PREFIX.sub("", path)) != path:
+        yield original
 
 
 def _folders(name: str) -> list[str]:
@@ -108,7 +133,7 @@ def _splits(name: str) -> set[str]:
 
 
 def _keys(name: str) -> set[str]:
-    folded = name.casefold()
+    folded = name.casefold().replace("\\", "/")
     return (
         {folded, stem(folded), _plain_number(stem(folded))} if has_image_suffix(name) else {folded}
     )

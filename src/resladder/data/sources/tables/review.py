@@ -4,11 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from resladder.data.sources.candidates import Contents, same_grouping
-from resladder.data.sources.naming import (
-    name_prefix,
-    parent_name,
-)
+from resladder.data.sources.candidates import Contents
 from resladder.data.sources.summary import counted, listed
 
 
@@ -18,22 +14,6 @@ def drop_repeats(contents: Contents) -> None:
     contents.splits |= {split: [*dict.fromkeys(each)] for split, each in contents.splits.items()}
     if repeats := before - len(contents.examples()):
         contents.notices.append(f"left out {counted(repeats, 'row')} that repeat another")
-
-
-def name_numbered_classes(contents: Contents) -> None:
-    """Numbers take the names of the folders or files, if these group the images in the same way."""
-    examples = [example for example in contents.examples() if example.location]
-    labels = [example.label for example in examples]
-    if not all(map(str.isdecimal, labels)) or len(set(labels)) < 2:
-        return
-    for naming in (parent_name, name_prefix):
-        pairs = {(example.label, naming(example.name)) for example in examples}
-        if same_grouping(pairs) and all(re.search(r"[^\W\d]", name) for _, name in pairs):
-            names = dict(pairs)
-            for members in contents.splits.values():
-                members[:] = [e._replace(label=names.get(e.label, e.label)) for e in members]
-            contents.description += ", class names from the paths"
-            return
 
 
 def remarks(contents: Contents) -> Iterator[str]:

@@ -1,16 +1,17 @@
 """From a table's rows to images with their classes and splits."""
 
+import ast
 import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from resladder.data.labels import is_missing
+from resladder.data.labels import distinct_names, is_missing
 from resladder.data.sources.candidates import setting
-from resladder.data.sources.naming import Assignment, has_image_suffix
+from resladder.data.sources.naming import Assignment, has_image_suffix, is_untagged
 from resladder.data.sources.summary import counted, listed
-from resladder.data.sources.tables.cells import Row
+from resladder.data.sources.tables.cells import Row, as_text
 from resladder.data.sources.tables.columns import (
     Table,
     UnclearTable,
@@ -18,11 +19,15 @@ from resladder.data.sources.tables.columns import (
     label_columns,
     split_column,
 )
+from resladder.data.sources.tables.heads import plain_head
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
 
+MULTI_LABEL = "That is multi-label, and a model here learns one class for each image"
 _MISSING_OR_CLASS = ("NA", "?", "-")
 """These are classes among others of their length, such as EU or +."""
+_LIST = re.compile(r'(?:\{"choices": ?)?(\[.*\])\}?')
+_ID_ENDS = ("id", "idx", "index")
 _SUMMARY = re.compile(r"#.*|(grand |sub)?totals?\b.*|sum|count", re.IGNORECASE)
 
 
@@ -49,15 +54,16 @@ def missing_labels(labels: set[str], data: Data) -> set[str]:
         return labels & {"", *data.missing_labels}
     lengths = {len(label) for label in labels - {*_MISSING_OR_CLASS} if not label.isdecimal()}
     unlike = {marker for marker in _MISSING_OR_CLASS if len(marker) not in lengths}
-    return {label for label in labels if is_missing(label) or label in unlike}
+    return {label for label in labels if is_missing(label) or is_untagged(label) or label in unlike}
 
 
 def read_rows(table: Table, data: Data, *, is_stated: bool = False) -> Listing:
     table, left_out = _without_remarks(table)
     split_at, splits = split_column(table, data) or (None, {})
     columns = label_columns(table, data, split_at, is_stated=is_stated)
-    labels = [_label(table, row, columns) for row in table.rows]
+    labels = [_label(table, row, columns, data) for row in table.rows]
     missing = missing_labels(set(labels), data)
+    labels = _kept_apart(table, columns, labels, missing)
     listing = Listing(table, _description(table, columns, split_at), bool(set(labels) - missing))
 
     listing.label_head = table.heads[columns[0]] if columns else ""
@@ -108,10 +114,36 @@ def _without_remarks(table: Table) -> tuple[Table, dict[str, list[str]]]:
     return kept, left_out
 
 
-def _label(table: Table, row: Row, columns: list[int]) -> str:
+def _kept_apart(
+    table: Table, columns: list[int], labels: list[str], missing: set[str]
+) -> list[str]:
+    """Beside "class", the column "class_id" tells classes of one name apart."""
+    head = plain_head(table.heads[columns[0]]).removesuffix("name") if len(columns) == 1 else ""
+    heads = [*map(plain_head, table.heads)]
+    at = next((heads.index(head + end) for end in _ID_ENDS if head and head + end in heads), None)
+    if at is None:
+        return labels
+    pairs = [*zip(table.column(at), labels, strict=True)]
+    names = {id: label for id, label in pairs if id and label not in missing}
+    if 2 * len({*names.values()}) <= len(names):  # It numbers the rows, or finer classes.
+        return labels
+    distinct = distinct_names(names)
+    return [distinct[id] if names.get(id) == label else label for id, label in pairs]
+
+
+def _classes(cell: str) -> list[str]:
+    """The items of a list as Python, JSON or Label Studio writes it, or else the cell itself."""
+    if match := _LIST.fullmatch(cell):
+        try:
+            return [*map(as_text, ast.literal_eval(match[1]))]
+        except (ValueError, SyntaxError, TypeError):
+            return match[1][1:-1].split(",") if "," in cell else [cell]
+    return [cell]
+
+
+def _label(table: Table, row: Row, columns: list[int], data: Data) -> str:
     if len(columns) == 1:
-        label = row.cells[columns[0]]
-        classes = label[1:-1].split(",") if re.fullmatch(r"\[.*,.*\]", label) else [label]
+        classes = [row.cells[columns[0]]] if data.task else _classes(row.cells[columns[0]])
     else:
         cells = {table.heads[index]: row.cells[index] for index in columns}
         classes = [head for head, cell in cells.items() if flag(cell)]
@@ -121,7 +153,7 @@ def _label(table: Table, row: Row, columns: list[int]) -> str:
     if len(classes) > 1:
         raise BadInput(
             f"{table.name}, line {row.line}: the image has several classes "
-            f"({listed(map(str.strip, classes))}), and a classifier learns one. "
+            f"({listed(map(str.strip, classes))}). {MULTI_LABEL}. "
             "Mend the row, or choose one column with data.label_column"
         )
     if (
@@ -137,7 +169,10 @@ def _check_width(table: Table, row: Row, place: str) -> None:
     start = table.image_column
     pairs = zip(row.cells[start:], table.heads[start:], strict=True)
     if any(table.heads) and any(cell and not head for cell, head in pairs):
-        raise BadInput(f"{place}: more cells than the header has. Quote the label")
+        raise BadInput(
+            f"{place}: more cells than the header has. Quote the label if it is one. "
+            "Several labels an image are multi-label, and not supported"
+        )
 
 
 def _description(table: Table, labels: list[int], splits: int | None) -> str:
