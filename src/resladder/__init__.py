@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from resladder.extras import naming_extras
+
 if TYPE_CHECKING:
     from resladder.api import (
         cancel,
         learn,
-        load_model,
         read_run,
         rerun,
         run,
@@ -26,7 +27,8 @@ if TYPE_CHECKING:
     from resladder.models.growth import upscale_module
     from resladder.runs.results import Results
     from resladder.runs.sweep import SweepResults
-    from resladder.serving import Predictor
+    from resladder.serving.loading import load_model
+    from resladder.serving.predictor import Predictor
     from resladder.sweeping import sweep
     from resladder.training.progressive import SizedDataset, SizeSampler
 
@@ -62,7 +64,8 @@ __all__ = [
 _HOMES = {
     "BadInput": "errors",
     "Experiment": "experiment",
-    "Predictor": "serving",
+    "Predictor": "serving.predictor",
+    "load_model": "serving.loading",
     "ResladderError": "errors",
     "Results": "runs.results",
     "build_dataset": "data.build",
@@ -84,7 +87,8 @@ def __getattr__(name: str) -> object:
     """Each name is imported when first used, since some bring in torch."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
+    with naming_extras():
+        return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,26 +1,22 @@
 """What a notebook calls. The commands are thin layers over this."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from resladder.engines import cluster, local
 from resladder.engines.launch import Target
-from resladder.errors import BadInput, DamagedArtifact
+from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.experiment.refit import MARGIN
+from resladder.extras import require
 from resladder.runs.drafts import Draft, new_run
 from resladder.runs.learning import LearningRequest
 from resladder.runs.rerun import draft_rerun
 from resladder.runs.results import Results
 from resladder.runtime.recorder import Observer
-from resladder.runtime.user_code import changed_code
+from resladder.serving.loading import load_model as load_model
 from resladder.store import Store
-
-if TYPE_CHECKING:
-    from resladder.serving import Predictor
 
 Location = str | PathLike[str]
 
@@ -134,6 +130,7 @@ def start(draft: Draft, store: Store, target: Target | None, observe: Observer =
     if target:
         cluster.submit(store, draft, target)
     else:
+        require("train")
         local.execute(store, draft, observe)
     return Results.read(store, draft.run.name)
 
@@ -161,17 +158,3 @@ def cancel(results: Results, *, token: str | None = None) -> None:
 
 def read_run(name: str, store: Location | None = None) -> Results:
     return Results.read(Store(store), name)
-
-
-def load_model(results: Results, arm: str | None = None) -> "Predictor":
-    """An arm's final model. The default is the ensemble, or else the best arm on validation."""
-    trial, artifact = results.trial(arm), results.model_artifact(arm)
-    if change := changed_code(artifact):
-        warnings.warn(change, stacklevel=2)
-    dataset = None
-    if (record := results.state.records.get("dataset")) and record.artifact:
-        with suppress(DamagedArtifact):  # A model needs no dataset, which may have been deleted.
-            dataset = results.store.artifacts.open(record.artifact)
-    from resladder.serving import Predictor
-
-    return Predictor.load(artifact, name=f"{results.name}/{trial.arm}", dataset=dataset)

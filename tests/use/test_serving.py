@@ -68,11 +68,14 @@ def test_evaluate_counts_training_images_and_prints_each_class(cli, finished):
         finished.store.uri,
     )
     scored = cli(*arguments, "--json").json
-    assert (scored["split"], scored["images"], scored["training_images"]) == ("all", 78, 60)
+    assert (scored["split"], scored["images"], scored["training_images"]) == ("all", 18, 60)
+    assert scored["top1"] == finished.arms["ladder"].top1
+    assert scored["with_training_images"]["images"] == 78
+    assert scored["top1_interval"][0] < scored["top1"] <= scored["top1_interval"][1]
     assert scored["without_training_images"]["top1"] == finished.arms["ladder"].top1
     reply = cli(*arguments)
-    assert "60 of them are the model's own training images" in reply.out
-    assert re.search(r"^ant +26 +[\d.]+% +[\d.]+%$", reply.out, re.MULTILINE)
+    assert "60 of the images are the model's own training images" in reply.out
+    assert re.search(r"^ant +6 +[\d.]+% +[\d.]+%$", reply.out, re.MULTILINE)
     assert "model: first/ladder" in reply.err
 
 

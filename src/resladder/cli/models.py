@@ -1,5 +1,6 @@
-"""Commands that use a trained model: predict, evaluate and export."""
+"""Commands that use a trained model: predict, evaluate, export and serve."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,42 +12,54 @@ from resladder.cli import output
 from resladder.errors import BadInput
 
 if TYPE_CHECKING:
-    from resladder.serving import Prediction, Predictor
+    from resladder.serving.predictor import Predictor
 
 app = Typer()
+
+Model = Annotated[str, Argument(metavar="MODEL", help="A run's name, an @NAME or an ONNX file.")]
+Unknown = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Mark images of no known class, and this share of the rest."),
+]
+Precision = Annotated[
+    float | None,
+    Option(metavar="SHARE", help="Mark unsure answers, so this share of the rest is right."),
+]
 
 
 @app.command()
 def predict(
-    run: opt.RunName,
+    model: Model,
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Files or folders.")],
     arm: opt.Arm = None,
     top_k: Annotated[int, Option(min=1, help="Give this many classes an image.")] = 1,
-    unknown: Annotated[
-        float | None,
-        Option(metavar="SHARE", help="Mark images of no known class, and this share of the rest."),
-    ] = None,
+    unknown: Unknown = None,
+    precision: Precision = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Classify images with a run's model."""
-    from resladder.report.tables import as_csv as csv_text
-
+    """Classify images."""
     if as_csv and as_json:
         raise BadInput("give --csv or --json, not both")
-    everything = list(_load(run, store, arm).predict(images, top_k, unknown=unknown))
+    predictor = _load(model, store, arm)
+    if threshold := predictor.threshold(precision):
+        output.say(str(threshold))
+    everything = predictor.predict(images, top_k, unknown=unknown, precision=precision)
     output.warn(f"{p.path}: {p.warning}" for p in everything if p.warning)
     predictions = [prediction for prediction in everything if not prediction.fault]
-    header = ["path", "label", "confidence", *(["unknown"] if unknown else [])]
+    marks = [mark for mark, asked in (("unknown", unknown), ("unsure", threshold)) if asked]
+    header = ["path", "label", "confidence", *marks]
     rows = [
-        [p.path, label, f"{score:.4f}", "yes" if p.unknown else "no"][: len(header)]
+        [p.path, label, f"{score:.4f}", *("yes" if getattr(p, mark) else "no" for mark in marks)]
         for p in predictions
         for label, score in p.ranking
     ]
     if as_json:
-        output.print_json([_document(prediction, top_k) for prediction in predictions])
+        output.print_json([prediction.document() for prediction in predictions])
     elif as_csv:
+        from resladder.report.tables import as_csv as csv_text
+
         print(csv_text([header, *rows]), end="")
     else:
         output.print_table(header, rows)
@@ -56,26 +69,30 @@ def predict(
 
 @app.command()
 def evaluate(
-    run: opt.RunName,
+    model: Model,
     data: Annotated[str, Option(metavar="SOURCE", help="Labelled images.")],
     arm: opt.Arm = None,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Score a run's model on other labelled images."""
+    """Score a model on labelled images, leaving out those that it learned from."""
     from resladder.cli.progress import say_findings
 
-    scored = _load(run, store, arm).evaluate(data)
+    scored = _load(model, store, arm).evaluate(data)
+    del scored["per_image"]
     say_findings(scored)
     if as_json:
         output.print_json(scored)
         return
     which = "the source's test split" if scored["split"] == "test" else "the whole source"
-    print(f"{_headline(scored)} ({which})")
+    print(f"{_headline(scored) if scored['images'] else 'No image is new to the model'} ({which})")
     if seen := scored["training_images"]:
-        others = scored["without_training_images"]
-        rest = f" Without them: {_headline(others)}" if others else ""
-        print(f"{seen:,} of them are the model's own training images.{rest}")
+        print(
+            f"{seen:,} of the images are the model's own training images, or related to them. "
+            f"With them: {_headline(scored['with_training_images'])}"
+        )
+    if not scored["images"]:
+        return
     print("balanced accuracy {balanced_accuracy:.2%}, macro F1 {macro_f1:.2%}\n".format_map(scored))
     columns = zip(
         *(scored[key] for key in ("classes", "support", "precision", "recall")), strict=True
@@ -89,9 +106,13 @@ def evaluate(
 
 @app.command()
 def export(
-    run: opt.RunName,
-    out: Annotated[Path, Option(metavar="FILE", help="Ends in .onnx, .pt2 or .safetensors.")],
+    model: Model,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="An .onnx, .pt2 or .safetensors. The default is the store."),
+    ] = None,
     arm: opt.Arm = None,
+    precision: Precision = None,
     int8: Annotated[bool, Option("--int8", help="Quantise an ONNX file, and compare it.")] = False,
     data: Annotated[
         str | None, Option(metavar="SOURCE", help="Images for --int8, if not the run's own.")
@@ -99,14 +120,22 @@ def export(
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Write a run's model for use without resladder."""
-    model = _load(run, store, arm)
-    files = model.export(out, int8=int8, data=data)
-    compared = files.int8
+    """Write a run's model for use without resladder, or without torch."""
+    if out is None and (int8 or data or precision is not None):
+        raise BadInput("--int8, --data and --precision need --out")
+    predictor = _load(model, store, arm)
+    if out is None:
+        files, compared = [f"{predictor.store_export().uri}/model.onnx"], None
+    else:
+        written = predictor.export(out, int8=int8, data=data, precision=precision)
+        files, compared = [*map(str, written)], written.int8
     output.warn(compared.warnings if compared else ())
+    if threshold := predictor.threshold(precision):
+        output.say(str(threshold))
     if as_json:
-        figures = asdict(compared) if compared else None
-        output.print_json({"model": model.name, "files": [*map(str, files)], "int8": figures})
+        found = {"int8": compared, "precision": threshold}
+        figures = {name: value and asdict(value) for name, value in found.items()}
+        output.print_json({"model": predictor.name, "files": files, **figures})
         return
     print(*files, sep="\n")
     if compared:
@@ -118,20 +147,40 @@ def export(
         output.print_table(["", accuracy, "latency on one core", "size"], rows)
 
 
-def _load(run: str, store: str | None, arm: str | None) -> "Predictor":
-    from resladder import api
+@app.command()
+def serve(
+    model: Model,
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    host: Annotated[str, Option(help="0.0.0.0 lets other machines connect.")] = "127.0.0.1",
+    arm: opt.Arm = None,
+    unknown: Unknown = None,
+    precision: Precision = None,
+    poll: Annotated[float, Option(min=0.05, help="Seconds between looks at an @NAME.")] = 2,
+    store: opt.StoreUri = None,
+) -> None:
+    """Answer the Open Inference Protocol, and POST /predict with an image file."""
+    from resladder.serving.server.listening import listen, make_server
+    from resladder.serving.server.live import Live
+    from resladder.store import Store
 
-    model = api.load_model(api.read_run(run, store), arm)
-    output.say(f"model: {model.name}")
-    return model
+    live = Live(model, Store(store), arm, unknown, precision)
+    with listen(host, port) as listener, live.following(poll, output.say):
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        output.say(f"serving {live.current.model.name} as {live.name!r} at {address}")
+        with suppress(KeyboardInterrupt):  # The server passes a signal on once it has shut down.
+            make_server(live).run([listener])
+
+
+def _load(model: str, store: str | None, arm: str | None) -> "Predictor":
+    from resladder.serving.loading import load_model
+
+    predictor = load_model(model, arm, store=store)
+    output.say(f"model: {predictor.name}")
+    return predictor
 
 
 def _headline(scored: dict[str, Any]) -> str:
-    return "top-1 {top1:.2%}, top-5 {top5:.2%}, on {images:,} images".format_map(scored)
+    from resladder.serving.card import describe_top1
 
-
-def _document(prediction: "Prediction", top_k: int) -> dict[str, object]:
-    ranking = [{"label": label, "confidence": score} for label, score in prediction.ranking]
-    asked = {"top": ranking if top_k > 1 else None, "unknown": prediction.unknown}
-    extra = {name: value for name, value in asked.items() if value is not None}
-    return {"path": prediction.path, **ranking[0], **extra}
+    rest = "top-5 {top5:.2%}, on {images:,} images".format_map(scored)
+    return f"top-1 {describe_top1(scored)}, {rest}"

@@ -9,17 +9,28 @@ from typing import Any
 from safetensors import safe_open
 
 from resladder.errors import BadInput
+from resladder.extras import require
 
+_SUFFIXES = (".onnx", ".pt2", ".safetensors")
 _IN_EVERY_EXPORT = {"format", "classes", "size", "channels", "fit"}
 
 
 def check_replaceable(path: Path) -> None:
-    """An empty file passes too, since scripts reserve a temporary name by making one."""
-    if os.path.lexists(path) and not (path.is_file() and _is_empty_or_exported(path)):
-        raise BadInput(
-            f"{path} would be replaced, and is not an earlier export. "
-            "Move it, or give --out another name"
-        )
+    """Refuse a path that is no export's name, or where an export would replace another file.
+
+    An empty file passes, since scripts reserve a temporary name by making one.
+    """
+    suffix = path.suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise BadInput(f"--out must end in {', '.join(_SUFFIXES)}, not {path.name!r}")
+    if suffix == ".onnx":
+        require("onnx")
+    for file in [path, path.with_suffix(".json")] if suffix == ".safetensors" else [path]:
+        if os.path.lexists(file) and not (file.is_file() and _is_empty_or_exported(file)):
+            raise BadInput(
+                f"{file} would be replaced, and is not an earlier export. "
+                "Move it, or give --out another name"
+            )
 
 
 def _is_empty_or_exported(path: Path) -> bool:

@@ -1,76 +1,105 @@
-"""Scoring a model on a source, and saying what was scored."""
+"""Scoring a model on labelled images, and saying what was scored."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
+import numpy as np
 
-from resladder.data.database import Decoding
-from resladder.data.sources.tree import Found
-from resladder.ensemble.model import Ensemble
-from resladder.errors import DamagedArtifact
-from resladder.models.classifier import Classifier
-from resladder.serving.labelled import decode_examples, open_stored
-from resladder.stages.evaluate import evaluate
-from resladder.store.artifacts import Artifact
+from resladder.analysis.metrics import measure
+from resladder.data.database import StoredDataset
+from resladder.data.depth import Pixels
+from resladder.data.resize import to_square
+from resladder.experiment.data import Split
+from resladder.runtime import lineage
+from resladder.scratch import scratch_folder
+from resladder.serving.card import Card
+from resladder.serving.labelled import DataSource, decode_examples, read_labelled
+from resladder.serving.net import as_input, batch_size
 
-_OF_OTHER_IMAGES = ("images", "top1", "top5", "balanced_accuracy", "macro_f1")
+if TYPE_CHECKING:
+    from resladder.serving.predictor import Predictor
+
+_HEADLINES = ("images", "top1", "top1_interval", "top5", "balanced_accuracy", "macro_f1")
 
 
-def score_source(
-    model: Classifier | Ensemble,
-    decoding: Decoding,
-    found: Found,
-    datasets: Sequence[Artifact],
-    scratch: Path,
-) -> dict[str, Any]:
-    """Score the test split, or everything if there is none. `datasets` are the model's own."""
-    digest_size, trained = _training_digests(datasets, scratch)
-    size = model.blueprint.size
-    decoded = decode_examples(found.test or found.train, size, decoding, scratch, digest_size)
-    part = decoded.part
-    scored = evaluate(model, decoded.examples, part.classes)
-    unknown = [name for name in part.classes if name not in model.blueprint.classes]
-    warnings = [
-        *found.reading.notices,
-        *(f"skipped {name}: {cause}" for name, cause in part.damaged),
-        *(f"the model has no class {name!r}, so gets it wrong" for name in unknown),
-        *decoded.warnings,
-    ]
-    if found.unused:
-        warnings.append(f"{len(found.unused):,} file(s) not used, such as {found.unused[0]}")
-
-    rows = [at for at, digest in enumerate(part.digests["test"]) if digest not in trained]
-    seen, others = scored["images"] - len(rows), None
-    if seen:
-        warnings.append(
-            f"{seen:,} of these {scored['images']:,} images are the model's own training images, "
-            "so the figures overstate its accuracy on new ones"
-        )
-    elif not trained:
-        warnings.append("the model's dataset is not at hand, so these may be its training images")
-    if seen and rows:
-        again = evaluate(model, decoded.examples.subset(torch.tensor(rows)), part.classes)
-        others = {name: again[name] for name in _OF_OTHER_IMAGES if name in again}
+def score_source(model: "Predictor", source: DataSource) -> dict[str, Any]:
+    """Score the test split, or everything if there is none."""
+    origin = model.find_origin()
+    with scratch_folder() as scratch:
+        found, data = read_labelled(source, model.card, origin, scratch)
+        examples = found.test or found.train
+        sizes = set[int]()
+        stored, built = decode_examples(examples, found, data, model.card, scratch, sizes)
+        scored = score_split(model, stored, "train")
     return scored | {
         "split": "test" if found.test else "all",
         "reading": found.reading.model_dump(mode="json"),
-        "training_images": seen if trained else None,
-        "without_training_images": others,
-        "damaged": part.damaged,
-        "unknown_classes": unknown,
-        "warnings": warnings,
+        "damaged": built["damaged"],
+        "warnings": [*built["warnings"], *scored["warnings"]],
     }
 
 
-def _training_digests(datasets: Sequence[Artifact], scratch: Path) -> tuple[int, set[int]]:
-    """Digests are taken at a dataset's largest size, which `learn` keeps from batch to batch."""
-    by_size: dict[int, set[int]] = {}
-    for dataset in datasets:
-        with suppress(DamagedArtifact):
-            stored = open_stored(dataset, scratch)
-            digests = stored.digests("train")
-            by_size.setdefault(max(stored.description.sizes), set()).update(digests)
-    return next(iter(by_size.items()), (0, set()))
+def score_split(model: "Predictor", stored: StoredDataset, split: Split) -> dict[str, Any]:
+    """Classes are matched by name. An image of a class that the model lacks counts as wrong."""
+    names_N = np.array(stored.description.classes, object)[stored.labels(split)]
+    lacking = sorted(set(names_N) - set(model.classes))
+    classes = [*model.classes, *lacking]
+    index = {name: at for at, name in enumerate(classes)}
+    labels_N, groups_N = np.array([index[name] for name in names_N]), stored.groups(split)
+    rows, step = range(len(labels_N)), batch_size(model.net, model.size)
+    batches = (read_images(stored, split, rows[at : at + step], model.card) for at in rows[::step])
+    scores_NK = np.concatenate([model.net.judge(batch)[0] for batch in batches])
+
+    warnings = [f"the model has no class {name!r}, so gets it wrong" for name in lacking]
+    if origin := model.find_origin():
+        seen_N = lineage.seen_by(origin.model, stored, split)
+        warnings += lineage.doubts(origin.model)
+    else:
+        seen_N = np.zeros(len(rows), bool)
+        warnings.append("the model's run is not in the store, so these may be its training images")
+
+    def figures(kept: Any) -> dict[str, Any]:
+        return measure(scores_NK[kept], labels_N[kept], len(classes), groups_N[kept])
+
+    everything = figures(slice(None))
+    seen, headline = int(seen_N.sum()), everything
+    if seen:
+        headline = dict.fromkeys(everything) | {"images": 0} if seen_N.all() else figures(~seen_N)
+        warnings.append(
+            f"{seen:,} of these {len(rows):,} images are left out: they are the model's own "
+            "training images, or related to them"
+        )
+    guesses_N = scores_NK.argmax(1)
+    return {
+        "model": model.name,
+        "classes": classes,
+        **headline,
+        "training_images": seen if origin else None,
+        "with_training_images": _headlines(everything) if seen else None,
+        "without_training_images": _headlines(headline) if 0 < seen < len(rows) else None,
+        "unknown_classes": lacking,
+        "warnings": warnings,
+        "per_image": {
+            "identities": stored.identities(split).tolist(),
+            "groups": groups_N.tolist(),
+            "labels": names_N.tolist(),
+            "guesses": [classes[guess] for guess in guesses_N],
+            "correct": (guesses_N == labels_N).tolist(),
+            "seen": seen_N.tolist(),
+        },
+    }
+
+
+def read_images(stored: StoredDataset, split: Split, rows: Sequence[int], card: Card) -> Pixels:
+    """Rows of a split as the model's input. A size that is not stored is made from the largest."""
+    sizes = stored.description.sizes
+    size = card.size if card.size in sizes else max(sizes)
+    images_NHWC = stored.images(split, size).take(rows)
+    if size != card.size:
+        means = to_square(images_NHWC, card.size, (0, size), (0, size))
+        images_NHWC = np.rint(means).astype(np.uint8)
+    return as_input(images_NHWC, card.channels)
+
+
+def _headlines(figures: dict[str, Any]) -> dict[str, Any]:
+    return {name: figures[name] for name in _HEADLINES}

@@ -1,29 +1,30 @@
-"""What `predict` takes: paths, Pillow images and arrays, alone or in any iterable."""
+"""What `predict` takes: paths, files' bytes, Pillow images and arrays, alone or in any iterable."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
 
 from resladder.data.decode import DamagedImage
 from resladder.data.picture import Source
-from resladder.data.sources.naming import is_document
-from resladder.data.sources.tree import list_source
 from resladder.errors import BadInput
 
-OneInput = str | PathLike[str] | Image.Image | NDArray[Any] | Tensor
+if TYPE_CHECKING:
+    from torch import Tensor
+
+OneInput = Union[str, PathLike[str], Source, "Tensor"]
 Inputs = OneInput | Iterable[OneInput]
 
 
 class Input(NamedTuple):
     name: str
-    image: Path | Image.Image | NDArray[Any]
+    image: Path | Source
 
     def read(self) -> Source | DamagedImage:
         try:
@@ -34,8 +35,8 @@ class Input(NamedTuple):
 
 def list_inputs(given: Inputs) -> list[Input]:
     """An image that has no file is named by its place among the others."""
-    is_one = isinstance(given, str | bytes | np.ndarray | Tensor) or not isinstance(given, Iterable)
-    items: Any = [given] if is_one else given
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes | np.ndarray)
+    items: Any = given if is_many and not _is_tensor(given) else [given]
     images = (image for item in items for image in _images(item))
     return [
         Input(
@@ -47,19 +48,25 @@ def list_inputs(given: Inputs) -> list[Input]:
     ]
 
 
-def _images(item: object) -> Iterator[Path | Image.Image | NDArray[Any]]:
+def _images(item: Any) -> Iterator[Path | Source]:
     if isinstance(item, str | PathLike):
         yield from _image_files(item)
-    elif isinstance(item, Image.Image):
+    elif isinstance(item, bytes | Image.Image):
         yield item
-    elif isinstance(item, np.ndarray | Tensor):
-        array = item.numpy(force=True) if isinstance(item, Tensor) else item
+    elif isinstance(item, np.ndarray) or _is_tensor(item):
+        array = item.numpy(force=True) if _is_tensor(item) else item
         if array.ndim == 1 and array.dtype.kind in "OU":  # A column of paths, or of images.
             yield from (image for each in array.tolist() for image in _images(each))
         else:
             yield from map(_channels_last, array if array.ndim == 4 else [array])
     else:
         raise BadInput(f"predict takes paths, Pillow images and arrays, not {type(item).__name__}")
+
+
+def _is_tensor(item: object) -> bool:
+    """Without importing torch: a caller who has a tensor has done so."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(item, torch.Tensor)
 
 
 def _channels_last(array: NDArray[Any]) -> NDArray[Any]:
@@ -82,6 +89,9 @@ def _image_files(name: str | PathLike[str]) -> list[Path]:
         raise BadInput("an image's path is empty")
     if path.is_file():
         return [path]
+    from resladder.data.sources.naming import is_document  # One file does without these.
+    from resladder.data.sources.tree import list_source
+
     with suppress(BadInput):
         keys = [entry.key for entry in list_source(str(path))[1] if not is_document(entry.key)]
         if keys:

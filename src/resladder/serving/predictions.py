@@ -1,11 +1,10 @@
 """What `predict` gives, and how a notebook shows it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import overload
 
-from resladder.data.database import Decoding
 from resladder.data.decode import Decoded, decode_all
+from resladder.decoding import Decoding
 from resladder.serving.display import html_table, thumbnail
 from resladder.serving.inputs import Input
 
@@ -22,9 +21,11 @@ class Prediction:
     warning: str | None = None
     """Why the image may have been misread."""
     model: str | None = None
-    """The run and arm that gave it."""
+    """The run and arm, or the file, that gave it."""
     unknown: bool | None = None
     """Whether the image is unlike every class, if that was asked."""
+    unsure: bool | None = None
+    """Whether its confidence is too low for the precision, if one was asked for."""
 
     @property
     def label(self) -> str | None:
@@ -34,8 +35,17 @@ class Prediction:
     def confidence(self) -> float | None:
         return self.ranking[0][1] if self.ranking else None
 
+    def document(self) -> dict[str, object]:
+        """One row of `predict --json`."""
+        ranking = [{"label": label, "confidence": score} for label, score in self.ranking]
+        asked = {"unknown": self.unknown, "unsure": self.unsure}
+        top = {"top": ranking} if len(ranking) > 1 else {}
+        marks = {name: value for name, value in asked.items() if value is not None}
+        return {"path": self.path, **ranking[0], **top, **marks}
+
     def _answer(self) -> str:
         ranked = ", ".join(f"{label} {score:.1%}" for label, score in self.ranking)
+        ranked = f"unsure, {ranked}" if self.unsure else ranked
         ranked = f"none of these, nearest {ranked}" if self.unknown else ranked
         return (self.fault or ranked) + (f" ({self.warning})" if self.warning else "")
 
@@ -43,47 +53,31 @@ class Prediction:
         return html_table(self.model or "", [(self.path, self._answer())])
 
 
-class Predictions(Iterator[Prediction]):
-    """An iterator that also has a length and takes an index. Batches are classified when needed."""
+class Predictions(list[Prediction]):
+    """A list that `next` can also step through. A loop starts after what `next` has taken."""
 
     def __init__(
-        self,
-        inputs: Sequence[Input],
-        classify: Callable[[Sequence[Input]], list[Prediction]],
-        batch: int,
-        decoding: Decoding,
-        model: str | None,
+        self, predictions: list[Prediction], inputs: Sequence[Input], decoding: Decoding, model: str
     ) -> None:
-        self.model = model
-        self._inputs, self._classify, self._batch = inputs, classify, batch
-        self._decoding = decoding
-        self._batches: dict[int, list[Prediction]] = {}
-        self._places = iter(range(len(inputs)))
+        super().__init__(predictions)
+        self.model, self._decoding, self._taken = model, decoding, 0
+        self._images = {each.name: each for each in inputs}
 
     def __next__(self) -> Prediction:
-        return self[next(self._places)]
+        if self._taken >= len(self):
+            raise StopIteration
+        self._taken += 1
+        return self[self._taken - 1]
 
-    def __len__(self) -> int:
-        return len(self._inputs)
-
-    @overload
-    def __getitem__(self, index: int) -> Prediction: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Prediction]: ...
-    def __getitem__(self, index: int | slice) -> Prediction | list[Prediction]:
-        if isinstance(index, slice):
-            return [self[at] for at in range(len(self))[index]]
-        at = range(len(self))[index]
-        start = at - at % self._batch
-        if start not in self._batches:
-            self._batches[start] = self._classify(self._inputs[start : start + self._batch])
-        return self._batches[start][at - start]
+    def __iter__(self) -> Iterator[Prediction]:
+        return iter(self[self._taken :])
 
     def __repr__(self) -> str:
         return "\n  ".join([self._title(), *(f"{p.path}: {p._answer()}" for p in self[:_SHOWN])])
 
     def _repr_html_(self) -> str:
-        images = decode_all(map(Input.read, self._inputs[:_SHOWN]), [_THUMBNAIL], self._decoding)
+        sources = (self._images[p.path].read() for p in self[:_SHOWN])
+        images = decode_all(sources, [_THUMBNAIL], self._decoding)
         pictures = [
             thumbnail(image.pixels(_THUMBNAIL, self._decoding.pixel_range))
             if isinstance(image, Decoded)
@@ -95,4 +89,4 @@ class Predictions(Iterator[Prediction]):
 
     def _title(self) -> str:
         first = f"The first {_SHOWN} of " if len(self) > _SHOWN else ""
-        return f"{first}{len(self):,} prediction(s)" + (f" by {self.model}" if self.model else "")
+        return f"{first}{len(self):,} prediction(s) by {self.model}"

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resladder.data.depth import Pixels
+from resladder.serving.net import OnnxNet
 
 _BATCH = 8
 _TIMED_RUNS = 21
@@ -44,12 +45,11 @@ class Quantised:
     warnings: list[str]
 
 
-def quantise(source: Path, target: Path, samples: Samples) -> Quantised:
+def quantise(source: Path, target: Path, samples: Samples) -> None:
     import onnx
     from onnxruntime import quantization
 
     model = onnx.load(source)
-    del model.graph.value_info[:]  # The quantiser rewrites nodes, and rejects their old shapes.
     # Seven bits of weight keep sums from saturating on x86 CPUs without VNNI.
     options = {"per_channel": True, "reduce_range": True}
     logging.disable(logging.WARNING)  # It gives advice through the root logger.
@@ -68,12 +68,9 @@ def quantise(source: Path, target: Path, samples: Samples) -> Quantised:
             )
     finally:
         logging.disable(logging.NOTSET)
-    # Users parse every metadata value as JSON, which those that the quantiser adds are not.
-    result = onnx.load(target)
-    described = {entry.key: entry.value for entry in onnx.load(source).metadata_props}
-    onnx.helper.set_model_props(result, described)
-    onnx.save(result, target)
 
+
+def compare(source: Path, target: Path, samples: Samples) -> Quantised:
     before, after = _measure([source, target], samples)
     warnings = []
     if before.top1 - after.top1 > _TOLERATED_FALL:
@@ -97,27 +94,21 @@ class _Calibration:
 
 
 def _measure(paths: list[Path], samples: Samples) -> list[Figures]:
-    import onnxruntime
+    nets = [OnnxNet(path, threads=1) for path in paths]
 
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = 1, 3
-    sessions = [
-        onnxruntime.InferenceSession(path, settings, ["CPUExecutionProvider"]) for path in paths
-    ]
-
-    def top1(session: Any) -> float:
+    def top1(net: OnnxNet) -> float:
         batches = np.split(samples.scored, range(_BATCH, len(samples.scored), _BATCH))
-        scores = np.concatenate([session.run(None, {"images": batch})[0] for batch in batches])
+        scores = np.concatenate([net.judge(batch)[0] for batch in batches])
         return float(np.mean(scores.argmax(1) == samples.labels))
 
-    def milliseconds(session: Any) -> float:
+    def milliseconds(net: OnnxNet) -> float:
         start = time.perf_counter()
-        session.run(None, {"images": samples.scored[:1]})
+        net.judge(samples.scored[:1])
         return 1000 * (time.perf_counter() - start)
 
     # Turn about, so that a busy machine slows both alike.
-    times = np.median([[*map(milliseconds, sessions)] for _ in range(_TIMED_RUNS)], 0)
+    times = np.median([[*map(milliseconds, nets)] for _ in range(_TIMED_RUNS)], 0)
     return [
-        Figures(top1(session), float(median), path.stat().st_size / 1e6)
-        for session, median, path in zip(sessions, times, paths, strict=True)
+        Figures(top1(net), float(median), path.stat().st_size / 1e6)
+        for net, median, path in zip(nets, times, paths, strict=True)
     ]

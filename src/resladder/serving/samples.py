@@ -1,75 +1,70 @@
 """Choosing the images that calibrate a quantised model, and the others that score it."""
 
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from resladder.data.database import Decoding, StoredDataset
-from resladder.data.depth import Pixels
-from resladder.data.sources.tree import Found
-from resladder.ensemble.colour import with_channels
-from resladder.ensemble.model import EnsembleBlueprint
+from resladder.data.database import StoredDataset
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
-from resladder.models.classifier import Blueprint
-from resladder.serving.labelled import decode_examples
+from resladder.scratch import scratch_folder
+from resladder.serving.card import Card
+from resladder.serving.evaluation import read_images
+from resladder.serving.labelled import DataSource, decode_examples, read_labelled
+from resladder.serving.origin import Origin
 from resladder.serving.quantise import Samples
 
 _CALIBRATED = 128
 _SCORED = 2000
 
 
-def from_dataset(stored: StoredDataset, blueprint: Blueprint | EnsembleBlueprint) -> Samples:
-    counts = stored.description.counts
-    split: Split = "test" if counts.get("test") else "val"
-    if not counts.get(split):
-        raise BadInput("the run's dataset has no images to score int8 on. Give --data SOURCE")
-    rows = _spaced(counts[split], _SCORED)
-    calibration = stored.images("train", blueprint.size).take(_spaced(counts["train"], _CALIBRATED))
-    scored = stored.images(split, blueprint.size).take(rows)
-    names = [stored.description.classes[label] for label in stored.labels(split)[rows]]
-    return _samples(calibration, scored, names, split, blueprint)
+def choose_samples(card: Card, origin: Origin, source: DataSource | None) -> Samples:
+    """From `source`, or else from the run's dataset."""
+    with scratch_folder() as scratch:
+        if source:
+            return _from_source(card, origin, source, scratch)
+        if not origin.dataset:
+            raise BadInput("--int8 needs images, and the dataset is gone. Give --data SOURCE")
+        stored = StoredDataset(partial(origin.dataset.fetch, folder=scratch))
+        split: Split = "test" if stored.description.counts.get("test") else "val"
+        if not stored.description.counts.get(split):
+            raise BadInput("the run's dataset has no images to score int8 on. Give --data SOURCE")
+        return _samples(card, stored, stored, split)
 
 
-def from_source(
-    found: Found, blueprint: Blueprint | EnsembleBlueprint, decoding: Decoding, scratch: Path
-) -> Samples:
+def _from_source(card: Card, origin: Origin, source: DataSource, scratch: Path) -> Samples:
     """A source with one split gives alternate images to each purpose."""
+    found, data = read_labelled(source, card, origin, scratch)
     train, test = found.train, found.test
     if not (train and test):
         train, test = (train or test)[::2], (train or test)[1::2]
     if not test:
         raise BadInput("--data needs at least two images: to calibrate on, and to score on")
-    calibration, scored = (
-        decode_examples(
-            [each[at] for at in _spaced(len(each), most)], blueprint.size, decoding, scratch
-        )
+    (calibration, _), (scored, _) = (
+        decode_examples([each[at] for at in _spaced(len(each), most)], found, data, card, scratch)
         for each, most in ((train, _CALIBRATED), (test, _SCORED))
     )
-    names = [scored.part.classes[label] for label in scored.part.labels["test"]]
-    images = np.asarray(calibration.examples.images), np.asarray(scored.examples.images)
-    return _samples(*images, names, "test" if found.test else "given", blueprint)
+    samples = _samples(card, calibration, scored, "train")
+    return samples._replace(split="test" if found.test else "given")
+
+
+def _samples(
+    card: Card, calibration: StoredDataset, scored: StoredDataset, split: Split
+) -> Samples:
+    calibrated = _spaced(calibration.description.counts["train"], _CALIBRATED)
+    rows = _spaced(scored.description.counts[split], _SCORED)
+    index = {name: at for at, name in enumerate(card.classes)}
+    names = (scored.description.classes[label] for label in scored.labels(split)[rows])
+    return Samples(
+        read_images(calibration, "train", calibrated, card),
+        read_images(scored, split, rows, card),
+        np.array([index.get(name, -1) for name in names]),
+        split,
+    )
 
 
 def _spaced(count: int, most: int) -> list[int]:
     """Evenly spaced rows, which cover every class of a split that is sorted by class."""
     taken = min(count, most)
     return [at * count // taken for at in range(taken)]
-
-
-def _samples(
-    calibration_NHWC: Pixels,
-    scored_NHWC: Pixels,
-    names: Sequence[str],
-    split: str,
-    blueprint: Blueprint | EnsembleBlueprint,
-) -> Samples:
-    calibration, scored = (
-        with_channels(torch.from_numpy(images).permute(0, 3, 1, 2), blueprint.channels).contiguous()
-        for images in (calibration_NHWC, scored_NHWC)
-    )
-    index = {name: at for at, name in enumerate(blueprint.classes)}
-    labels = np.array([index.get(name, -1) for name in names])
-    return Samples(calibration.numpy(), scored.numpy(), labels, split)

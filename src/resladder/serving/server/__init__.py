@@ -1,0 +1,1 @@
+"""Answering over HTTP: the Open Inference Protocol, and a plain upload. It needs no torch."""
