@@ -12,8 +12,9 @@ solver:
   schedule: linear
   warmup: 0.05
   label_smoothing: 0.1
-  flip: true
   restart: false
+
+augmentation: {flip: true}
 
 arms:
   recipe:
@@ -21,8 +22,8 @@ arms:
     rungs: &rungs
       - {size: 32, epochs: 6}
       - {size: 40, epochs: 4}
-      - {size: 48, epochs: 3, solver: {shift: 0.03}}
-      - &top {size: 64, epochs: 1.5, solver: {shift: 0.02}}
+      - {size: 48, epochs: 3, augmentation: {shift: 0.03}}
+      - &top {size: 64, epochs: 1.5, augmentation: {shift: 0.02}}
   auto: {ladder: auto, size: 64, seconds: 180, solver: *climbing}
   ramp:
     solver: *climbing
@@ -36,5 +37,11 @@ arms:
   no-hold: {solver: {muon_rate: 0.05}, rungs: *rungs}
   two-rungs: {solver: *climbing, rungs: [{size: 32, epochs: 16}, *top]}
 
-  scratch-medium: {solver: {muon_rate: 0.08, shift: 0.03}, rungs: [{size: 64, epochs: 7}]}
-  scratch-long: {solver: {muon_rate: 0.06, shift: 0.06}, rungs: [{size: 64, epochs: 13}]}
+  scratch-medium:
+    solver: {muon_rate: 0.08}
+    augmentation: {shift: 0.03}
+    rungs: [{size: 64, epochs: 7}]
+  scratch-long:
+    solver: {muon_rate: 0.06}
+    augmentation: {shift: 0.06}
+    rungs: [{size: 64, epochs: 13}]

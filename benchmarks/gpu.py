@@ -29,7 +29,8 @@ from resladder.experiment.specs import RungSpec
 from resladder.models.family import Growth
 from resladder.training.climbing import climb
 from resladder.training.device import Device
-from resladder.training.loop import State, fit, timed
+from resladder.training.loop import fit, timed
+from resladder.training.state import State
 
 ALL_SECONDS, PART_SECONDS, ROUNDS = 465, 150, 3
 LADDER = {32: 6, 48: 3, 64: 1}
@@ -39,7 +40,7 @@ LADDER = {32: 6, 48: 3, 64: 1}
 def resnet_rung(size: int, steps: int, device: Device) -> RungSpec:
     solver = checks.MUON | {"batch": 16 if device.torch.type == "cpu" else 256}
     fields = {"net": checks.RESNET, "solver": solver, "size": size, "steps": steps}
-    return RungSpec.model_validate(fields)
+    return RungSpec.model_validate(fields | {"augmentation": {"flip": True}})
 
 
 def plain_steps(rung: RungSpec, device: Device) -> Iterator[None]:

@@ -19,17 +19,18 @@ from resladder.models.classifier import Blueprint, Classifier, build_classifier
 from resladder.training import fast_paths
 from resladder.training.batches import Examples
 from resladder.training.device import Device, FastPath
-from resladder.training.loop import State, fit
+from resladder.training.loop import fit
 from resladder.training.sampling import Sampler
+from resladder.training.state import State
 from resladder.training.step import Step
 
 CLASSES = 10
 THESIS = {"family": "thesis", "convs": [{"filters": 12, "kernel": 2}], "hidden": 64, "dropout": 0}
 RESNET = {"family": "resnet", "width": 32, "depth": [0, 1, 2], "stride": 2}
-MUON = {"optimizer": "muon", "batch": 32, "rate": 0.2, "schedule": "linear", "flip": True}
+MUON = {"optimizer": "muon", "batch": 32, "rate": 0.2, "schedule": "linear"}
 CASES: dict[str, dict[str, Any]] = {
     "thesis net, SGD": {"net": THESIS, "solver": {"batch": 32, "rate": 1e-4}},
-    "resnet, Muon": {"net": RESNET, "solver": MUON | {"shift": 0.1}},
+    "resnet, Muon": {"net": RESNET, "solver": MUON, "augmentation": {"flip": True, "shift": 0.1}},
     "timm net, AdamW": {
         "net": {"family": "timm", "name": "convnext_atto", "pretrained": False},
         "solver": {"optimizer": "adamw", "batch": 32, "rate": 1e-3, "clip": 1, "accumulate": 2},

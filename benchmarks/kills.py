@@ -29,7 +29,8 @@ RUNGS = [{"size": 8, "steps": 60}, {"size": 16, "steps": 30}]
 EXPERIMENT = {
     "data": "source",
     "net": {"family": "resnet", "width": 8, "depth": [0, 1], "stride": 1},
-    "solver": {"optimizer": "muon", "batch": 16, "flip": True, "shift": 0.1, "restart": False},
+    "solver": {"optimizer": "muon", "batch": 16, "restart": False},
+    "augmentation": {"flip": True, "shift": 0.1},
     "loop": {"checkpoint_every": INTERVAL},
     "arms": {
         "ladder": {"rungs": RUNGS},

@@ -26,7 +26,8 @@ from resladder.models.resnet.settings import ResNet
 from resladder.models.thesis.settings import Conv, ThesisNet
 from resladder.training.batches import Examples
 from resladder.training.device import Device, cpu_has_bfloat16
-from resladder.training.loop import State, fit
+from resladder.training.loop import fit
+from resladder.training.state import State
 
 IMAGES, CLASSES, ROUNDS, SECONDS = 8192, 10, 5, 0.7
 THESIS = Solver(batch=256, rate=1e-5)

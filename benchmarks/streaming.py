@@ -15,7 +15,8 @@ import resladder
 LADDER = {
     "data": "source",
     "net": {"family": "resnet", "width": 32, "depth": [0, 1, 1], "stride": 7},
-    "solver": {"optimizer": "muon", "batch": 64, "flip": True, "restart": False},
+    "solver": {"optimizer": "muon", "batch": 64, "restart": False},
+    "augmentation": {"flip": True},
     "arms": {"ladder": {"rungs": [{"size": size, "steps": 80} for size in (96, 160, 224)]}},
 }
 

@@ -26,7 +26,7 @@ SPACE = {
     "solver.muon_rate": "log:0.003..1",
     "solver.rate": "log:0.003..3",
     "solver.weight_decay": "log:1e-5..1e-2",
-    "solver.shift": "0..0.25",
+    "augmentation.shift": "0..0.25",
 }
 RUNGS = {
     "ladder": [{"size": 32, "epochs": 4}, {"size": 64, "epochs": 3}, {"size": 96, "epochs": 3}],

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from resladder import limits
 from resladder.errors import BadInput
+from resladder.migrations import migrate
 
 
 class Model(BaseModel):
@@ -36,7 +37,7 @@ class Model(BaseModel):
 
 
 class Document(Model):
-    """A stored format. It carries a version, and one from a later release is refused."""
+    """A stored format. One from an earlier release is migrated, and one from a later is refused."""
 
     NEWEST_FORMAT: ClassVar[int] = 3
     format: int = 3
@@ -47,8 +48,9 @@ class Document(Model):
             fields = json.loads(text)
             version = fields["format"]
             if version <= cls.NEWEST_FORMAT:
+                migrate(fields)
                 return cls.model_validate(fields)
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise UnreadableDocument(f"{origin} is damaged: {error}") from error
         raise BadInput(
             f"{origin} has format {version}, and this release reads up to "

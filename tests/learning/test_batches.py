@@ -56,10 +56,9 @@ def test_a_cursor_skips_to_where_single_steps_lead(segments):
     assert cursor == (epoch, offset)
 
 
-@pytest.mark.parametrize("settings", [{"flip": True}, {"solver": Solver(flip=True)}])
-def test_two_epochs_show_each_image_once_each_way(settings):
+def test_two_epochs_show_each_image_once_each_way():
     data = examples(8)
-    drawn = batches(data, range(2), **settings)
+    drawn = batches(data, range(2), flip=True)
     seen = [image.permute(1, 2, 0).tolist() for images, _ in drawn for image in images]
     assert sorted(seen) == sorted([*data.images.tolist(), *data.images.flip(2).tolist()])
 

@@ -17,8 +17,9 @@ from resladder.training.batches import Examples
 from resladder.training.climbing import begin, step_up
 from resladder.training.device import Device
 from resladder.training.layers import rate_factors
-from resladder.training.loop import State, fit
+from resladder.training.loop import fit
 from resladder.training.scoring import accuracy, scores
+from resladder.training.state import State
 from resladder.training.step import Step
 from resladder.training.update import Update, orthogonalise, rate_factor
 

@@ -14,7 +14,8 @@ from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.kernels import winograd
 from resladder.training.batches import Examples
 from resladder.training.device import Device
-from resladder.training.loop import State, fit
+from resladder.training.loop import fit
+from resladder.training.state import State
 from resladder.training.step import Step
 
 NET = {"convs": [{"filters": 12, "kernel": 2}], "hidden": 32, "dropout": 0}

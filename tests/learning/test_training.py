@@ -108,7 +108,12 @@ def test_saved_scores_are_the_models_own(finished):
 def test_both_thesis_ladders_keep_their_predictions_on_real_digits():
     arms = resladder.load_experiment("thesis").written()["arms"]
     ladders = {name: arms[name] for name in ("added", "scaled")}
-    settings = {"arms": ladders, "solver.flip": False, "solver.batch": 64, "solver.rate": 0.005}
+    settings = {
+        "arms": ladders,
+        "augmentation.flip": False,
+        "solver.batch": 64,
+        "solver.rate": 0.005,
+    }
     planned = resladder.load_experiment(
         "thesis", data="sample:digits", length=0.3, settings=settings
     )

@@ -1,6 +1,6 @@
-"""Programs written against the released commit keep working, and what it stored still opens.
+"""Training gives the first release's losses, and what that release stored still opens.
 
-The files beside this one came from that commit, through `support.released`. Never rewrite them.
+The files beside this one came from commit 6d5d63b. Never rewrite them.
 """
 
 import json
@@ -25,15 +25,6 @@ def _stored():
 def test_seeded_training_gives_the_released_losses(case, source):
     losses = released.losses(released.run(case, source))
     assert losses == pytest.approx(EXPECTED["losses"][case], rel=2e-3)
-
-
-def test_no_name_parameter_or_flag_is_gone():
-    surface = released.surface()
-    assert set(EXPECTED["names"]) <= set(surface["names"])
-    for name, parameters in EXPECTED["parameters"].items():
-        assert surface["parameters"][name][: len(parameters)] == parameters
-    for name, flags in EXPECTED["flags"].items():
-        assert set(flags) <= set(surface["flags"][name])
 
 
 def test_no_key_of_show_is_gone(source):

@@ -22,7 +22,7 @@ def loaded(content, **options):
 
 
 def test_a_value_takes_the_type_of_its_field():
-    assert loaded(SMALLEST + "solver: {rate: 1e-3, flip: yes}").solver.rate == 0.001
+    assert loaded(SMALLEST + "solver: {rate: 1e-3, balance: yes}").solver.rate == 0.001
     assert loaded(SMALLEST.replace("steps: 1", "steps: 1e3")).arms["a"].rungs[0].steps == 1000
     for name in ("no", "y", "12e345", "007", "2026-01-02", "1.10"):
         assert loaded(SMALLEST + f"name: {name}").name == name

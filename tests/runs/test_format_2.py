@@ -153,6 +153,9 @@ def test_a_sweep_opens(expected):
         "rates-t1",
         3 * ["finished"],
     )
+    paths = {"solver.rate", "augmentation.shift", "augmentation.flip"}
+    assert sweep.sweep.space.keys() == sweep.trials[0].settings.keys() == paths
+    assert resladder.Experiment(**sweep.experiment).augmentation.shift == 0.1
 
 
 def test_the_store_is_collected(expected, cli):

@@ -49,7 +49,7 @@ def test_a_checkpoint_opens(stored):
     folder = resladder.read_run("stopped").state.records["train-ladder-8"].checkpoint
     restore(state, *read_checkpoint(results.store.storage, folder))
     assert state.step == stored["checkpoint step"]
-    assert state.momentum["fc6.weight"].any()
+    assert state.slots["momentum"]["fc6.weight"].any()
 
 
 @pytest.mark.parametrize("name", ["run.json", "stages/dataset.json", "manifest.json"])

@@ -176,7 +176,11 @@ def test_a_wrong_sweep_is_refused_before_any_training(cli, tiny, arguments, mess
 
 
 def test_the_search_closes_in_on_an_optimum_and_names_the_setting_that_matters(tiny):
-    space = {"solver.rate": "log:1e-4..1", "solver.shift": "0..0.2", "solver.flip": "yes,no"}
+    space = {
+        "solver.rate": "log:1e-4..1",
+        "augmentation.shift": "0..0.2",
+        "augmentation.flip": "yes,no",
+    }
     _, sweep = trials.prepare(resladder.load_experiment(tiny), load_sweep(tiny, space))
     done = []
     for _ in range(4):

@@ -19,7 +19,8 @@ LADDER = {
 RESIDUAL = {
     "net": {"family": "resnet", "width": 4, "depth": [0, 1], "stride": 1},
     "solver": {"optimizer": "muon", "batch": 16, "rate": 0.1, "schedule": "linear"}
-    | {"flip": True, "shift": 0.1, "restart": False},
+    | {"restart": False},
+    "augmentation": {"flip": True, "shift": 0.1},
     "arms": {"ladder": {"rungs": [{"size": 8, "steps": 20}, {"size": 16, "steps": 20}]}},
 }
 LEARNING = RESIDUAL | {

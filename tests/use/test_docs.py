@@ -7,10 +7,15 @@ from pathlib import Path
 
 import pytest
 import typer
+import yaml
 
 from resladder import Experiment, load_experiment
 from resladder.cli import app
+from resladder.experiment.loading import read_fields
 from resladder.experiment.plan import make_plan
+from resladder.experiment.sweep import load_sweep
+from resladder.experiment.text import parse_yaml
+from resladder.runs.sweep.trials import prepare
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -31,9 +36,20 @@ def test_the_python_examples_run(source):
     assert Path("model.safetensors").exists()
 
 
-def test_the_yaml_examples_make_a_plan():
-    Path("e.yaml").write_text("".join(blocks("yaml", *PAGES)))
-    assert make_plan(load_experiment("e.yaml", seed=0)).stages[-1].name == "report"
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_yaml_examples_make_a_plan(page):
+    """Each is a part of an experiment, which is laid over a recipe, or a Kubernetes object."""
+    assert not re.search(r"```(yml|YA?ML)", page.read_text()), "only `yaml` fences are checked"
+    for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
+        fields = parse_yaml(block, page.name)
+        if "apiVersion" in fields:
+            assert fields["kind"]
+            continue
+        Path("e.yaml").write_text(yaml.safe_dump(read_fields("resnet") | {"data": "photos"} | fields))
+        experiment = load_experiment("e.yaml")
+        assert "report" in [stage.name for stage in make_plan(experiment).stages]
+        if "sweep" in fields:
+            prepare(experiment, load_sweep("e.yaml"))
 
 
 def test_every_command_parses():

@@ -6,8 +6,6 @@ from pydantic import Field, NonNegativeFloat
 
 from resladder.schema import Model, Size
 
-Shift = Annotated[float, Field(ge=0, le=0.5)]
-
 
 class Augmentation(Model):
     """The defaults leave images as they are."""
@@ -16,7 +14,7 @@ class Augmentation(Model):
     """Mirror half of the images left to right, and the other half in the next epoch."""
     flip_vertical: bool = False
     """Mirror half of the images top to bottom."""
-    shift: Shift = 0.0
+    shift: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     """Move each image by up to this share of its side."""
     crop: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Train on random crops that keep at least this share of an image's area."""

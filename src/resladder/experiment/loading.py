@@ -147,13 +147,21 @@ def _explain(cause: ErrorDetails, model: type[Model]) -> str:
         if not (before == "net" and part in FAMILY_NAMES)
     )
     if cause["type"] == "extra_forbidden":
-        sections = (schema := model.model_json_schema())["$defs"].values()
-        known = {key for section in (schema, *sections) for key in section.get("properties", ())}
-        if parts[-1] in known:
-            return f"{field}: this key belongs in another section"
-        close = difflib.get_close_matches(parts[-1], known, n=1)
-        return f"{field}: unknown key" + (f". Did you mean {close[0]!r}?" if close else "")
+        return f"{field}: {_misplaced(parts[-1], model)}"
     if cause["type"] == "value_error":
         return f"{field}: {cause['ctx']['error']}"
     given = f" (given {cause['input']!r})" if isinstance(cause["input"], str | int | float) else ""
     return f"{field}: {cause['msg']}{given}"
+
+
+def _misplaced(key: str, model: type[Model]) -> str:
+    """Where an unknown key belongs, or the known key that it resembles."""
+    schema = model.model_json_schema()
+    sections = schema["$defs"] | {"": schema}
+    homes = {known: name for name, own in sections.items() for known in own.get("properties", ())}
+    if key not in homes:
+        close = difflib.get_close_matches(key, homes, n=1)
+        return "unknown key" + (f". Did you mean {close[0]!r}?" if close else "")
+    if (section := homes[key].lower()) in model.model_fields:
+        return f"this key belongs in another section. Did you mean {section}.{key}?"
+    return "this key belongs in another section"

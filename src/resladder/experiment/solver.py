@@ -1,10 +1,9 @@
 """What a net learns from each batch: the optimiser and its schedule."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from resladder.experiment.augmentation import Shift
 from resladder.schema import Count, Model, Positive, Share
 
 Frozen = NonNegativeInt | tuple[str, ...]
@@ -48,7 +47,5 @@ class Solver(Model):
     restart: bool = True
     """Start the schedule and momentum anew at each rung. If false, they span the ladder."""
     label_smoothing: Share = 0.0
-    flip: bool = False
-    """Another name for `augmentation.flip`."""
-    shift: Shift = 0.0
-    """Another name for `augmentation.shift`."""
+    flip: ClassVar[bool] = False
+    shift: ClassVar[float] = 0.0

@@ -3,21 +3,20 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
 
-from pydantic import model_validator
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, frombuffer, uint8
 
 from resladder.experiment.ramp import Segment
 from resladder.experiment.specs import RungSpec
+from resladder.migrations import slot_name
 from resladder.runtime.bundle import storable
 from resladder.schema import Document
 from resladder.store.backends import Storage
 from resladder.training.device import FastPath
-from resladder.training.loop import State
 from resladder.training.slots import RULES
+from resladder.training.state import State
 
 _FILE = "checkpoint.safetensors"
 
@@ -38,7 +37,7 @@ class Position(Document):
     taken: tuple[tuple[Segment, ...], ...] = ()
     """The steps of each rung that is done. The next rung is in progress."""
     segments: tuple[Segment, ...] = ()
-    """Those of the rung in progress. Format 1 had none, since they followed from the rung."""
+    """Those of the rung in progress. If there are none, they follow from the rung."""
     fast_paths: tuple[FastPath, ...] | None = None
     curve: tuple[dict[str, int | float], ...] = ()
     step: int = 0
@@ -47,16 +46,6 @@ class Position(Document):
     setup_seconds: float = 0.0
     progress: float = 0.0
     eval_seconds: float = 0.0
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, fields: Any) -> Any:
-        """Each of its rungs had one size, and a summary if it was done."""
-        if not (isinstance(fields, dict) and fields.get("format") == 1):
-            return fields
-        done = zip(fields["rungs"], fields["finished"], strict=False)
-        taken = [[(rung["size"], rung["solver"]["batch"], own["steps"])] for rung, own in done]
-        return {"taken": taken} | fields
 
     def schedule(self) -> Schedule:
         return Schedule(rungs=self.rungs, segments=self.taken)
@@ -98,10 +87,9 @@ def restore(state: State, position: Position, tensors: Mapping[str, Tensor]) -> 
         return {n.removeprefix(prefix): t for n, t in tensors.items() if n.startswith(prefix)}
 
     state.net.load_state_dict(part("net/"))
-    state.slots = {slot: held for slot in RULES if (held := part(f"{slot}/"))}
-    solver = position.rungs[len(position.taken)].solver
-    if position.format == 1 and solver.optimizer == "levenberg-marquardt":
-        state.slots = {"curvature": state.momentum}  # Format 1 had one slot, whatever it held.
+    optimizer = position.rungs[len(position.taken)].solver.optimizer
+    slots = {slot: held for slot in RULES if (held := part(f"{slot}/"))}
+    state.slots = {slot_name(slot, position.format, optimizer): slots[slot] for slot in slots}
     state.segments, state.fast_paths = list(position.segments), position.fast_paths
     state.step, state.loss, state.progress = position.step, position.loss, position.progress
     state.seconds, state.setup_seconds = position.seconds, position.setup_seconds

@@ -13,8 +13,8 @@ from resladder.experiment.data import Split
 from resladder.experiment.specs import RungSpec
 from resladder.runtime import files
 from resladder.training.device import Device
-from resladder.training.loop import State
 from resladder.training.scoring import accuracy, confidences, spaced_sample, top_k
+from resladder.training.state import State
 
 Point = Mapping[str, int | float]
 POINTS = 5

@@ -11,9 +11,10 @@ from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.family import Growth
 from resladder.training.batches import Examples, derive_seed
 from resladder.training.device import Device
-from resladder.training.loop import State, fit, timed
+from resladder.training.loop import fit, timed
 from resladder.training.scoring import reestimate_norms
 from resladder.training.slots import grow_slots
+from resladder.training.state import State
 
 
 def begin(

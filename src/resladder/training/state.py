@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from resladder.experiment.ramp import Segment
 from resladder.models.classifier import Classifier
 from resladder.training.device import FastPath
-from resladder.training.slots import Slot, Slots
+from resladder.training.slots import Slots
 
 
 @dataclass
@@ -28,7 +28,3 @@ class State:
     """The image size of the latest step."""
     progress: float = 0.0
     """The share of the rung that is done."""
-
-    @property
-    def momentum(self) -> Slot:
-        return self.slots.get("momentum", {})

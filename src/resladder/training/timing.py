@@ -12,9 +12,10 @@ from resladder.training import ranks
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.layers import freezing
-from resladder.training.loop import State, timed
+from resladder.training.loop import timed
 from resladder.training.preparation import make_step
 from resladder.training.sampling import Sampler
+from resladder.training.state import State
 
 _QUICK_STEP = 0.1
 _NEGLIGIBLE_RATE = 1e-6

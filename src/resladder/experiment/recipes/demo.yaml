@@ -15,8 +15,10 @@ solver:
   rate: 0.002
   schedule: linear         # down to zero
   warmup: 0.05
-  shift: 0.04              # move images by up to this share of their side
   restart: false           # one schedule spans all of a ladder's rungs
+
+augmentation:
+  shift: 0.04              # move images by up to this share of their side
 
 arms:
   # A ladder: each rung starts from the last one's upscaled parameters.

@@ -20,8 +20,9 @@ solver:
   schedule: linear
   warmup: 0.05
   label_smoothing: 0.02
-  shift: 0.06
   restart: false
+
+augmentation: {shift: 0.06}
 
 arms:
   ensemble:

@@ -15,8 +15,9 @@ solver:
   schedule: linear
   warmup: 0.05
   label_smoothing: 0.1
-  flip: true
   restart: false           # one schedule spans all of a ladder's rungs
+
+augmentation: {flip: true}
 
 arms:
   ladder:
@@ -25,12 +26,18 @@ arms:
     rungs:
       - {size: 32, epochs: 6}
       - {size: 40, epochs: 4}
-      - {size: 48, epochs: 3, solver: {shift: 0.03}}
-      - {size: 64, epochs: 1.5, solver: {shift: 0.02}}
+      - {size: 48, epochs: 3, augmentation: {shift: 0.03}}
+      - {size: 64, epochs: 1.5, augmentation: {shift: 0.02}}
 
   # Or let it choose the rungs for a time budget:
   # auto: {ladder: auto, size: 64, seconds: 180, solver: *climbing}
 
   scratch-short: {rungs: [{size: 64, epochs: 4}]}
-  scratch-medium: {solver: {muon_rate: 0.08, shift: 0.03}, rungs: [{size: 64, epochs: 7}]}
-  scratch-long: {solver: {muon_rate: 0.06, shift: 0.06}, rungs: [{size: 64, epochs: 13}]}
+  scratch-medium:
+    solver: {muon_rate: 0.08}
+    augmentation: {shift: 0.03}
+    rungs: [{size: 64, epochs: 7}]
+  scratch-long:
+    solver: {muon_rate: 0.06}
+    augmentation: {shift: 0.06}
+    rungs: [{size: 64, epochs: 13}]

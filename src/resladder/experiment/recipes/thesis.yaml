@@ -12,8 +12,9 @@ solver:
   layer_rates: {conv1: 0.1}    # it reads pixels on the 0-255 scale
   schedule: linear
   warmup: 0.05
-  flip: true
   restart: false               # one schedule spans all of a ladder's rungs
+
+augmentation: {flip: true}
 
 arms:
   added:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from resladder.errors import BadInput
 from resladder.models.family import Family, Weights
@@ -28,6 +29,8 @@ class TimmNet(Family):
     """The net resizes its input to this side before the backbone sees it."""
     pooling: Literal["mean", "extremes"] = "mean"
     """What a kernel head reads of each feature map: its mean, or its mean, maximum and minimum."""
+    feature_version: SkipJsonSchema[Literal[1, 2]] = 2
+    """Heads stored in format 2 have 1: they read the class token of plain ViTs alone."""
 
     @classmethod
     def from_shorthand(cls, text: str) -> dict[str, Any] | None:
