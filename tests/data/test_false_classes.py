@@ -1,5 +1,6 @@
 """Patients, measurements and lists of tags are never taken for the classes."""
 
+import json
 import re
 import shlex
 
@@ -126,3 +127,21 @@ def test_the_advice_for_classes_within_patients_settles_it():
     advised = re.findall(r"data\.(\w+_pattern)=(\S+')", str(refused.value))
     found = read(source, **{name: shlex.split(value)[0] for name, value in advised})
     assert (counts(found), found.train[0].group) == (each("01", train=12), "8860")
+
+
+def test_lists_of_tags_in_sidecar_files_matter_only_without_class_folders():
+    def sidecars(images):
+        return make(
+            images, {name.replace("jpg", "json"): '{"tags": ["a", "b"]}' for name in images}
+        )
+
+    assert counts(read(sidecars(class_folders("", 3)))) == each(train=3)
+    with pytest.raises(BadInput, match="multi-label"):
+        read(sidecars(flat("", 6)))
+
+
+def test_a_list_in_one_json_row_is_not_taken_for_a_missing_label():
+    rows = [{"image": f"{n}.jpg", "choice": PETS[n % 2]} for n in range(6)]
+    rows[3]["choice"] = {"choices": PETS}
+    with pytest.raises(BadInput, match=r"line 4.*multi-label"):
+        read(make(flat("", 6), {"short.json": json.dumps(rows)}))

@@ -117,3 +117,13 @@ def test_classes_can_be_left_out():
     found = read(source, leave_out=["junk", "absent"])
     assert (counts(found), found.unused) == (each(train=3, test=1), [])
     assert "left out 4 images of 'junk'" in said(found)
+
+
+@pytest.mark.parametrize(("form", "shared"), [("{pet}/{n}", 0), ("{pet}/{pet}_{n}", 2)])
+def test_folders_numbered_anew_in_each_class_are_new_in_each_split(form, shared):
+    folders = {"train": range(3), "test": range(1)}
+    names = [
+        f"{s}/{form}/a.jpg".format(pet=p, n=n) for s in folders for p in PETS for n in folders[s]
+    ]
+    found = read(make(names))
+    assert len({e.group for e in found.train} & {e.group for e in found.test}) == shared

@@ -57,7 +57,7 @@ def _chosen(contents: Contents, source: Source) -> _Proposal | None:
             )
         return proposals[0]
     if data.group_pattern is None:
-        proposals += _by_folder(examples)
+        proposals += _by_folder(contents)
     return next((each for each in proposals if _are_groups(examples, each[1])), None)
 
 
@@ -101,8 +101,13 @@ def _by_column(contents: Contents, source: Source) -> Iterator[_Proposal]:
             yield f"the column {title}", ids
 
 
-def _by_folder(examples: Sequence[Example]) -> Iterator[_Proposal]:
-    """Each level of folders below the class, the outermost first."""
+def _by_folder(contents: Contents) -> Iterator[_Proposal]:
+    """Each level of folders below the class, the outermost first.
+
+    Names that start again in each class, such as 1, 2 and 3, start again in each split too.
+    """
+    examples = contents.examples()
+    splits = [split for split, members in contents.splits.items() for _ in members]
     classes = {example.label for example in examples}
     folders = [example.name.rpartition("/")[0] for example in examples]
     wrapper = common_folder(f"{folder}/" for folder in set(folders)) if len(classes) > 1 else ""
@@ -115,4 +120,9 @@ def _by_folder(examples: Sequence[Example]) -> Iterator[_Proposal]:
     below = {folder: below_class(folder) for folder in set(folders)}
     for depth in range(1, 1 + max(map(len, below.values()), default=0)):
         ids = {path: "/".join(parts[:depth]) for path, parts in below.items() if parts[depth - 1 :]}
-        yield "the folders below each class", [*map(ids.get, folders)]
+        groups = [*map(ids.get, folders)]
+        uses = {(id, e.label) for id, e in zip(groups, examples, strict=True) if id}
+        if len(uses) > 1.5 * len({*ids.values()}):
+            pairs = zip(groups, splits, strict=True)
+            groups = [f"{split}/{id}" if id and split != "train" else id for id, split in pairs]
+        yield "the folders below each class", groups

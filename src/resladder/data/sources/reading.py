@@ -27,7 +27,6 @@ from resladder.data.sources.split_folders import Folder
 from resladder.data.sources.split_lists import apply_split_lists
 from resladder.data.sources.summary import counted
 from resladder.data.sources.tree import Found, Tree, list_source
-from resladder.data.splits import make_splits
 from resladder.errors import BadInput
 from resladder.experiment.data import SAMPLE_DIGITS, Data, Layout
 
@@ -71,14 +70,6 @@ def listing_digest(source: str) -> str:
     for entry in list_source(source)[1]:
         digest.update(ascii(entry).encode())
     return digest.hexdigest()
-
-
-def find_examples(
-    data: Data, scratch: Path, *, sampling: bool = False
-) -> tuple[Found, tuple[str, ...]]:
-    """The source's examples in their final splits, and the class names in index order."""
-    found = make_splits(read_source(data, scratch, sampling=sampling), data)
-    return found, found.reading.classes
 
 
 def read_source(

@@ -31,8 +31,6 @@ class Reading(Model):
         for split, count in self.counts.items():
             origin = f", from {self.origins[split]}" if split in self.origins else ""
             lines.append(f"{split}: {counted(count, 'image')}{origin}")
-        if self.groups_from:
-            lines.append(f"stated groups: from {self.groups_from}")
         if self.label_files_used:
             lines.append(f"label files used: {listed(self.label_files_used, 10)}")
         if self.label_files_ignored:

@@ -133,7 +133,9 @@ def _examples(
         fields, group = _fields(sample), None
         for at in group_columns(heads := [*fields], data)[:1]:
             group, contents.groups_from = fields[heads[at]], f"the field {heads[at]!r}"
-        yield Example(f"{shard}{key}.{images[0]}", _label(fields, data), sample[images[0]], group)
+        if (label := _label(fields, data)).startswith("[") and "," in label:
+            raise BadInput(f"{shard}{key} has the labels {label[:60]}. {MULTI_LABEL}")
+        yield Example(f"{shard}{key}.{images[0]}", label, sample[images[0]], group)
 
 
 def _fields(sample: Sample) -> dict[str, str]:
@@ -156,6 +158,4 @@ def _label(fields: dict[str, str], data: Data) -> str:
     ]
     named = [data.label_column] if data.label_column else usual
     label = fields.get(named[0], "") if len(named) == 1 else ""
-    if label.startswith("[") and "," in label:
-        raise BadInput(f"a sample's {named[0]!r} is {label[:40]}. {MULTI_LABEL}")
     return "" if label == "-1" else label

@@ -163,9 +163,9 @@ def _workbook(tree: Tree, name: str) -> Iterator[Grid]:
                     alike[tuple(grid.rows[0].cells)][sheet.title] = grid
     except Exception as error:  # openpyxl passes on the errors of zip and XML readers.
         raise BadInput(f"{name} is not a whole Excel workbook: {error}") from None
-    for heads, sheets in alike.items():
-        body = [Row(n, [*cells, title]) for title, g in sheets.items() for n, cells in g.rows[1:]]
-        yield Grid(body, [*heads, "sheet"]) if len(sheets) > 1 else next(iter(sheets.values()))
+    for first, sheets in alike.items():
+        rest = [Row(n, [*cells, title]) for title, g in sheets.items() for n, cells in g.rows[1:]]
+        yield Grid([Row(1, [*first, "sheet"]), *rest]) if len(sheets) > 1 else sheets.popitem()[1]
 
 
 def _parquet(tree: Tree, name: str) -> Grid:

@@ -34,14 +34,17 @@ def _choices(annotation: Any) -> Record:
     """The answer to each question. A skipped task has none."""
     match annotation:
         case {"result": list(results)} if not annotation.get("was_cancelled"):
-            answers = (each for each in map(_flat, results) if "value.choices" in each)
-            return {each.get("from_name", "choice"): each["value.choices"] for each in answers}
+            answers = (each for each in map(_flat, results) if each.get("type") == "choices")
+            return {each.get("from_name", "choice"): each.get("value") for each in answers}
     return {}
 
 
 def _flat(value: Any, head: str = "") -> Record:
-    """Nested fields get heads such as annotation.name."""
-    if not isinstance(value, dict):
-        return {head: value}
-    parts = (_flat(inner, f"{head}.{key}" if head else key) for key, inner in value.items())
-    return {name: leaf for part in parts for name, leaf in part.items()}
+    """Nested fields get heads such as annotation.name. A list of one stands for its item."""
+    match value:
+        case [only] | {"choices": only} if head:
+            return _flat(only, head)
+        case dict():
+            parts = (_flat(each, f"{head}.{key}" if head else key) for key, each in value.items())
+            return {name: leaf for part in parts for name, leaf in part.items()}
+    return {head: value}
