@@ -144,6 +144,8 @@ def numbered(files, numbers=(0, 1)):
         ("meta/labels.txt", "tabby, cat\ndog 2\n", (1, 2)),
         ("classes.txt", "7 dog 2\n3 tabby, cat\n", (3, 7)),
         ("signnames.csv", 'ClassId,SignName\n1,dog 2\n0,"tabby, cat"\n', (0, 1)),
+        ("classes.csv", 'Our pets,\n\nid,name\n0,"tabby, cat"\n1,dog 2\n', (0, 1)),
+        ("classes.txt", "Our pets:\ntabby, cat\ndog 2\n", (0, 1)),
         ("classes.csv", 'name\n"tabby, cat"\ndog 2\n', (0, 1)),
         ("label_map.json", '{"1": "dog 2", "0": "tabby, cat"}', (0, 1)),
         ("class_to_idx.json", '{"dog 2": 1, "tabby, cat": 0}', (0, 1)),

@@ -24,7 +24,7 @@ def read_corrections(path: Path) -> dict[str, str]:
             labels: dict[str, str] = {}
             for row in (dict(zip(heads, row, strict=False)) for row in rows):
                 file, label = row.get("file", ""), row.get("label", "")
-                if labels.setdefault(file, label) != label:
+                if file and labels.setdefault(file, label) != label:
                     raise ValueError(f"{path} gives {file} both {labels[file]!r} and {label!r}")
             return labels
     raise ValueError(f"{path} needs the columns file and label, as wrong-labels.csv has")

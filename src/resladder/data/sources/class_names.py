@@ -20,7 +20,8 @@ _LIST = re.compile(
     re.IGNORECASE,
 )
 _HEAD = re.compile(
-    r"(class(es)?|labels?|category|name|id|index)([ _,]*(class|label|name|id)s?)*", re.IGNORECASE
+    r"(class(es)?|labels?|category|name|id|index)([ _,]*(class|label|name|id)s?)*|.*:",
+    re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\W\d]")
 _MOST_LISTS = 8
@@ -86,10 +87,13 @@ def _from_list(source: Source, file: str, labels: set[str]) -> Names:
 def _readings(source: Source, file: str, numbers: set[int]) -> Iterator[dict[int, str]]:
     """Rows of a number and a name, or else names alone, counted from 0 or from 1."""
     names: list[str] = []
-    for grid in grids(source.tree, file):
+    for order, grid in enumerate(grids(source.tree, file)):
         rows, heads = [row.cells for row in grid.rows], grid.heads
         if rows and heads is None and _is_header(rows[0]):
             heads, *rows = rows
+        numbered = [row for row in rows if any(map(str.isdecimal, row))]
+        if len(numbered) > max(1, len(rows) / 3):  # The other rows are titles and notes.
+            rows = numbered
         columns = [*zip(*rows, strict=True)]
         keys = [column for column in columns if all(map(str.isdecimal, column))]
         texts = [at for at, column in enumerate(columns) if any(map(_WORD.search, column))]
@@ -98,7 +102,8 @@ def _readings(source: Source, file: str, numbers: set[int]) -> Iterator[dict[int
             yield from (dict(zip(map(int, key), text, strict=True)) for key in keys)
             if any(numbers & {*map(int, key)} for key in keys):
                 return  # The list has its own numbers, so its order means nothing.
-            names = names or [*text]
+            if not order and (heads or len(columns) == 1):
+                names = [*text]
     if 0 in numbers or max(numbers) == len(names) - 1:
         yield dict(enumerate(names))
     elif max(numbers) == len(names):

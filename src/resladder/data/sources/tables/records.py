@@ -35,7 +35,7 @@ def _choices(annotation: Any) -> Record:
     match annotation:
         case {"result": list(results)} if not annotation.get("was_cancelled"):
             answers = (each for each in map(_flat, results) if each.get("type") == "choices")
-            return {each.get("from_name", "choice"): each.get("value") for each in answers}
+            return {str(each.get("from_name")): each.get("value") for each in answers}
     return {}
 
 
