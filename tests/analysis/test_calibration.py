@@ -33,6 +33,8 @@ class World:
     round_noise: float = 0.1
     is_priced: bool = True
     is_paired: bool = True
+    group_size: int = 1
+    """A group's images are all right or all wrong, and `images` is the number of groups."""
     runs: int = RUNS
 
     def scores(self, random, difficulty, top1, noise):
@@ -40,7 +42,9 @@ class World:
         own = random.standard_normal((self.seeds + 1, self.images), np.float32)
         luck = (own[0] + own[1:]) * ((1 - self.agreement) / 2) ** 0.5
         correct = difficulty * self.agreement**0.5 + luck < ndtri(wanted)
-        return Scores(correct.mean(1).tolist(), self.images, correct if self.is_paired else None)
+        groups = np.arange(self.images).repeat(self.group_size) if self.group_size > 1 else None
+        recorded = correct.repeat(self.group_size, 1) if self.is_paired else None
+        return Scores(correct.mean(1).tolist(), self.images, recorded, groups)
 
     def time(self, random, seconds):
         if not self.is_priced:
@@ -71,6 +75,7 @@ NO_GAIN = {
     "one noisier seed": World(seeds=1, seed_noise=0.02),
     "two seeds": World(seeds=2),
     "few images": World(images=50),
+    "few groups": World(images=40, group_size=10, seed_noise=0),
     "one seed and few images": World(seeds=1, images=20),
     # The interval has no slack here, so it takes more runs to tell its rate from 5%.
     "a noisy ladder": World(ladder_noise=10, runs=1500),

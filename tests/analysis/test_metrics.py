@@ -22,7 +22,7 @@ def test_figures_overall_and_by_class():
     probabilities = np.array([[0.95, 0.05], [0.65, 0.35], [0.25, 0.75], [0.15, 0.85]])
     figures = metrics.measure(probabilities, np.array([0, 1, 1, 1]), 2)
     assert figures["top1"] == 0.75
-    assert figures["per_class"] == figures["recall"] == [1, 2 / 3]
+    assert figures["recall"] == [1, 2 / 3]
     assert (figures["precision"], figures["support"]) == ([0.5, 1], [1, 3])
     assert figures["balanced_accuracy"] == pytest.approx(5 / 6)
     assert figures["macro_f1"] == pytest.approx((2 / 3 + 0.8) / 2)
@@ -35,6 +35,18 @@ def test_a_class_that_the_model_lacks_is_never_in_its_top_five():
     figures = metrics.measure(one_hot([0, 1, 1], 2), np.array([0, 2, 3]), 4)
     assert figures["top1"] == figures["top5"] == 1 / 3
     assert figures["recall"] == [1, None, 0, 0]
+
+
+def test_the_order_of_classes_and_images_changes_no_figure():
+    random = np.random.default_rng(0)
+    labels, groups = random.integers(8, size=200), random.integers(50, size=200)
+    probabilities = one_hot(np.where(random.random(200) < 0.6, labels, groups % 8), 8)
+    classes, rows = random.permutation(8), random.permutation(200)
+    before = metrics.measure(probabilities, labels, 8, groups)
+    moved = probabilities[rows][:, classes], classes.argsort()[labels[rows]]
+    after = metrics.measure(*moved, 8, groups[rows])
+    for name in ("top1", "top1_interval", "top5", "macro_f1", "calibration_error", "set_aside"):
+        assert np.array(after[name]) == pytest.approx(np.array(before[name])), name
 
 
 def test_tied_scores_do_not_all_count_as_top_five():

@@ -143,6 +143,14 @@ def test_priced_time_ignores_the_clock_its_drift_and_the_device():
     assert arm.speed_up.high < compared().arms[0].speed_up.high
 
 
+def test_related_images_widen_the_intervals():
+    """The arms differ on whole groups of 200 images, so that 10,000 images are only 50 draws."""
+    apart, grouped = (compared(rounds=STEADY, group_size=size).arms[0] for size in (1, 200))
+    assert (apart.speed_up.answer, grouped.speed_up.answer) == ("pays", "unclear")
+    assert apart.top1_interval == pytest.approx((0.542, 0.558), abs=0.001)
+    assert grouped.top1_interval == pytest.approx((0.43, 0.66), abs=0.01)
+
+
 def test_a_tie_is_even():
     figures = {"ladder": {"seconds": 14}, "long": {"seconds": 20}}
     assert compared(figures, rounds=STEADY).answer == "even"

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from resladder.analysis.packing import pack_correct
+from resladder.analysis.intervals import effective_images
+from resladder.analysis.packing import pack_correct, pack_groups
 from resladder.experiment.plan import make_plan
 from resladder.runs.drafts import new_run
 from resladder.store.records import RunState, StageRecord
@@ -17,7 +18,9 @@ FIGURES = {
 }
 
 
-def recorded(figures=None, *, images=10_000, seeds=3, rounds=None, name="run", **changes):
+def recorded(
+    figures=None, *, images=10_000, seeds=3, rounds=None, group_size=1, name="run", **changes
+):
     """By default a ladder reaches 55% in 10 s, and its baselines 50% in 10 s and 60% in 40 s.
 
     An arm's figures are `top1` (one, or one a seed), `seconds`, and any of `priced`, `at_8`,
@@ -41,9 +44,14 @@ def recorded(figures=None, *, images=10_000, seeds=3, rounds=None, name="run", *
                     "steps_by_cost": {trial.arm: 100 * is_last},
                 }
             elif stage.name == trial.evaluation:
-                correct = pack_correct(np.arange(images) < round(top1 * images))
-                metrics = {"top1": top1, "top5": 1, "images": images, "correct": correct}
-                metrics |= {"val_images": images}
+                right, groups = (
+                    np.arange(images) < round(top1 * images),
+                    np.arange(images) // group_size,
+                )
+                metrics = {"top1": top1, "top5": 1, "images": images, "val_images": images}
+                metrics |= {"correct": pack_correct(right), **pack_groups(groups)}
+                metrics |= {"groups": images // group_size}
+                metrics |= {"effective_images": effective_images(right, groups)}
                 metrics |= {key: own[key] for key in ("val_top1", "above_chance") if key in own}
             changed = {"metrics": metrics, "device": own.get("device", "cpu")}
             records[stage.name] = records[stage.name].replace(**changed)

@@ -11,6 +11,7 @@ import numpy as np
 from resladder.analysis.arms import ArmRecords, finished_arms
 from resladder.analysis.comparison import compare
 from resladder.analysis.intervals import critical_value
+from resladder.analysis.packing import shared_share
 from resladder.analysis.pricing import Time, ratio_margin
 from resladder.analysis.result import ArmResult
 from resladder.analysis.uncertainty import Scores, are_paired, difference_margin
@@ -20,6 +21,8 @@ WINDOW = 14
 FEWEST_RUNS = 3
 FALSE_ALARMS = 0.01
 """The share of checks in which noise may pass for a fall in accuracy, and for a slowdown."""
+_LEAST_SHARED = 0.5
+"""Runs are of one dataset if this share of their labelled test images is in both."""
 _LEAST_TOP1_DROP = 0.01
 _LEAST_SLOWDOWN = 1.25
 _LEAST_SECONDS = 2.0
@@ -36,10 +39,23 @@ class PastRun:
     @property
     def settings(self) -> object:
         """Runs are comparable if these are equal. Seeds may differ: that is part of the noise."""
-        ignored = ("seeds", "cluster", "name", "track")
+        ignored = ("seeds", "cluster", "name", "track", "promote")
         return {
             key: value for key, value in self.state.run.experiment.items() if key not in ignored
         }
+
+    @cached_property
+    def sketch(self) -> str | None:
+        """Stands for its labelled test images. None if it has none, or did not record them."""
+        return next(
+            filter(None, (r.metrics.get("sketch") for r in self.state.records.values())), None
+        )
+
+    def has_data_of(self, other: "PastRun") -> bool:
+        """Whether the two were scored on mostly the same images, or else read the same source."""
+        if self.sketch and other.sketch:
+            return shared_share(self.sketch, other.sketch) >= _LEAST_SHARED
+        return self.state.run.experiment.get("data") == other.state.run.experiment.get("data")
 
     def document(self) -> dict[str, object]:
         run, arms = self.state.run, [arm.model_dump(mode="json") for arm in self.arms.values()]
@@ -61,6 +77,25 @@ def runs_of(states: Sequence[RunState], name: str) -> list[PastRun]:
     return [PastRun(state) for state in own]
 
 
+def dataset_numbers(history: Sequence[PastRun]) -> list[int]:
+    """Which dataset each run is of, from 1. A dataset that grows a little at a time is one."""
+    latest: list[PastRun] = []
+    numbers = []
+    for run in history:
+        alike = [at for at, other in enumerate(latest) if run.has_data_of(other)]
+        if not alike:
+            latest.append(run)
+        at = alike[-1] if alike else len(latest) - 1
+        latest[at] = run if run.sketch else latest[at]
+        numbers.append(at + 1)
+    return numbers
+
+
+def of_latest_dataset(history: Sequence[PastRun]) -> list[PastRun]:
+    numbers = dataset_numbers(history)
+    return [run for run, number in zip(history, numbers, strict=True) if number == numbers[-1]]
+
+
 def regressions(history: Sequence[PastRun]) -> list[str]:
     """What is worse in the latest finished run than noise explains."""
     finished = [run for run in history if run.state.status not in ("pending", "running")]
@@ -69,7 +104,13 @@ def regressions(history: Sequence[PastRun]) -> list[str]:
     *earlier, latest = finished
     if latest.state.status != "succeeded":
         return [f"{latest.state.run.name} did not succeed"]
-    alike = [r for r in earlier if r.state.status == "succeeded" and r.settings == latest.settings]
+    alike = [
+        run
+        for run in earlier
+        if run.state.status == "succeeded"
+        and run.settings == latest.settings
+        and run.has_data_of(latest)
+    ]
     before = [arm for run in alike[-WINDOW:] for arm in finished_arms(run.state.records)]
     arms = finished_arms(latest.state.records)
     return [

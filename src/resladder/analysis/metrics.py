@@ -43,7 +43,6 @@ def measure(
         "balanced_accuracy": fmean(value for value in recall if value is not None),
         "macro_f1": fmean(value for value in f1 if value is not None),
         "above_chance": _is_above_chance(hits, support, guessed, len(labels_N) / effective),
-        "per_class": recall,
         "precision": _ratios(hits, guessed),
         "recall": recall,
         "f1": f1,

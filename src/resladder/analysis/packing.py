@@ -24,16 +24,18 @@ def pack(
         hashlib.sha256(ascii(pair).encode()).hexdigest()[:8]
         for pair in zip(identities_N.tolist(), labels, strict=True)
     ]
-    packed = {
+    return {
         "correct": pack_correct(right_N),
         "test_set": hashlib.sha256("".join(marks).encode()).hexdigest()[:16],
         "sketch": " ".join(sorted(set(marks))[:_SKETCH_SIZE]),
+        **pack_groups(groups_N),
     }
+
+
+def pack_groups(groups_N: Labels) -> dict[str, str]:
     distinct, places_N = np.unique(groups_N, return_inverse=True)
-    if len(distinct) < len(groups_N):
-        text = base64.b64encode(zlib.compress(places_N.astype("<u4").tobytes())).decode()
-        packed["group_of"] = text
-    return packed
+    text = base64.b64encode(zlib.compress(places_N.astype("<u4").tobytes())).decode()
+    return {"group_of": text} if len(distinct) < len(groups_N) else {}
 
 
 def pack_correct(right_N: Bools) -> str:

@@ -59,6 +59,10 @@ class Answers(Rows):
         answers = cls(*numbers, *names)  # type: ignore[arg-type]
         return answers[~np.asarray(per_image["seen"], bool)] if "seen" in per_image else answers
 
+    @classmethod
+    def none(cls) -> Self:
+        return cls.of({field.name: [] for field in fields(cls)})
+
     def guesses_for(self, identities: Labels) -> Names:
         """Its guess for each of these images, or `NO_CLASS` for those that it has none for."""
         known = dict(zip(self.identities.tolist(), self.guesses.tolist(), strict=True))
@@ -98,6 +102,15 @@ class Pairs(Rows):
         """From two models' guesses for `images`. Images that lack either guess are left out."""
         pairs = cls(images.groups, images.labels, first == images.labels, second == images.labels)
         return pairs[(first != NO_CLASS) & (second != NO_CLASS) & (images.labels != NO_CLASS)]
+
+    @classmethod
+    def between(cls, first: Answers, second: Answers) -> Self:
+        """On the images that both have answers for, by the first's labels."""
+        return cls.of(first, first.guesses, second.guesses_for(first.identities))
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls.between(Answers.none(), Answers.none())
 
     def margin(self, tail: float = TAIL) -> float:
         """How far the difference may be off, with groups as what was drawn at random."""

@@ -8,11 +8,13 @@ import typer
 
 from resladder.cli import (
     cluster,
+    comparing,
     datasets,
     experiments,
     gc,
     learning,
     models,
+    promotion,
     records,
     running,
     sweep,
@@ -38,8 +40,10 @@ for group in (
     datasets,
     experiments,
     records,
+    comparing,
     gc,
     models,
+    promotion,
     cluster,
 ):
     app.add_typer(group.app)

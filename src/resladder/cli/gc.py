@@ -26,7 +26,7 @@ def gc(
     """Remove old runs, and what no remaining run uses.
 
     Without --keep-last or --keep-days, every run is kept. The newest successful run always stays,
-    and so does any file that resladder did not write.
+    as do a run that a name points at, and any file that resladder did not write.
     """
     from resladder.store import Store
     from resladder.store.gc import collect
@@ -41,5 +41,5 @@ def gc(
         print(folder)
     print(
         f"{'Would remove' if dry_run else 'Removed'} {len(garbage.runs)} run(s) and "
-        f"{sum(garbage.folders.values()) / 1e6:,.1f} MB of artifacts and checkpoints."
+        f"{sum(garbage.folders.values()) / 1e6:,.1f} MB of artifacts, checkpoints and uploads."
     )

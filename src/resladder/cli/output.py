@@ -72,5 +72,8 @@ def print_comparison(results: "Results") -> None:
     licences = (record.metrics.get("licence") for record in results.state.records.values())
     for licence in dict.fromkeys(filter(None, licences)):
         print(f"Licence of the pretrained weights: {licence}")
+    for found in (record.metrics for record in results.state.records.values()):
+        if "promoted" in found:
+            print(f"Promoted to @{found['promoted']}. {found['reason']}")
     if results.report:
         print(f"Report: {results.report}")

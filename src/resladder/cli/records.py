@@ -1,4 +1,4 @@
-"""Commands that read the store: runs, show, compare and history."""
+"""Commands that read the store: runs, show and history."""
 
 from pathlib import Path
 from typing import Annotated
@@ -17,21 +17,27 @@ def runs(store: opt.StoreUri = None, as_json: opt.AsJson = False) -> None:
     """List the runs in a store."""
     from resladder.store import Store
 
-    heads = ["name", "status", "created", "engine", "experiment"]
+    heads, targets = (
+        ["name", "status", "created", "engine", "experiment"],
+        Store(store).names.targets(),
+    )
     rows = [
-        [
-            s.run.name,
-            s.status,
-            s.run.created.isoformat(timespec="seconds"),
-            s.run.engine,
-            s.run.experiment.get("name"),
-        ]
-        for s in Store(store).runs.all()
+        (
+            [
+                run.name,
+                status,
+                run.created.isoformat(timespec="seconds"),
+                run.engine,
+                run.experiment.get("name"),
+            ],
+            [f"@{name}" for name, target in targets.items() if target == run.name],
+        )
+        for run, status in ((state.run, state.status) for state in Store(store).runs.all())
     ]
     if as_json:
-        output.print_json([dict(zip(heads, row, strict=True)) for row in rows])
+        output.print_json([dict(zip(heads, row, strict=True), names=names) for row, names in rows])
     else:
-        output.print_table(heads, rows)
+        output.print_table([*heads, ""], [[*row, " ".join(names)] for row, names in rows])
 
 
 @app.command()
@@ -62,58 +68,29 @@ def show(
         output.print_json(results.document())
         return
     print(f"{results.name}: {results.status} ({results.state.run.engine})\n")
-    records = results.state.records.items()
-    rows = (
-        [name, r.status, output.seconds(r.seconds), "" if r.status == "skipped" else detail(r)]
-        for name, r in records
+    state = results.state
+    rows = [
+        [
+            name,
+            r.status,
+            output.seconds(r.seconds),
+            output.seconds(state.waited(name)),
+            "" if r.status == "skipped" else detail(r),
+        ]
+        for name, r in state.records.items()
+    ]
+    output.print_table(
+        ["stage", "status", "time", "waited" if state.waited_seconds else "", ""], rows
     )
-    output.print_table(["stage", "status", "time", ""], rows)
+    if state.waited_seconds:
+        print(f"No stage was at work for {output.seconds(state.waited_seconds)}.")
     print()
     output.print_comparison(results)
 
 
 @app.command()
-def compare(
-    names: Annotated[list[str], Argument(metavar="RUN...", help="The runs to set side by side.")],
-    store: opt.StoreUri = None,
-    as_json: opt.AsJson = False,
-) -> None:
-    """Set runs side by side, with the settings that differ."""
-    from resladder.analysis.verdict import accuracy
-    from resladder.report.tables import percent
-    from resladder.runs.results import Results, differing_settings
-    from resladder.store import Store
-
-    runs = [Results.read(Store(store), name) for name in names]
-    settings = differing_settings(runs)
-    if as_json:
-        arms = {run.name: run.document()["arms"] for run in runs}
-        output.print_json({"runs": names, "settings": settings, "arms": arms})
-        return
-    rows = [[path, *values] for path, values in settings.items()]
-    for name in dict.fromkeys(name for run in runs for name in run.arms):
-        each = [run.arms.get(name) for run in runs]
-        for split in dict.fromkeys(arm.split for arm in each if arm):
-            of_split = (accuracy(arm) if arm and arm.split == split else None for arm in each)
-            rows.append([f"{name}: {split} top-1", *of_split])
-        if any(val := [arm.val_top1 if arm else None for arm in each]):
-            rows.append([f"{name}: val top-1", *map(percent, val)])
-        rows.append(
-            [f"{name}: training", *(arm and output.seconds(arm.train_seconds) for arm in each)]
-        )
-        if any(arm and arm.speed_up for arm in each):
-            rows.append([f"{name}: speed-up", *(arm and arm.speed_up for arm in each)])
-        if any(single := [arm and arm.speed_up_single for arm in each]):
-            rows.append([f"{name}: over the best single size", *single])
-    output.print_table(["", *names], rows)
-    devices = {device for run in runs for arm in run.arms.values() for device in arm.devices}
-    if len(devices) > 1:
-        output.warn([f"the times come from different devices: {'; '.join(sorted(devices))}"])
-
-
-@app.command()
 def history(
-    name: Annotated[str, Argument(help="A schedule's or an experiment's name.")],
+    name: Annotated[str, Argument(help="A schedule's or an experiment's name, or @NAME.")],
     check: Annotated[bool, Option("--check", help="Exit with status 1 on a regression.")] = False,
     html: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the charts as a page.")
@@ -121,11 +98,16 @@ def history(
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
-    """Show an experiment's results over time."""
-    from resladder.analysis.history import regressions, runs_of
+    """Show an experiment's results over time, or the runs that a name has pointed at."""
+    from resladder.analysis.history import dataset_numbers, regressions, runs_of
     from resladder.report import history as shown
     from resladder.store import Store
 
+    if name.startswith("@"):
+        if check or html:
+            raise BadInput("--check and --html take a schedule's or an experiment's name")
+        _print_moves(name[1:], store, as_json)
+        return
     found = runs_of(Store(store).runs.all(), name)
     if not found:
         raise BadInput(f"no schedule or experiment named {name!r} has a run. See `resladder runs`")
@@ -133,7 +115,9 @@ def history(
     if html:
         html.write_text(shown.page(found, name, worse), encoding="utf-8")
     if as_json:
-        output.print_json({"runs": [run.document() for run in found], "regressions": worse})
+        numbered = zip(found, dataset_numbers(found), strict=True)
+        documents = [run.document() | {"dataset": number} for run, number in numbered]
+        output.print_json({"runs": documents, "regressions": worse})
     else:
         output.print_table(*shown.by_run(found))
         print()
@@ -141,3 +125,15 @@ def history(
     if worse and check:
         raise ResladderError("regression: " + "; ".join(worse))
     output.warn(worse)
+
+
+def _print_moves(name: str, store: str | None, as_json: bool) -> None:
+    from resladder.store import Store
+
+    names = Store(store).names
+    moves = names.history(names.require(name).name)
+    if as_json:
+        output.print_json({"name": name, "moves": [m.model_dump(mode="json") for m in moves]})
+    else:
+        rows = ([m.created.isoformat(timespec="seconds"), m.run, m.reason] for m in moves)
+        output.print_table(["moved", "to", "why"], rows)

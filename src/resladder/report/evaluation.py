@@ -37,9 +37,9 @@ class Evaluation:
 
     @cached_property
     def classes(self) -> list[dict[str, Any]]:
-        """Each class's figures. Format 1 has recall alone."""
+        """Each class's figures. Format 1 has recall alone, under the key `per_class`."""
         figures = self.figures | {"class": self.figures["classes"]}
-        figures["recall"] = figures["per_class"]
+        figures.setdefault("recall", figures.get("per_class"))
         missing = [None] * len(figures["class"])
         columns = [figures.get(field, missing) for field in _CLASS_FIELDS]
         return [dict(zip(_CLASS_FIELDS, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from resladder.analysis.history import WINDOW, PastRun
+from resladder.analysis.history import WINDOW, PastRun, dataset_numbers, of_latest_dataset
 from resladder.analysis.result import ArmResult
 from resladder.report.charts import Series, line_chart
 from resladder.report.rendering import render
@@ -13,19 +13,23 @@ _BARS = "▁▂▃▄▅▆▇█"
 
 def by_run(history: Sequence[PastRun]) -> Table:
     def cell(arm: ArmResult | None) -> str:
-        return f"{arm.split} {percent(arm.top1)} in {seconds(arm.train_seconds)}" if arm else ""
+        return f"{arm.top1_from} {percent(arm.top1)} in {seconds(arm.train_seconds)}" if arm else ""
 
     names = _arm_names(history)
     rows = [
         [run.state.run.name, run.state.status, *(cell(run.arms.get(name)) for name in names)]
         for run in history
     ]
-    return Table(["run", "status", *names], rows)
+    numbers = dataset_numbers(history)
+    if max(numbers) == 1:
+        return Table(["run", "status", *names], rows)
+    rows = [[*row[:2], str(number), *row[2:]] for row, number in zip(rows, numbers, strict=True)]
+    return Table(["run", "status", "dataset", *names], rows)
 
 
 def sparklines(history: Sequence[PastRun]) -> Table:
-    """Each arm's accuracy and time over the latest runs, as a line of bars and its range."""
-    rows = []
+    """Each arm's accuracy and time on the latest run's dataset, as a line of bars and its range."""
+    history, rows = of_latest_dataset(history), []
     for name in _arm_names(history):
         results = [run.arms[name] for run in history if name in run.arms][-2 * WINDOW :]
         top1 = _sparkline([arm.top1 for arm in results if arm.top1 is not None], percent)
@@ -34,7 +38,7 @@ def sparklines(history: Sequence[PastRun]) -> Table:
 
 
 def page(history: Sequence[PastRun], name: str, regressions: Sequence[str]) -> str:
-    figures = []
+    history, figures = of_latest_dataset(history), []
     for title, field, scale in (
         (f"{_top1_title(history)} (%)", "top1", 100),
         ("training time (s)", "train_seconds", 1),
@@ -44,7 +48,9 @@ def page(history: Sequence[PastRun], name: str, regressions: Sequence[str]) -> s
             values = enumerate((getattr(run.arms.get(arm), field, None) for run in history), 1)
             if points := [(float(n), scale * value) for n, value in values if value is not None]:
                 series.append(Series(arm, points, marks=[(x, y, "") for x, y in points]))
-        figures += [line_chart(series, "run, oldest first", title)] if series else []
+        figures += (
+            [line_chart(series, "run on the latest dataset, oldest first", title)] if series else []
+        )
     verdict = "; ".join(regressions) or "No regression."
     return render("history.html", name=name, verdict=verdict, figures=figures)
 
@@ -54,7 +60,7 @@ def _arm_names(history: Sequence[PastRun]) -> list[str]:
 
 
 def _top1_title(history: Sequence[PastRun]) -> str:
-    splits = sorted({arm.split for run in history for arm in run.arms.values()})
+    splits = sorted({arm.top1_from for run in history for arm in run.arms.values()})
     return f"{' or '.join(splits)} top-1".strip()
 
 

@@ -70,6 +70,11 @@ class Results:
         has_result = record.artifact and record.status in ("done", "reused", "stale")
         return f"{self.store.uri}/{record.artifact}" if has_result else None
 
+    @property
+    def has_model(self) -> bool:
+        records = self.state.records
+        return any(records[trial.model].is_current for trial in trials_of(records))
+
     def model_artifact(self, arm: str | None = None) -> Artifact:
         address = self.state.records[self.trial(arm).model].artifact
         assert address

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -26,19 +26,30 @@ _RETRIES = "2"
 
 def track(page: ReportPage, run: Run, context: Context) -> dict[str, Any]:
     """Gives metrics for the report stage: the MLflow run's id, or a warning. It never raises."""
+    metrics: dict[str, Any] = {}
+    cause = with_mlflow(
+        lambda mlflow: metrics.update(mlflow_run=_Logger(mlflow, page, context).log(run))
+    )
+    if cause:
+        retry = f"then `resladder rerun {run.name} report` logs it"
+        metrics["warnings"] = [f"track: the run was not logged to MLflow: {cause}, and {retry}"]
+    return metrics
+
+
+def with_mlflow(work: Callable[["MlflowClient"], None]) -> str | None:
+    """Do some work with a client. Gives the cause if it fails, and never raises."""
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", _RETRIES)
     try:
         # MLflow prints links, and standard output may be a JSON document.
         with redirect_stdout(sys.stderr):
             from mlflow import MlflowClient
 
-            return {"mlflow_run": _Logger(MlflowClient(), page, context).log(run)}
+            work(MlflowClient())
     except ImportError as error:
-        cause = f"{error}. Install resladder[mlflow]"
+        return f"{error}. Install resladder[mlflow]"
     except Exception as error:  # Whatever a server does, the run's results must still be stored.
-        cause = f"{error}. Check MLFLOW_TRACKING_URI"
-    retry = f"then `resladder rerun {run.name} report` logs it"
-    return {"warnings": [f"track: the run was not logged to MLflow: {cause}, and {retry}"]}
+        return f"{error}. Check MLFLOW_TRACKING_URI"
+    return None
 
 
 class _Logger:

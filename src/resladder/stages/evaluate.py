@@ -171,14 +171,3 @@ class _Evaluation:
             picture.thumbnail((2 * _THUMBNAIL_PIXELS, 2 * _THUMBNAIL_PIXELS))
             picture.save(self.context.out / names[row], quality=85)
         return names
-
-
-def evaluate(model: Any, test: Any, named: list[str]) -> dict[str, Any]:
-    """Classes are matched by name. An image of a class that the model lacks counts as wrong."""
-    from resladder.ensemble.colour import with_channels
-    from resladder.training.scoring import apply
-
-    classes = list(dict.fromkeys([*model.blueprint.classes, *named]))
-    labels_N = np.array([*map(classes.index, named)])[test.labels_N.numpy()]
-    scores = apply(lambda x: model.confidences(with_channels(x, model.blueprint.channels)), test)
-    return {"classes": classes, **metrics.measure(scores.numpy(), labels_N, len(classes))}

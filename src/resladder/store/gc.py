@@ -4,14 +4,14 @@ A store may share its folder with a user's own files, so nothing is removed by t
 file that goes is one that `ownership` shows resladder to have written.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
 from resladder import limits
 from resladder.errors import BadInput
-from resladder.store import Store, ownership
+from resladder.store import Store, ownership, usage
 from resladder.store.artifacts import MANIFEST, PENDING, Pending
 from resladder.store.backends import Entry
 from resladder.store.records import RunState, now
@@ -24,7 +24,7 @@ _SWEEP_PATIENCE = timedelta(days=7)
 class Garbage:
     runs: list[str]
     folders: dict[str, int]
-    """The bytes in each artifact and checkpoint."""
+    """The bytes in each artifact, checkpoint and uploaded source."""
     spared: dict[str, str]
     """The runs that stay though neither rule keeps them, each with the reason."""
 
@@ -57,20 +57,32 @@ def collect(
         if name == state.run.name and not store.storage.is_linked(f"runs/{name}")
     }
     expired = [name for rank, (name, state) in enumerate(own.items()) if not is_kept(rank, state)]
-    spared = _needed(own, set(expired)) | _swept(store, own, expired)
+    named = {run: f"@{name} points at it" for name, run in store.names.targets().items()}
+    spared = {name: named[name] for name in expired if name in named}
+    spared = _needed(own, set(expired) - set(spared)) | _swept(store, own, expired) | spared
     old = [name for name in expired if name not in spared]
-    in_use = _in_use(state for name, state in states.items() if name not in old)
+    used = usage.used_folders(state for name, state in states.items() if name not in old)
     unused = {
         folder: files
-        for folder in sorted(listed.keys() - in_use)
+        for folder in sorted(usage.unused_among(listed, used))
         if (files := ownership.written_by_us(store.storage, folder, listed[folder]))
     }
+    uploads = _unused_uploads(store, states, old)
     if not dry_run:
+        for file in (file for files in uploads.values() for file in files):
+            store.storage.unlink(file.key)
+        promoted = set(store.names.targets().values())  # A name may have moved meanwhile.
+        old = [name for name in old if name not in promoted]
         for name in old:
             store.runs.remove(name)
         unused = _remove_unless_claimed(store, unused)
-    sizes = {folder: sum(file.size for file in files) for folder, files in unused.items()}
+    sizes = {name: sum(file.size for file in files) for name, files in (unused | uploads).items()}
     return Garbage(old, sizes, spared)
+
+
+def _stands_alone(state: RunState) -> bool:
+    """Whether a run needs no other. One that removed classes must not keep their images."""
+    return state.is_complete or bool(usage.holding_removed_classes(state))
 
 
 def _needed(newest_first: Mapping[str, RunState], expired: set[str]) -> dict[str, str]:
@@ -81,12 +93,12 @@ def _needed(newest_first: Mapping[str, RunState], expired: set[str]) -> dict[str
         for name, state in newest_first.items()
         if state.status == "succeeded" and not state.run.sweep
     ]
-    complete = [name for name in succeeded if newest_first[name].is_complete]
+    complete = [name for name in succeeded if _stands_alone(newest_first[name])]
     for name in expired & {*succeeded[:1], *complete[:1]}:
         reasons[name] = "it is the newest successful run"
     for name, state in newest_first.items():
         stays = name not in expired or name in reasons
-        if stays and not state.is_complete and (parent := state.run.parent) in expired:
+        if stays and not _stands_alone(state) and (parent := state.run.parent) in expired:
             assert parent
             reasons.setdefault(parent, f"{name} began from it, and is not complete")
     return reasons
@@ -100,6 +112,24 @@ def _swept(store: Store, states: Mapping[str, RunState], expired: list[str]) -> 
         name: f"the sweep {states[name].run.sweep} is not finished"
         for name in expired
         if states[name].run.sweep in active
+    }
+
+
+def _unused_uploads(
+    store: Store, states: Mapping[str, RunState], old: list[str]
+) -> dict[str, list[Entry]]:
+    """An uploaded source goes with the last run that read it, unless a schedule reads it."""
+    storage, read, needed = store.storage, set(), set()
+    for name, state in states.items():
+        read |= (uploads := usage.uploads(state, store.uri))
+        is_scheduled = state.run.series and not state.run.parent
+        if is_scheduled or not (name in old or usage.holding_removed_classes(state)):
+            needed |= uploads
+    return {
+        folder: files
+        for folder in sorted(read - needed)
+        if not storage.entry(f"{folder}.scheduled")
+        and (files := [file for file in storage.walk(folder) if not storage.is_linked(file.key)])
     }
 
 
@@ -120,7 +150,8 @@ def _remove_unless_claimed(store: Store, unused: dict[str, list[Entry]]) -> dict
                     names = tuple(file.key.rpartition("/")[2] for file in files)
                     storage.write(f"{folder}/{PENDING}", Pending(files=names).encode())
                     storage.unlink(f"{folder}/{MANIFEST}")
-        claimed = _in_use(store.runs.all(skip_damaged=False))
+        used = usage.used_folders(store.runs.all(skip_damaged=False))
+        claimed -= usage.unused_among(unused, used)
     finally:
         for folder in claimed & hidden.keys():
             storage.write(f"{folder}/{MANIFEST}", hidden[folder])
@@ -132,10 +163,3 @@ def _remove_unless_claimed(store: Store, unused: dict[str, list[Entry]]) -> dict
         if folder in hidden:
             storage.unlink(f"{folder}/{PENDING}")
     return removed
-
-
-def _in_use(states: Iterable[RunState]) -> set[str]:
-    records = (record for state in states for record in state.records.values())
-    return {
-        folder for record in records for folder in (record.artifact, record.checkpoint) if folder
-    }

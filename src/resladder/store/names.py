@@ -31,6 +31,8 @@ class Move(Document):
     """What the gate measured, if it compared two models."""
     back_to: int | None = None
     """The number of the move that undoing this one restores. None if there is no earlier run."""
+    warnings: tuple[str, ...] = Field(default=(), exclude=True)
+    """For whoever made the move. They are not stored."""
     created: datetime = Field(default_factory=now)
 
 
