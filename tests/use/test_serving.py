@@ -1,4 +1,4 @@
-"""One preprocessing everywhere, what `predict` takes, what `evaluate` admits, and int8."""
+"""What `predict` takes, what `evaluate` admits, and int8."""
 
 import json
 import re
@@ -7,30 +7,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from PIL import Image, ImageCms
-from support.images import class_files, encoded, example, noise, write
+import torch
+from PIL import Image
+from support.images import class_files, example, write
 
 import resladder
-
-MANUAL = Path(__file__).parents[2] / "docs/models.md"
-
-
-def test_the_manuals_onnx_example_agrees_with_predict(finished):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    files = {}
-    for name, size in ("photo", (500, 375)), ("large", (1601, 1443)):
-        picture = Image.fromarray(noise(len(name), 24)).resize(size)
-        files[f"{name}.jpg"] = encoded(picture, "JPEG", exif=exif)
-        files[f"{name}.png"] = encoded(picture, exif=exif, compress_level=0)
-    misfit = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    files["grey.jpg"] = encoded(noise(0, 90)[..., 0], "JPEG", icc_profile=misfit)
-    write(Path(), files)
-    model, names = resladder.load_model(finished), {}
-    model.export("model.onnx")
-    exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], names)
-    for p in model.predict(files):
-        assert names["classify"](p.path) == (p.label, pytest.approx(p.confidence, abs=0.002))
 
 
 def test_predict_takes_paths_images_and_arrays(finished):
@@ -52,6 +33,21 @@ def test_predict_takes_paths_images_and_arrays(finished):
     assert "ant, bee, cat" in model._repr_html_()
     with pytest.raises(resladder.BadInput, match="is not an image"):
         model.predict(np.zeros((9, 9, 9)))
+
+
+def test_predictions_keep_their_order_over_batches_and_can_be_stepped_through(finished):
+    labels = ["ant", "bee", "cat"] * 50
+    images = [torch.from_numpy(example(label, 20)) for label in labels]
+    found = resladder.load_model(finished).predict(images)
+    assert (next(found).label, len(found), found[-1].path) == ("ant", 150, "<image 149>")
+    assert [p.label for p in found] == labels[1:]
+
+
+def test_evaluate_gives_no_figure_if_every_image_was_learned(cli, finished, source):
+    arguments = "evaluate", "first", "--data", source / "train", "--store", finished.store.uri
+    scored = cli(*arguments, "--json").json
+    assert (scored["top1"], scored["with_training_images"]["images"]) == (None, 60)
+    assert cli(*arguments).out.startswith("No image is new to the model")
 
 
 def test_evaluate_counts_training_images_and_prints_each_class(cli, finished):

@@ -28,7 +28,7 @@ def score_source(model: "Predictor", source: DataSource) -> dict[str, Any]:
     with scratch_folder() as scratch:
         found, data = read_labelled(source, model.card, origin, scratch)
         examples = found.test or found.train
-        sizes = set[int]()
+        sizes = lineage.digest_sizes(origin.model) if origin else set()
         stored, built = decode_examples(examples, found, data, model.card, scratch, sizes)
         scored = score_split(model, stored, "train")
     return scored | {

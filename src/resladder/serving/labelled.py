@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
+from resladder.data.build import build_from
 from resladder.data.database import NOTES, StoredDataset
 from resladder.data.depth import choose_range
 from resladder.data.labels import match_classes
@@ -18,7 +19,6 @@ from resladder.experiment.data import Data
 from resladder.experiment.loading import resolve_source
 from resladder.experiment.specs import DatasetSpec
 from resladder.serving.card import Card
-from resladder.serving.interim import build_from
 from resladder.serving.origin import Origin
 
 DataSource = Data | str | PathLike[str]

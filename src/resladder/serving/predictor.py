@@ -49,6 +49,10 @@ class Predictor:
         return self.card.size
 
     @property
+    def pixel_range(self) -> tuple[float, float] | None:
+        return self.card.pixel_range
+
+    @property
     def module(self) -> "Classifier | Ensemble":
         """A run's torch module. Its `confidences` takes `uint8` N×C×H×W images of `size` pixels."""
         module: Classifier | Ensemble = self.net.module  # type: ignore[attr-defined]
