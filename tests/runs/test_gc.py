@@ -189,3 +189,24 @@ def test_gc_keeps_what_kept_runs_use(cli, finished):
     assert sorted(f.split("/")[1] for f in removed["folders"]) == ["evaluate", "report", "train"]
     assert not folder_of(old, "report").exists()
     assert all(folder_of(new, stage).exists() for stage in new.state.records)
+
+
+@pytest.mark.parametrize(
+    ("changes", "marked", "stays"),
+    [({}, False, False), ({}, True, True), ({"series": "nightly"}, False, True)],
+)
+def test_an_upload_goes_with_its_last_run_unless_it_is_scheduled(finished, changes, marked, stays):
+    store, stage = Store(), finished.state.run.stages[0]
+    data = stage.spec.data.replace(source=f"{store.uri}/sources/{KEY}")
+    stage = stage.replace(spec=stage.spec.replace(data=data))
+    for name in ("one", "two"):
+        store.runs.create(type(finished.state.run)(name=name, stages=(stage,), **changes))
+        store.runs.write_stage(name, finished.state.records["dataset"].replace(stage=stage))
+    add_empty_run(store, finished, "later")
+    image, own = f"sources/{KEY}/cat/1.png", "sources/mine/cat/1.png"
+    for key in (image, own, *([f"sources/{KEY}.scheduled"] if marked else [])):
+        store.storage.write(key, b"pixels")
+    assert gc.collect(store, keep_last=2, keep_days=None).runs == ["one"]
+    assert image in keys(store)
+    gc.collect(store, keep_last=1, keep_days=None)
+    assert (image in keys(store), own in keys(store)) == (stays, True)

@@ -11,6 +11,7 @@ import pytest
 from support.experiments import until
 
 import resladder
+from resladder.serving.predictor import Predictor
 
 QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 
@@ -53,7 +54,7 @@ def server(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("server")
-def test_settings_curves_the_report_and_the_model_are_logged(cli, tiny):
+def test_a_run_is_logged_and_its_name_is_registered(cli, tiny, monkeypatch):
     from mlflow import MlflowClient
 
     tiny.write_text(tiny.read_text().replace("scratch:", "'from (scratch), 100%':"))
@@ -75,6 +76,19 @@ def test_settings_curves_the_report_and_the_model_are_logged(cli, tiny):
     below = f"tags.mlflow.parentRunId = '{run.info.run_id}'"
     children = client.search_runs([run.info.experiment_id], below)
     assert {child.data.tags["resladder.arm"] for child in children} == set(results.arms)
+
+    monkeypatch.setattr(Predictor, "store_export", lambda _: None)  # It takes seconds.
+    cli("run", tiny, "--name", "second", "--set", "track=mlflow")
+    for arguments, name, number in (
+        (["first"], "first", 1),
+        (["second"], "second", 2),
+        (["--back"], "first", 1),
+    ):
+        reply = cli("promote", *arguments, "--as", "live")
+        assert (reply.status, "MLflow" in reply.err) == (0, False), reply.err
+        version = client.get_model_version_by_alias("live", "live")
+        assert (version.tags["resladder.run"], int(version.version)) == (name, number)
+    assert version.source == f"{run.info.artifact_uri}/model"
 
 
 def test_a_server_that_is_down_costs_only_a_warning(cli, tiny, monkeypatch):

@@ -1,5 +1,6 @@
 """Filling a template. Users' text is always escaped."""
 
+from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,6 +10,11 @@ from resladder.report import charts, tables
 
 
 def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -18,4 +24,4 @@ def render(template: str, **values: Any) -> str:
     )
     environment.globals |= {"charts": charts, "tables": tables, "accuracy": accuracy}
     environment.filters |= {"percent": tables.percent, "seconds": tables.seconds}
-    return environment.get_template(template).render(values)
+    return environment

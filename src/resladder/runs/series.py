@@ -18,7 +18,7 @@ from resladder.errors import BadInput, DamagedArtifact
 from resladder.experiment.data import Data
 from resladder.runs.drafts import Draft
 from resladder.runs.learning import LearningRequest
-from resladder.runs.ledger import fingerprint, read_ledger
+from resladder.runs.ledger import LEDGER, fingerprint, read_ledger
 from resladder.runs.results import Results
 from resladder.schema import Document, check_name
 from resladder.scratch import scratch_folder
@@ -103,6 +103,12 @@ def next_in_series(
         settings |= {f"data.{key}": value for key, value in staged.items()}
         request = replace(request, source=str(folder), settings=settings, files=tuple(new))
         yield request.draft(parent.state, name, parent.store)
+
+
+def is_night(results: Results) -> bool:
+    """Whether a run is one of a `learn --series`."""
+    run = results.state.run
+    return bool(run.series and run.parent and LEDGER in results.model_artifact().manifest.files)
 
 
 def set_aside(night: Results, reason: str) -> str:

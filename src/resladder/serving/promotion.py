@@ -7,7 +7,7 @@ from resladder.analysis.gate import Refused, judge
 from resladder.analysis.pairing import Answers, Pairs
 from resladder.errors import BadInput, ResladderError
 from resladder.runs.results import Results
-from resladder.runs.series import set_aside
+from resladder.runs.series import is_night, set_aside
 from resladder.runtime.registry import register
 from resladder.schema import check_name
 from resladder.serving.contenders import Contender, for_the_gate
@@ -61,7 +61,7 @@ def go_back(store: Store, name: str) -> Move:
         move = _record(Contender(results), move)
     except FileExistsError:
         raise ResladderError(f"@{move.name} moved meanwhile. See `resladder history`") from None
-    if undone.state.run.series and undone.state.run.parent:
+    if is_night(undone):
         set_aside(undone, f"@{move.name} went back from it")
     return move
 

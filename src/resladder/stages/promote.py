@@ -8,7 +8,7 @@ from resladder.analysis.gate import Refused, judge
 from resladder.data.database import StoredDataset
 from resladder.experiment.specs import PromoteSpec
 from resladder.runs.results import Results
-from resladder.runs.series import set_aside, source_names
+from resladder.runs.series import is_night, set_aside, source_names
 from resladder.runtime.context import Context, Outcome
 from resladder.serving.contenders import Contender
 from resladder.serving.loading import load_model
@@ -19,9 +19,8 @@ _MOST_NAMED = 10
 
 def run(spec: PromoteSpec, context: Context) -> Outcome:
     results = Results.read(context.store, context.run)
-    is_night = bool(results.state.run.series and results.state.run.parent)
     metrics: dict[str, Any] = {}
-    if is_night and len(old := Contender(results).retention()[0]):
+    if is_night(results) and len(old := Contender(results).retention()[0]):
         judgement = judge(old, spec.margin)
         if judgement.is_worse:
             opening = f"{results.name} did harm to the images learned before"
@@ -33,7 +32,8 @@ def run(spec: PromoteSpec, context: Context) -> Outcome:
         move = promote(results, spec.name)
     except Refused as refusal:
         # Only against its own parent does a refusal show that the night's files are at fault.
-        if is_night and context.store.names.resolve(spec.name) == results.state.run.parent:
+        live = context.store.names.resolve(spec.name)
+        if is_night(results) and live == results.state.run.parent:
             raise _night_refused(results, context, str(refusal)) from None
         raise
     moved = {"promoted": move.name, "reason": move.reason, "warnings": list(move.warnings)}
