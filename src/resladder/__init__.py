@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 from resladder.extras import naming_extras
 
 if TYPE_CHECKING:
+    from resladder.analysis.gate import Refused
     from resladder.api import (
         cancel,
         learn,
+        promote,
         read_run,
         rerun,
         run,
@@ -36,6 +38,7 @@ __all__ = [
     "BadInput",
     "Experiment",
     "Predictor",
+    "Refused",
     "ResladderError",
     "Results",
     "SizeSampler",
@@ -51,6 +54,7 @@ __all__ = [
     "load_model",
     "load_sweep",
     "open_dataset",
+    "promote",
     "read_run",
     "rerun",
     "run",
@@ -66,6 +70,7 @@ _HOMES = {
     "Experiment": "experiment",
     "Predictor": "serving.predictor",
     "load_model": "serving.loading",
+    "Refused": "analysis.gate",
     "ResladderError": "errors",
     "Results": "runs.results",
     "build_dataset": "data.build",

@@ -1,15 +1,17 @@
 """What a notebook calls. The commands are thin layers over this."""
 
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from resladder.data.sources.memory import as_source
 from resladder.engines import cluster, local
 from resladder.engines.launch import Target
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.experiment.refit import MARGIN
-from resladder.extras import require
+from resladder.extras import naming_extras, require
 from resladder.runs.drafts import Draft, new_run
 from resladder.runs.learning import LearningRequest
 from resladder.runs.rerun import draft_rerun
@@ -17,8 +19,11 @@ from resladder.runs.results import Results
 from resladder.runtime.recorder import Observer
 from resladder.serving.loading import load_model as load_model
 from resladder.store import Store
+from resladder.store.names import Move
 
 Location = str | PathLike[str]
+Images = Location | Iterable[Any]
+"""A source, a DataFrame, (image, label) pairs, or a Hugging Face dataset."""
 
 
 def _quiet(_: object) -> None:
@@ -38,7 +43,7 @@ def run(
 
 
 def train(
-    source: Location,
+    source: Images,
     minutes: float = 5,
     name: str | None = None,
     *,
@@ -59,7 +64,7 @@ def train(
     from resladder.runs.training import TrainingRequest
 
     request = TrainingRequest(
-        source=str(source),
+        source=as_source(source),
         minutes=minutes,
         net=net,
         weights=None if weights is None else str(weights),
@@ -99,7 +104,7 @@ def rerun(
 
 def learn(
     parent: Results,
-    data: Location | None = None,
+    data: Images | None = None,
     name: str | None = None,
     *,
     target: Target | None = None,
@@ -115,7 +120,7 @@ def learn(
     Classes that `rename` gives the same name are merged.
     """
     request = LearningRequest(
-        source=None if data is None else str(data),
+        source=None if data is None else as_source(data),
         rename=rename or {},
         remove=[remove] if isinstance(remove, str) else remove,
         margin=margin,
@@ -154,6 +159,25 @@ def cancel(results: Results, *, token: str | None = None) -> None:
     results.store.runs.cancel(results.name)
     if results.state.run.engine != "local" and "handle" in results.state.run.placement:
         cluster.ClusterRun(results.store, results.state.run, token).stop()
+
+
+@naming_extras()
+def promote(
+    run: Results | str,
+    name: str,
+    data: Images | None = None,
+    *,
+    force: bool = False,
+    store: Location | None = None,
+) -> Move:
+    """Point `@name` at a run. Raises `Refused` if it is clearly worse than the run there."""
+    from resladder.serving import promotion
+
+    results = run if isinstance(run, Results) else read_run(run, store)
+    move = promotion.promote(results, name, None if data is None else as_source(data), force=force)
+    for warning in move.warnings:
+        warnings.warn(warning, stacklevel=3)
+    return move
 
 
 def read_run(name: str, store: Location | None = None) -> Results:

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from resladder.errors import BadInput
 
 EXTRAS = {
-    "train": ("torch", "timm", "scipy", "pyarrow", "tensorboardX"),
+    "train": ("torch", "timm", "scipy", "psutil", "pyarrow", "tensorboardX"),
     "predict": ("onnxruntime",),
     "serve": ("starlette", "uvicorn"),
     "onnx": ("onnx", "onnxscript"),

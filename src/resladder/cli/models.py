@@ -58,7 +58,7 @@ def predict(
     if as_json:
         output.print_json([prediction.document() for prediction in predictions])
     elif as_csv:
-        from resladder.report.tables import as_csv as csv_text
+        from resladder.report.csv_text import as_csv as csv_text
 
         print(csv_text([header, *rows]), end="")
     else:

@@ -12,6 +12,7 @@ from resladder.data.build import build_from
 from resladder.data.database import NOTES, StoredDataset
 from resladder.data.depth import choose_range
 from resladder.data.labels import match_classes
+from resladder.data.sources.memory import as_source
 from resladder.data.sources.reading import read_source
 from resladder.data.sources.tree import Example, Found
 from resladder.errors import BadInput
@@ -21,7 +22,7 @@ from resladder.experiment.specs import DatasetSpec
 from resladder.serving.card import Card
 from resladder.serving.origin import Origin
 
-DataSource = Data | str | PathLike[str]
+DataSource = Data | str | PathLike[str] | Iterable[Any]
 
 
 def read_labelled(
@@ -31,12 +32,14 @@ def read_labelled(
 
     The source of the model's own dataset is read with the settings that it was read with then.
     """
-    data = source if isinstance(source, Data) else Data(source=str(source))
+    data = source if isinstance(source, Data) else Data(source=as_source(source))
     data = data.replace(source=resolve_source(data.source))
     dataset = origin.dataset if origin else None
     own = Data.model_validate(dataset.manifest.spec["data"]) if dataset else None
     if own and own.source == data.source:
         data = own.overlaid(data)
+    if data.class_names is None and all(map(str.isdecimal, card.classes)):
+        data = data.replace(class_names="")  # The model knows the numbers, and not their names.
     found = read_source(data, scratch, any_classes=True)
     labels = sorted({example.label for example in (*found.train, *found.test)})
     spelling, warnings = match_classes(labels, card.classes)
