@@ -8,7 +8,7 @@ import errno
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -18,6 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resladder.data.depth import Pixels, Range
+from resladder.data.fingerprints import Fingerprints, fingerprint
+from resladder.data.likeness import COARSE
+from resladder.data.resize import to_square
 from resladder.decoding import Decoding as Decoding
 from resladder.errors import BadInput
 from resladder.experiment.data import DecodingVersion, Fit, Split
@@ -26,6 +29,7 @@ from resladder.schema import Document
 BLOCK_BYTES = 2**20
 DESCRIPTION = "dataset.json"
 NOTES = "notes.json"
+_OF_GROUPS = ("identities", "groups", "fingerprints")
 
 
 class DecodedDocument(Document):
@@ -57,6 +61,8 @@ class Description(DecodedDocument):
     """The splits that were drawn from the source's training images, and are not its own."""
     has_names: bool = False
     """Each split's names and digests are stored."""
+    has_groups: bool = False
+    """Each split's identities, groups and fingerprints are stored."""
 
     @property
     def curve_split(self) -> Split:
@@ -71,6 +77,7 @@ class Description(DecodedDocument):
             *(f"{split}-labels.npy" for split in self.counts),
             *(f"{split}-names.json" for split in self.counts if self.has_names),
             *(f"{split}-digests.npy" for split in self.counts if self.has_names),
+            *(f"{s}-{name}.npy" for s in self.counts for name in _OF_GROUPS if self.has_groups),
             *(f"{split}-{size}.lmdb" for split in self.counts for size in self.sizes),
             *(f"mean-{size}.npy" for size in self.sizes),
             *(f"samples-{size}.png" for size in self.sizes),
@@ -149,6 +156,11 @@ class ImageFile:
             none = np.empty((0, *self.shape[1:]), np.uint8)
             return np.concatenate([none, *(self._block(transaction, block) for block in blocks)])
 
+    def blocks(self) -> Iterator[Pixels]:
+        """All the images, a few at a time."""
+        for start in range(0, self.shape[0], self._per_block):
+            yield self.take(range(start, min(start + self._per_block, self.shape[0])))
+
     def _block(self, transaction: Any, block: int) -> Pixels:
         record = transaction.get(block.to_bytes(8))
         return np.frombuffer(record, np.uint8).reshape(-1, *self.shape[1:])
@@ -175,8 +187,7 @@ class StoredDataset:
         return ImageFile(path, described.counts[split], size, described.channels)
 
     def labels(self, split: Split) -> NDArray[np.int64]:
-        labels: NDArray[np.int64] = np.load(self._locate(f"{split}-labels.npy"))
-        return labels
+        return self._array(split, "labels")
 
     def names(self, split: Split) -> list[str] | None:
         """Each image's name in the source. None for a dataset of format 1, which kept none."""
@@ -185,24 +196,45 @@ class StoredDataset:
         path = self._locate(f"{split}-names.json")
         return Names.parse(path.read_bytes(), path).names
 
-    def digests(self, split: Split) -> list[int]:
-        """The `digest` of each image at the largest size, in RGB unless it is deep."""
-        if self.description.has_names:
-            digests: list[int] = np.load(self._locate(f"{split}-digests.npy")).tolist()
+    def digests(self, split: Split, size: int | None = None) -> list[int]:
+        """The `digest` of each image in RGB, by default at the largest size."""
+        largest, repeats = max(self.description.sizes), 3 // self.description.channels
+        if self.description.has_names and size in (None, largest):
+            digests: list[int] = self._array(split, "digests").tolist()
             return digests
-        file = self.images(split, max(self.description.sizes))
-        repeats = 3 // self.description.channels
-        return [digest(file.take([at])[0].repeat(repeats, 2)) for at in range(file.shape[0])]
+        blocks = self.images(split, size or largest).blocks()
+        return [digest(square) for block in blocks for square in block.repeat(repeats, 3)]
 
     def identities(self, split: Split) -> NDArray[np.int64]:
-        """Equal for copies of an image, whatever their names, labels or stored sizes."""
+        """Equal for copies of a file, whatever their names, labels or stored sizes.
+
+        Formats 1 and 2 did not keep them, so there the digests stand in.
+        """
+        if self.description.has_groups:
+            return self._array(split, "identities")
         return np.array(self.digests(split), np.int64)
 
     def groups(self, split: Split) -> NDArray[np.int64]:
-        """Equal for related images, in this dataset and in others."""
+        """Equal for related images. Formats 1 and 2 know only of exact copies."""
+        if self.description.has_groups:
+            return self._array(split, "groups")
         return self.identities(split)
+
+    def fingerprints(self, split: Split) -> Fingerprints:
+        """A row of bytes for each image, nearly equal for re-encoded and resized copies."""
+        if self.description.has_groups:
+            return self._array(split, "fingerprints")
+        size = max(self.description.sizes)
+        blocks = self.images(split, size).blocks()
+        coarse = [to_square(block, COARSE, (0, size), (0, size)) for block in blocks]
+        none = np.empty((0, COARSE, COARSE, self.description.channels))
+        return fingerprint(np.concatenate([none, *coarse]).round().astype(np.uint8))
 
     def mean(self, size: int) -> NDArray[np.float32]:
         """The training set's mean image, as C×H×W."""
         mean: NDArray[np.float32] = np.load(self._locate(f"mean-{size}.npy"))
         return mean
+
+    def _array(self, split: Split, name: str) -> NDArray[Any]:
+        values: NDArray[Any] = np.load(self._locate(f"{split}-{name}.npy"))
+        return values

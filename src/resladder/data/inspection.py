@@ -1,19 +1,32 @@
 """What is in a source, and what is wrong with it, found in seconds by sampling where need be."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import numpy as np
+
+from resladder.data.groups import (
+    GroupCounts,
+    Images,
+    content_key,
+    count_groups,
+    find_groups,
+    stated_key,
+)
+from resladder.data.likeness import SKETCH_BYTES
+from resladder.data.notes import RELATED
 from resladder.data.sampling import Seen, compare_bytes, decode_sample
+from resladder.data.selection import usable
 from resladder.data.sources.reading import read_source
 from resladder.data.sources.summary import Reading, counted, listed
-from resladder.data.sources.tree import SKIPPED
+from resladder.data.sources.tree import SKIPPED, Example
 from resladder.data.splits import make_splits
+from resladder.decoding import Decoding
 from resladder.experiment.data import SPLITS, Data, Split
 from resladder.experiment.loading import resolve_source
 from resladder.schema import Model
+from resladder.scratch import scratch_folder
 
 _IMBALANCED = 3
 """A largest class of this many times the smallest is worth a warning."""
@@ -42,6 +55,8 @@ class Inspection(Reading):
     compared: int
     """How many images were checked for a copy with the same bytes."""
     sizes: Sizes | None
+    groups: GroupCounts
+    """Near copies are looked for only among the images that were decoded."""
     duplicates: list[list[Image]]
     """Groups of images with the same bytes, or with the same pixels among those decoded."""
     conflicts: list[list[Image]]
@@ -54,7 +69,7 @@ class Inspection(Reading):
         total = sum(self.counts.values())
 
         def among(count: int, verb: str) -> str:
-            return f"all {total:,} {verb}" if count == total else f"a sample of {count:,} {verb}"
+            return f"all {total:,} {verb}" if count >= total else f"a sample of {count:,} {verb}"
 
         lines = super().lines()
         if self.sizes:
@@ -73,6 +88,11 @@ class Inspection(Reading):
             f"conflicting labels ({among(self.compared, 'compared by bytes')}, and "
             f"{among(self.decoded, 'by pixels')})"
         )
+        lines.append(f"groups: {self.groups.line}")
+        if self.decoded < total:
+            lines[-1] += (
+                ". A run decodes every image, so its groups and splits will differ a little"
+            )
         return lines + [f"warning: {warning}" for warning in self.warnings]
 
 
@@ -80,41 +100,46 @@ def inspect_source(source: Data | str | PathLike[str]) -> Inspection:
     """Read a source as a run would, and check its images. Nothing is written or trained."""
     data = source if isinstance(source, Data) else Data(source=str(source))
     data = data.replace(source=resolve_source(data.source))
-    with TemporaryDirectory(prefix="resladder-") as scratch:
-        found = make_splits(read_source(data, Path(scratch), sampling=True), data)
-        classes = found.reading.classes
+    with scratch_folder() as scratch:
+        found = usable(read_source(data, scratch, sampling=True), data)
         members = [(split, example) for split in SPLITS for example in found[split]]
         places = {at: e.location for at, (_, e) in enumerate(members) if e.location}
         places = {at: location for at, location in places.items() if location != SKIPPED}
         byte_keys, compared = compare_bytes(places)
-        decoded = decode_sample(places)
+        decoded = decode_sample(places, Decoding(fit=data.fit))
 
     causes = {at: result for at, result in decoded.items() if isinstance(result, str)}
-    missing = (at for at, (_, example) in enumerate(members) if example.location is None)
+    missing = [at for at, (_, example) in enumerate(members) if example.location is None]
     causes |= dict.fromkeys(missing, "it is listed, but there is no such file")
     seen = {at: result for at, result in decoded.items() if isinstance(result, Seen)}
-    # Copies of a decoded image join it, whether or not they were decoded themselves.
-    pixel_keys = {byte_keys.get(at, at): image.digest for at, image in seen.items()}
-    groups = defaultdict(list)
-    for at in sorted((byte_keys.keys() | seen.keys()) - causes.keys()):
-        split, example = members[at]
-        key = byte_keys.get(at, at)
-        groups[pixel_keys.get(key, key)].append((example.name, example.label, split))
-    duplicates = [
-        [Image(name=name, label=label, split=split) for name, label, split in group]
-        for group in groups.values()
-        if len(group) > 1
-    ]
+    byte_keys |= {at: image.identity for at, image in seen.items()}
+    images = _images(members, found.reading.classes, byte_keys, seen)
+    groups, notices = find_groups(images, data, found.reading)
+    reading = found.reading.replace(notices=(*found.reading.notices, *notices))
+    rows, _, reading = make_splits(images, groups, data, reading)
+    used = {
+        at: Image(name=members[at][1].name, label=members[at][1].label, split=split)
+        for split in SPLITS
+        for at in rows[split].tolist()
+    }
 
-    counts = Counter((example.label, split) for split, example in members)
-    trained = [counts[name, "train"] for name in classes]
+    # Copies of a decoded image join it, whether or not they were decoded themselves.
+    pixel_keys = {image.identity: (image.size, image.digest) for image in seen.values()}
+    copies = defaultdict(list)
+    for at in sorted((byte_keys.keys() & used.keys()) - causes.keys()):
+        copies[pixel_keys.get(byte_keys[at], byte_keys[at])].append(used[at])
+    duplicates = [group for group in copies.values() if len(group) > 1]
+
+    counts = Counter((image.label, image.split) for image in used.values())
+    trained = [counts[name, "train"] for name in reading.classes]
     inspection = Inspection(
-        **dict(found.reading),
-        class_counts={c: {s: counts[c, s] for s in found.reading.counts} for c in classes},
+        **dict(reading),
+        class_counts={c: {s: counts[c, s] for s in reading.counts} for c in reading.classes},
         imbalance=max(trained) / min(trained),
         decoded=len(decoded.keys() | causes.keys()),
-        compared=compared + sum(example.location is None for _, example in members),
+        compared=compared + len(missing),
         sizes=_sizes([image.size for image in seen.values()]),
+        groups=count_groups(groups[[*used]], images.stated[[*used]], reading),
         duplicates=duplicates,
         conflicts=[group for group in duplicates if len({image.label for image in group}) > 1],
         damaged=[(members[at][1].name, cause) for at, cause in sorted(causes.items())],
@@ -122,7 +147,31 @@ def inspect_source(source: Data | str | PathLike[str]) -> Inspection:
         warnings=[],
     )
     paged = [members[at][1].name for at, image in sorted(seen.items()) if image.has_more]
-    return inspection.replace(warnings=[*_warnings(inspection, paged)])
+    scored = np.concatenate([rows["val"], rows["test"]])
+    related = [used[at].name for at in scored[np.isin(groups[scored], groups[rows["train"]])]]
+    return inspection.replace(warnings=[*_warnings(inspection, paged, related)])
+
+
+def _images(
+    members: Sequence[tuple[Split, Example]],
+    classes: Sequence[str],
+    identities: Mapping[int, int],
+    seen: Mapping[int, Seen],
+) -> Images:
+    """An unread image gets a made-up identity, and a blank sketch, which matches nothing."""
+    index = {name: number for number, name in enumerate(classes)}
+    sketches = np.zeros((len(members), SKETCH_BYTES), np.uint8)
+    for at, image in seen.items():
+        sketches[at] = image.sketch
+    return Images(
+        splits=np.array([split for split, _ in members]),
+        labels=np.array([index[example.label] for _, example in members]),
+        identities=np.array(
+            [identities.get(at) or content_key(b"%d" % at) for at in range(len(members))]
+        ),
+        stated=np.array([stated_key(example.group) for _, example in members]),
+        sketches=sketches,
+    )
 
 
 def _sizes(sizes: Sequence[tuple[int, int]]) -> Sizes | None:
@@ -131,7 +180,7 @@ def _sizes(sizes: Sequence[tuple[int, int]]) -> Sizes | None:
     return Sizes(smallest=by_area[0], median=by_area[len(by_area) // 2], largest=by_area[-1])
 
 
-def _warnings(found: Inspection, paged: list[str]) -> Iterator[str]:
+def _warnings(found: Inspection, paged: list[str], related: list[str]) -> Iterator[str]:
     def joined(groups: list[list[Image]]) -> list[str]:
         return [" = ".join(f"{i.name} ({i.label})" for i in group[:3]) for group in groups]
 
@@ -139,7 +188,8 @@ def _warnings(found: Inspection, paged: list[str]) -> Iterator[str]:
     untested = [name for name, counts in found.class_counts.items() if counts.get("test") == 0]
     for heading, names in {
         "group(s) of duplicates with conflicting labels": joined(found.conflicts),
-        "group(s) of duplicates across splits, which flatter accuracy": joined(crossing),
+        "group(s) of duplicates across splits": joined(crossing),
+        RELATED: related,
         "damaged image(s)": [f"{name} ({cause})" for name, cause in found.damaged],
         "image(s) with extra pages, frames or channels, which are not used": paged,
         "class(es) with no test image": untested,

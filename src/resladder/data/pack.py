@@ -1,7 +1,7 @@
-"""Joining decoded parts into a dataset."""
+"""Joining decoded parts into a dataset: grouping the images, splitting them, and writing them."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
@@ -19,47 +19,68 @@ from resladder.data.database import (
     write_images,
 )
 from resladder.data.depth import Pixels, Range, choose_range, joined
+from resladder.data.fingerprints import fingerprint
+from resladder.data.groups import count_groups, find_groups
+from resladder.data.likeness import coarse_colours
+from resladder.data.neighbours import Integers
 from resladder.data.notes import collect_notes, describe_notes
-from resladder.data.parts import PART, Part, read_pixels
+from resladder.data.parts import Entry, Locate, Parts
+from resladder.data.splits import make_splits
 from resladder.data.workers import cores
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
 
-Locate = Callable[[str], Path]
-
 
 def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path) -> dict[str, Any]:
-    """Write the dataset into `out`, and give its counts, its reading and its warnings."""
-    parts = [Part.parse(locate(PART).read_bytes(), locate(PART)) for locate in sources]
-    notes = collect_notes(parts)
-    counts = _counts(parts, notes["damaged"], data)
-    has_deep = any(deep for part in parts for deep in part.deep.values())
+    """Write the dataset into `out`, and give its counts, groups, reading and warnings."""
+    parts = Parts(sources)
+    first, images = parts.parts[0], parts.images
+    _check_damage(parts, data)
+    reading = first.reading.replace(classes=first.classes)
+    groups, notices = find_groups(images, data, reading)
+    reading = reading.replace(notices=(*reading.notices, *notices))
+    rows, drawn, reading = make_splits(images, groups, data, reading, _unread(parts))
+    entries = {
+        split: [parts.entries[row] for row in rows[split]]
+        for split in SPLITS
+        if len(rows[split]) or split == "test"
+    }
     description = Description(
-        classes=parts[0].classes,
-        channels=1 if all(part.is_grey for part in parts) else 3,
-        sizes=tuple(sizes),
-        counts=counts,
+        classes=first.classes,
+        channels=1 if all(part.is_grey for part in parts.parts) else 3,
+        sizes=first.sizes or tuple(sizes),
+        counts={split: len(chosen) for split, chosen in entries.items()},
         fit=data.fit,
-        decoding_version=max(part.decoding_version for part in parts),
-        pixel_range=data.pixel_range or (_measured_range(parts, counts) if has_deep else None),
+        decoding_version=max(part.decoding_version for part in parts.parts),
+        pixel_range=data.pixel_range or _measured_range(entries),
         held_out=data.holdout > 0,
+        drawn=drawn,
         has_names=True,
+        has_groups=True,
     )
-    for split in counts:
-        _write_lists(split, parts, out)
-    located = list(zip(parts, sources, strict=True))
+    for split, chosen in entries.items():
+        (out / f"{split}-names.json").write_bytes(Names(names=[e.name for e in chosen]).encode())
+        for name, values in {
+            "labels": images.labels[rows[split]],
+            "digests": np.array([entry.digest for entry in chosen], np.int64),
+            "identities": images.identities[rows[split]],
+            "groups": groups[rows[split]],
+            "fingerprints": fingerprint(coarse_colours(images.sketches)[rows[split]]),
+        }.items():
+            np.save(out / f"{split}-{name}.npy", values)
     # Reading, summing and LMDB all release the GIL.
     with ThreadPoolExecutor(cores()) as writers:
         writing = [
-            writers.submit(_write_pixels, split, size, located, description, out)
-            for split, size in product(counts, sorted(sizes, reverse=True))
+            writers.submit(_write_pixels, split, size, parts, entries[split], description, out)
+            for split, size in product(entries, sorted(description.sizes, reverse=True))
         ]
     for written in writing:
         written.result()
+    notes = collect_notes(parts, rows, groups)
     (out / NOTES).write_text(json.dumps({"format": 1, **notes}, indent=1))
     (out / DESCRIPTION).write_bytes(description.encode())
 
-    warnings = [*parts[0].reading.notices, *describe_notes(notes)]
+    warnings = [*reading.notices, *describe_notes(notes)]
     if description.pixel_range and not data.pixel_range:
         warnings.append(
             "deep images are read with {:g} as black and {:g} as white. ".format(
@@ -67,65 +88,62 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
             )
             + "data.pixel_range sets other values"
         )
+    used = np.concatenate([*rows.values()])
     return {
-        **{split: counts.get(split, 0) for split in SPLITS},
+        **{split: len(rows[split]) for split in SPLITS},
         "classes": len(description.classes),
         "channels": description.channels,
+        "sizes": list(description.sizes),
+        "drawn": list(drawn),
+        "groups": count_groups(groups[used], images.stated[used], reading).model_dump(mode="json"),
         "damaged": len(notes["damaged"]),
         "decoding_version": description.decoding_version,
         "pixel_range": description.pixel_range and list(description.pixel_range),
-        "reading": parts[0].reading.model_dump(mode="json"),
+        "reading": reading.model_dump(mode="json"),
         "warnings": warnings,
     }
 
 
-def _counts(parts: list[Part], damaged: list[tuple[str, str]], data: Data) -> dict[Split, int]:
-    """The size of each split that the dataset has, unless too much of it is damaged."""
-    counts = {split: sum(len(part.labels.get(split, ())) for part in parts) for split in SPLITS}
-    total = len(damaged) + sum(counts.values())
+def _check_damage(parts: Parts, data: Data) -> None:
+    damaged = [fault for part in parts.parts for fault in part.damaged]
+    total = len(damaged) + len(parts.entries)
     listed = "".join(f"\n  {name}: {cause}" for name, cause in damaged[:10])
     if len(damaged) > max(1 if data.max_damaged else 0, data.max_damaged * total):
         raise BadInput(
             f"{len(damaged):,} of {total:,} images are damaged, which is too many. "
             f"Mend them, or raise data.max_damaged from {data.max_damaged:g}:{listed}"
         )
-    needed: list[Split] = (
-        ["train", "test"] if data.min_classes > 1 and data.test_share else ["train"]
-    )
-    if empty := [split for split in needed if not counts[split]]:
-        raise BadInput(f"every {empty[0]} image is damaged, which is too many. Mend them:{listed}")
-    return {split: count for split, count in counts.items() if count or split == "test"}
+    needed: list[Split] = ["train", "test"] if data.min_classes > 1 else ["train"]
+    for split in needed:
+        if split not in parts.images.splits and any(part.gaps.get(split) for part in parts.parts):
+            raise BadInput(f"every {split} image is damaged, which is too many. Mend them:{listed}")
 
 
-def _measured_range(parts: list[Part], counts: dict[Split, int]) -> Range:
+def _unread(parts: Parts) -> Integers | None:
+    """How many training images of each class were not decoded. None if all were tried."""
+    offered_K = np.array(parts.parts[0].offered, np.int64)
+    read = parts.images.labels[parts.images.splits == "train"]
+    if offered_K.sum() <= len(read) + sum(len(p.gaps.get("train", ())) for p in parts.parts):
+        return None
+    return offered_K - np.bincount(read, minlength=len(offered_K))
+
+
+def _measured_range(entries: dict[Split, list[Entry]]) -> Range | None:
     """From the training images alone, if any of them is deep."""
-    ranges = {
-        split: [image.measured for part in parts for image in part.deep.get(split, {}).values()]
-        for split in counts
-    }
-    split = next(split for split in counts if ranges[split])
-    return choose_range(joined(ranges[split]), among_bytes=2 * len(ranges[split]) <= counts[split])
-
-
-def _write_lists(split: Split, parts: list[Part], out: Path) -> None:
-    labels = [label for part in parts for label in part.labels.get(split, ())]
-    digests = [digest for part in parts for digest in part.digests.get(split, ())]
-    names = [name for part in parts for name in part.names.get(split, ())]
-    np.save(out / f"{split}-labels.npy", np.array(labels, np.int64))
-    np.save(out / f"{split}-digests.npy", np.array(digests, np.int64))
-    (out / f"{split}-names.json").write_bytes(Names(names=names).encode())
+    for chosen in entries.values():
+        if ranges := [entry.deep.measured for entry in chosen if entry.deep]:
+            return choose_range(joined(ranges), among_bytes=2 * len(ranges) <= len(chosen))
+    return None
 
 
 def _write_pixels(
-    split: Split, size: int, parts: list[tuple[Part, Locate]], description: Description, out: Path
+    split: Split, size: int, parts: Parts, entries: list[Entry], description: Description, out: Path
 ) -> None:
     channels = description.channels
-    pieces = (
-        piece[..., :channels]
-        for part, locate in parts
-        for piece in read_pixels(part, locate, split, size, description.pixel_range)
+    in_colour = parts.pixels(
+        entries, size, images_per_block(size, channels), description.pixel_range
     )
-    blocks = _in_blocks(pieces, images_per_block(size, channels))
+    blocks = (block[..., :channels] for block in in_colour)
     path = out / f"{split}-{size}.lmdb"
     if split != "train":
         write_images(path, blocks)
@@ -134,21 +152,6 @@ def _write_pixels(
     write_images(path, _summing(blocks, summed))
     mean = (summed / description.counts[split]).astype(np.float32).transpose(2, 0, 1)
     np.save(out / f"mean-{size}.npy", np.ascontiguousarray(mean))
-
-
-def _in_blocks(pieces: Iterable[Pixels], per_block: int) -> Iterator[Pixels]:
-    """The same images, `per_block` at a time. A piece that is a whole block is not copied."""
-    held: list[Pixels] = []
-    room = per_block
-    for piece in pieces:
-        while len(piece) >= room:
-            yield np.concatenate([*held, piece[:room]]) if held else piece[:room]
-            held, piece, room = [], piece[room:], per_block
-        if len(piece):
-            held.append(piece)
-            room -= len(piece)
-    if held:
-        yield np.concatenate(held)
 
 
 def _summing(blocks: Iterable[Pixels], summed_HWC: NDArray[np.int64]) -> Iterator[Pixels]:

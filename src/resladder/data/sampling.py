@@ -1,28 +1,34 @@
 """Looking at as many of a source's images as a few seconds allow. Samples are seeded."""
 
-import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from resladder.data.database import Decoding
-from resladder.data.decode import DamagedImage, decode_all
-from resladder.data.picture import Source, open_image
-from resladder.data.sources.tree import Location
+from resladder.data.database import digest
+from resladder.data.decode import Decoded
+from resladder.data.depth import Pixels
+from resladder.data.examples import FETCHES, decode_examples, width_and_height
+from resladder.data.groups import content_key
+from resladder.data.likeness import SIDE
+from resladder.data.sources.tree import Example, Location
+from resladder.data.workers import in_order, worker_pool
+from resladder.decoding import Decoding
 
-_T = TypeVar("_T")
-_SIDE = 32
-_FETCHES = 16
+_NEIGHBOURS = 16
+"""A sample takes this many files in a row, so that it holds whole bursts."""
 
 
 class Seen(NamedTuple):
     size: tuple[int, int]
     """Its width and height, as stored."""
-    digest: bytes
+    identity: int
+    digest: int
+    sketch: Pixels
     has_more: bool
 
 
@@ -37,8 +43,8 @@ _FETCHED = _Budget(1_000, 2**26)
 """In place of either, for images on S3."""
 
 
-def compare_bytes(places: Mapping[int, Location]) -> tuple[dict[int, bytes], int]:
-    """Digests of the images that may have a copy, and how many images that settles.
+def compare_bytes(places: Mapping[int, Location]) -> tuple[dict[int, int], int]:
+    """Identities of the images that may have a copy, and how many images that settles.
 
     Only images of equal length can be copies, so most photographs are never opened.
     """
@@ -47,13 +53,24 @@ def compare_bytes(places: Mapping[int, Location]) -> tuple[dict[int, bytes], int
         by_size[location.size].append(at)
     groups = [group for group in by_size.values() if len(group) > 1]
     chosen = _within(_COMPARED, groups, places)
-    digests = {at: digest for at, digest in _each(_digest, chosen, places).items() if digest}
-    return digests, len(places) - sum(map(len, groups)) + len(chosen)
+    with ThreadPoolExecutor(FETCHES) as pool:
+        found = (pool.map if _is_remote(places) else map)(_identity, [places[at] for at in chosen])
+        identities = {at: key for at, key in zip(chosen, found, strict=True) if key}
+    return identities, len(places) - sum(map(len, groups)) + len(chosen)
 
 
-def decode_sample(places: Mapping[int, Location]) -> dict[int, Seen | str]:
+def decode_sample(places: Mapping[int, Location], decoding: Decoding) -> dict[int, Seen | str]:
     """What each sampled image is, or why it is damaged."""
-    return _each(_look, _within(_DECODED, [[at] for at in places], places), places)
+    rows = [*places]
+    runs = [rows[at : at + _NEIGHBOURS] for at in range(0, len(rows), _NEIGHBOURS)]
+    chosen = _within(_DECODED, runs, places)
+    with worker_pool() as pool:
+        batches = (
+            [places[at] for at in chosen[start : start + FETCHES]]
+            for start in range(0, len(chosen), FETCHES)
+        )
+        looks = in_order(pool, partial(_look, decoding=decoding), batches)
+        return dict(zip(chosen, (seen for batch in looks for seen in batch), strict=True))
 
 
 def _is_remote(places: Mapping[int, Location]) -> bool:
@@ -74,33 +91,25 @@ def _within(budget: _Budget, groups: list[list[int]], places: Mapping[int, Locat
     return sorted(chosen)
 
 
-def _each(
-    work: Callable[[Location], _T], chosen: Sequence[int], places: Mapping[int, Location]
-) -> dict[int, _T]:
-    if not _is_remote(places):
-        return {at: work(places[at]) for at in chosen}
-    with ThreadPoolExecutor(_FETCHES) as pool:
-        return dict(zip(chosen, pool.map(work, (places[at] for at in chosen)), strict=True))
-
-
-def _digest(location: Location) -> bytes | None:
+def _identity(location: Location) -> int | None:
     with suppress(OSError):
-        return hashlib.sha256(content).digest() if (content := location.read()) else None
+        return content_key(content) if (content := location.read()) else None
     return None
 
 
-def _look(location: Location) -> Seen | str:
-    try:
-        content = location.read()
-    except OSError as error:
-        return f"it cannot be read: {error.strerror or 'it is gone'}"
-    source: Source = content
-    if location.shape:
-        source = np.frombuffer(content, location.dtype).reshape(location.shape)
-    (image,) = decode_all([source], [_SIDE], Decoding(fit="squash"))
-    if isinstance(image, DamagedImage):
-        return str(image)
-    size = location.shape[1::-1] if location.shape else open_image(content).size
-    square = image.squares[_SIDE] if image.measured else image.pixels(_SIDE, None)
-    digest = hashlib.sha256(repr(size).encode() + square.tobytes()).digest()
-    return Seen((size[0], size[1]), digest, image.has_more)
+def _look(locations: Sequence[Location], decoding: Decoding) -> list[Seen | str]:
+    examples = [Example("", "", location) for location in locations]
+    images, identities, sketches = decode_examples(examples, [SIDE], decoding)
+    sketch_of = iter(sketches)
+    return [
+        Seen(
+            width_and_height(at),
+            identity,
+            digest(i.squares[SIDE] if i.measured else i.pixels(SIDE, None)),
+            next(sketch_of),
+            i.has_more,
+        )
+        if isinstance(i, Decoded)
+        else str(i)
+        for at, i, identity in zip(locations, images, identities, strict=True)
+    ]

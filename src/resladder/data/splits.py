@@ -1,122 +1,143 @@
-"""From the splits that a source has to those that an experiment asks for, by seeded choices."""
+"""From the splits that a source has to those that an experiment asks for.
 
-from collections import defaultdict
-from collections.abc import Mapping
+A group's side follows from its own number and the seed. It does not depend on the other groups, or
+on any name or label, so it stays the same as the data grows.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from resladder.data.sources.tree import Example, Found
+from resladder.data.groups import Images
+from resladder.data.neighbours import Integers
+from resladder.data.sources.summary import Reading
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
 
-_FEWEST_SCORED = 1_000
-"""`data.limit` leaves a scored split this many images, for a standard error under two points."""
+FEWEST_SCORED = 1_000
+"""A limit leaves a scored split this many images, for a standard error under two points."""
 
 
-def make_splits(found: Found, data: Data) -> Found:
-    """Set test and val images aside where the source has none, and apply `data.limit`."""
-    splits = {split: found[split] for split in SPLITS}
-    origins, notices = dict(found.reading.origins), list(found.reading.notices)
-    known = set(found.reading.classes)
-    if unknown := sorted({example.label for example in found.test} - known):
-        raise BadInput(
-            f"data.source: the test split has classes with no training images: {unknown[:5]}. "
-            "Give a class the same name in both splits"
-        )
-    if unknown := sorted({example.label for example in found.val} - known):
-        splits["val"] = [example for example in found.val if example.label in known]
-        notices.append(f"val images of classes with no training images are left out: {unknown[:5]}")
+class Splits(NamedTuple):
+    rows: dict[Split, Integers]
+    """Each split's images, in the source's order."""
+    drawn: tuple[Split, ...]
+    """The splits that were drawn from the source's training images."""
+    reading: Reading
+
+
+def make_splits(
+    images: Images, groups: Integers, data: Data, reading: Reading, unread_K: Integers | None = None
+) -> Splits:
+    """Set test and val groups aside where the source has none, and apply `data.limit`.
+
+    `unread_K` counts the training images of each class that were not decoded.
+    """
+    rows = {split: np.flatnonzero(images.splits == split) for split in SPLITS}
+    origins, drawn = dict(reading.origins), set[Split]()
+    classes = len(reading.classes)
+    read_K = np.bincount(images.labels[rows["train"]], minlength=classes)
 
     def set_aside(split: Split, setting: str, share: float, seed: int) -> None:
-        splits["train"], splits[split] = _set_aside(splits["train"], share, data.split_seed + seed)
-        origins[split] = f"a seeded {100 * share:g}% of each class (data.{setting})"
+        train = rows["train"]
+        aside = _aside(images.labels[train], groups[train], share, data.split_seed + seed)
+        rows["train"], rows[split] = train[~aside], train[aside]
+        origins[split] = f"about {100 * share:g}% of the groups, by content (data.{setting})"
+        drawn.add(split)
 
-    if not splits["test"]:
+    if "test" not in reading.counts:
         set_aside("test", "test_share", data.test_share, 0)
     if data.holdout:
         set_aside("test", "holdout", data.holdout, 1)
-    if not splits["val"]:
+    if "val" not in reading.counts:
         set_aside("val", "val_share", data.val_share, 2)
-    if not splits["test"] and data.min_classes > 1 and data.test_share:
+    if not len(rows["test"]) and data.min_classes > 1 and (data.test_share or data.holdout):
         raise BadInput(
-            f"data.source: {data.source} leaves no image to test on. "
-            "It needs a test split, or a class with two images and data.test_share above zero"
+            f"data.source: {data.source} leaves no image to test on. It needs a test split, or a "
+            "class with two images that are not in one group (see data.group_column, "
+            "data.group_pattern and data.near_copies). data.test_share=0 sets nothing aside"
         )
-    if data.limit and len(splits["train"]) > data.limit:
-        limited = _limited(splits, data.limit, data.split_seed + 3)
-        cuts = (
-            f"{len(limited[split]):,} of {len(splits[split]):,} {split} images"
-            for split in SPLITS
-            if len(limited[split]) < len(splits[split])
-        )
-        notices.append(f"data.limit keeps {', '.join(cuts)}")
-        splits = limited
 
-    counts = {split: len(examples) for split, examples in splits.items() if examples}
-    reading = found.reading.replace(
-        counts=counts,
-        origins={split: origins[split] for split in counts if split in origins},
-        notices=tuple(notices),
-    )
-    return Found(splits["train"], splits["test"], found.unused, splits["val"], reading)
-
-
-def _set_aside(
-    examples: list[Example], share: float, seed: int
-) -> tuple[list[Example], list[Example]]:
-    """Take a share of each class: at least one image, but never the last."""
-    if not share:
-        return examples, []
-    shuffled = _shuffled_classes(examples, seed)
-    counts = {
-        label: min(len(indices) - 1, max(1, round(share * len(indices))))
-        for label, indices in shuffled.items()
-    }
-    aside = _first(shuffled, counts)
-    kept = [example for index, example in enumerate(examples) if index not in aside]
-    return kept, [examples[index] for index in sorted(aside)]
-
-
-def _limited(
-    splits: Mapping[Split, list[Example]], limit: int, seed: int
-) -> dict[Split, list[Example]]:
-    """Scored splits keep their classes' proportions, so that accuracy keeps its meaning."""
-    limited = {}
-    for split, examples in splits.items():
-        shuffled = _shuffled_classes(examples, seed)
-        sizes = {label: len(indices) for label, indices in shuffled.items()}
+    share = min(1, (data.limit or np.inf) / len(rows["train"]))
+    for split in SPLITS:
+        labels = images.labels[rows[split]]
+        sizes_K = np.bincount(labels, minlength=classes)
+        draws = _draws(groups[rows[split]], data.split_seed + 3)
         if split == "train":
-            counts = _even_counts(sizes, limit)
+            quotas_K = _even_quotas(labels, draws, sizes_K, data.limit or len(labels))
         else:
-            share = max(limit / len(splits["train"]), _FEWEST_SCORED / max(1, len(examples)))
-            counts = {label: max(1, round(share * size)) for label, size in sizes.items()}
-        limited[split] = [examples[index] for index in sorted(_first(shuffled, counts))]
-    return limited
+            # Scored splits keep the source's proportions, so that accuracy keeps its meaning.
+            wanted_K = sizes_K.astype(float)
+            if split in drawn and unread_K is not None:
+                coverage_K = np.maximum(read_K, 1) / np.maximum(read_K + unread_K, 1)
+                wanted_K *= coverage_K.min() / coverage_K
+            wanted_K *= min(1, max(share, FEWEST_SCORED / max(1, wanted_K.sum())))
+            quotas_K = np.maximum(1, wanted_K.round().astype(np.int64))
+        if (quotas_K < sizes_K).any():
+            ties = _draws(images.identities[rows[split]], data.split_seed + 3)
+            rows[split] = rows[split][_sample(labels, draws, ties, quotas_K)]
 
-
-def _even_counts(sizes: Mapping[str, int], total: int) -> dict[str, int]:
-    """Equal shares of `total`. What a small class cannot fill goes to the larger ones."""
-    if total < len(sizes):
-        raise BadInput(
-            f"data.limit: {total} is less than one image for each of {len(sizes)} classes"
+    counts = {split: len(rows[split]) for split in SPLITS if len(rows[split])}
+    notices = reading.notices
+    if share < 1 or unread_K is not None:
+        kept = ", ".join(f"{count:,} {split}" for split, count in counts.items())
+        cause = "data.limit" if share < 1 else "the time for decoding"
+        notices += (
+            f"{cause} keeps {kept} of the source's {sum(reading.counts.values()):,} images",
         )
-    counts: dict[str, int] = {}
-    for label in sorted(sizes, key=lambda label: (sizes[label], label)):
-        counts[label] = min(sizes[label], total // (len(sizes) - len(counts)))
-        total -= counts[label]
-    return counts
+    origins = {split: origins[split] for split in counts if split in origins}
+    reading = reading.replace(counts=counts, origins=origins, notices=notices)
+    return Splits(rows, tuple(split for split in counts if split in drawn), reading)
 
 
-def _shuffled_classes(examples: list[Example], seed: int) -> dict[str, list[int]]:
-    """Each class has its own generator, so that adding a class moves no image of another."""
-    by_class = defaultdict(list)
-    for index, example in enumerate(examples):
-        by_class[example.label].append(index)
-    return {
-        label: np.random.default_rng([seed, *label.encode()]).permutation(indices).tolist()
-        for label, indices in by_class.items()
-    }
+def _draws(keys: Integers, seed: int) -> NDArray[np.float64]:
+    """A number from 0 to 1 for each key, by SplitMix64. Changing this would move every split."""
+    bits = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits / 2.0**64
 
 
-def _first(shuffled: Mapping[str, list[int]], counts: Mapping[str, int]) -> set[int]:
-    return {index for label, indices in shuffled.items() for index in indices[: counts[label]]}
+def _aside(labels: Integers, groups: Integers, share: float, seed: int) -> NDArray[np.bool_]:
+    """The groups whose draw is under `share`: at least one, but never the last of a class."""
+    draws = _draws(groups, seed)
+    last_K = np.zeros(labels.max() + 1)
+    np.maximum.at(last_K, labels, draws)
+    may_go = ~np.isin(draws, last_K)
+    aside = may_go & (draws < share)
+    if share and may_go.any() and not aside.any():
+        aside = draws == draws[may_go].min()
+    return aside
+
+
+def _even_quotas(
+    labels: Integers, draws: NDArray[np.float64], sizes_K: Integers, total: int
+) -> Integers:
+    """Equal shares of `total`. What a small class cannot fill goes to the larger ones."""
+    quotas_K, ties_K = np.zeros_like(sizes_K), np.bincount(labels, draws, len(sizes_K))
+    for done, label in enumerate(np.lexsort((ties_K, sizes_K))):
+        quotas_K[label] = min(sizes_K[label], total // (len(sizes_K) - done))
+        total -= quotas_K[label]
+    return quotas_K
+
+
+def _sample(
+    labels: Integers, draws: NDArray[np.float64], ties: NDArray[np.float64], quotas_K: Integers
+) -> NDArray[np.bool_]:
+    """Whole groups, in the order of their draws, as far as they fit their classes' quotas.
+
+    A class whose groups are too large to fill half of its quota gets part of each further group.
+    """
+    taken, room_K = np.zeros(len(labels), bool), quotas_K.copy()
+    order = draws.argsort()
+    for rows in np.split(order, np.flatnonzero(np.diff(draws[order])) + 1):
+        np.subtract.at(room_K, labels[rows], 1)
+        if room_K[labels[rows]].min() >= 0:
+            taken[rows] = True
+        else:
+            np.add.at(room_K, labels[rows], 1)
+    for label in np.flatnonzero(2 * room_K > quotas_K):
+        rest = np.flatnonzero((labels == label) & ~taken)
+        taken[rest[ties[rest].argsort()[: room_K[label]]]] = True
+    return taken

@@ -1,6 +1,5 @@
 """A quick look at a source: how many images it has, how large they are, and how slow to decode."""
 
-import io
 import statistics
 import time
 from contextlib import suppress
@@ -8,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from PIL import Image
-
 from resladder.data.decode import DamagedImage, decode
+from resladder.data.picture import open_image
 from resladder.data.sources.reading import read_source
 from resladder.data.sources.tree import Location
 from resladder.experiment.data import SPLITS, Data
@@ -35,7 +33,7 @@ def survey(data: Data, size: int) -> Survey:
         sample = found.train[:: max(1, len(found.train) // _SAMPLES)]
         measured = []
         for location in filter(None, (example.location for example in sample)):
-            with suppress(DamagedImage, OSError):  # The dataset stage names these.
+            with suppress(DamagedImage, OSError, ValueError):  # The dataset stage names these.
                 measured.append(_measure(location, size, data))
     sides, seconds = zip(*measured or [(size, 0.0)], strict=True)
     return Survey(
@@ -50,7 +48,7 @@ def _measure(location: Location, size: int, data: Data) -> tuple[int, float]:
     if location.shape:
         return min(location.shape[:2]), 0.0
     content = location.read()
-    side = min(Image.open(io.BytesIO(content)).size)
+    side = min(open_image(content).size)
     started = time.perf_counter()
     decode(content, min(side, size), data.fit)
     return side, time.perf_counter() - started

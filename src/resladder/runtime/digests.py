@@ -14,6 +14,7 @@ from resladder.store.artifacts import Artifact, file_digest
 from resladder.store.backends import Entry, open_storage
 
 DESCRIPTION = "dataset.json"
+_OF_EACH_IMAGE = ("-labels.npy", "-identities.npy", "-groups.npy")
 _SIZED = re.compile(r"[a-z]+-(\d+)\.\w+")
 
 
@@ -60,7 +61,7 @@ def dataset_contents(dataset: Artifact, sizes: Collection[int] | None) -> dict[s
     contents: dict[str, object] = {
         name: file.sha256
         for name, file in files.items()
-        if size_of.get(name) in sizes or name.endswith("-labels.npy")
+        if size_of.get(name) in sizes or name.endswith(_OF_EACH_IMAGE)
     }
     description = json.loads(dataset.read(DESCRIPTION))
     return contents | {DESCRIPTION: description | {"sizes": sorted(sizes)}}
