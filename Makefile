@@ -9,7 +9,7 @@ TORCH_IMAGE ?=
 
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
-IMAGES := $(addprefix image-,dataset train upscale evaluate)
+IMAGES := $(addprefix image-,dataset train)
 
 .PHONY: install demo test lint components nightly images $(IMAGES)
 
@@ -43,7 +43,11 @@ nightly: install
 
 images: $(IMAGES)
 
+image = $(if $(REGISTRY),$(REGISTRY)/)resladder-$(1):$(TAG)
+# One build serves every stage that runs a net. It may be named after any of the three.
+image-train: EXTRA = $(if $(TORCH_IMAGE),--build-arg BASE_IMAGE=$(TORCH_IMAGE)) \
+  $(if $(TORCH_INDEX),--build-arg TORCH_INDEX=$(TORCH_INDEX)) \
+  -t $(call image,upscale) -t $(call image,evaluate)
+
 $(IMAGES): image-%:
-	$(BUILD) $(if $(TORCH_INDEX),--build-arg TORCH_INDEX=$(TORCH_INDEX)) \
-	  $(if $(filter-out dataset,$*),$(if $(TORCH_IMAGE),--build-arg BASE_IMAGE=$(TORCH_IMAGE))) \
-	  -f docker/$*.Dockerfile -t $(if $(REGISTRY),$(REGISTRY)/)resladder-$*:$(TAG) .
+	$(BUILD) $(EXTRA) -f docker/$*.Dockerfile -t $(call image,$*) .

@@ -48,10 +48,12 @@ def thesis_ladder(source: str, store: str):  # type: ignore[no-untyped-def]
         )
         # The store reuses a stage only if its data and code are unchanged. KFP's cache cannot tell.
         task.set_display_name(name).set_caching_options(False)
-        # By default KFP ends every try an hour after the first began. From KFP 2.18 on, add
-        # policy="Always", which older servers refuse, to retry both failed and lost pods.
+        # By default KFP ends every try an hour after the first began.
         task.set_retry(3, backoff_duration="10s", backoff_max_duration="720h")
-        keys = {key: key for key in S3_KEYS}
+        if kind == "dataset":  # Have KFP retry both failed and lost pods, and never bad input.
+            task.set_env_variable("RESLADDER_SET_RETRY_POLICY", "1")
+        # Under their own names, these would also steer KFP's launcher to our store.
+        keys = {key: f"RESLADDER_{key}" for key in S3_KEYS}
         return kubernetes.use_secret_as_env(task, "resladder-s3", keys, optional=True)
 
     sizes = [size for size, *_ in LADDER]

@@ -1,6 +1,5 @@
-# The train, timing and learn stages. PyPI's torch is built for CUDA 13. For another build, set
-# TORCH_INDEX, or a BASE_IMAGE that has one.
-# The upscale and evaluate images have the same layers, so a node stores them once.
+# Every stage but `dataset` and `weights`. PyPI's torch is built for CUDA 13. For another build,
+# set TORCH_INDEX, or a BASE_IMAGE that has one.
 ARG BASE_IMAGE=python:3.11-slim
 FROM ${BASE_IMAGE}
 ENV PATH=/opt/venv/bin:$PATH PIP_PYTHON=/opt/venv/bin/python PIP_NO_CACHE_DIR=1 \

@@ -55,7 +55,7 @@ deploymentSpec:
         - '{{$}}'
         command:
         - resladder
-        image: resladder-evaluate:0.1.0
+        image: resladder-train:0.1.0
 pipelineInfo:
   name: report
 root:

@@ -17,6 +17,7 @@ from support.schemas import KFP_RELEASES, check_kfp, unknown_to_argo_3_6
 from resladder import BadInput, limits
 from resladder.engines.kfp.components import write_components
 from resladder.engines.names import object_name
+from resladder.engines.pods import S3_KEYS
 from resladder.engines.timetable import Timetable
 from resladder.experiment import recipes
 from resladder.experiment.loading import load_experiment
@@ -99,22 +100,24 @@ def test_argo_takes_the_largest_plan_and_keeps_its_order(compiled, program):
     (workflow,) = compiled("argo", *seeds, "--name", "large", experiment="demo")
     stages = make_plan(load_experiment("demo", settings={"seeds": list(range(82))})).stages
     assert len(stages) > 0.98 * limits.STAGES
-    started = []
+    reused = stages[1].name
+    started, left = [], "".join(f",{s.name}," for s in stages if s.name != reused)
 
     def note(arguments, _):
-        if arguments[1] == "open":
+        if made := {"open": "large", "reuse": left}.get(arguments[1]):
             Path(out := arguments[-1].removeprefix("--out=")).parent.mkdir()
-            Path(out).write_text("large")
+            Path(out).write_text(made)
         elif arguments[1] == "stage":
             assert arguments[-2] == "--run=large"
             started.append(arguments[-1].removeprefix("--stage="))
 
     run_workflow(workflow["spec"], "large", note)
     place = {name: number for number, name in enumerate(started)}
-    assert len(place) == len(started) == len(stages)
+    assert len(place) == len(started) == len(stages) - 1
+    place[reused] = 0.5
     assert all(place[name] < place[stage.name] for stage in stages for name in stage.upstream)
-    _, first, *arms, _ = workflow["spec"]["templates"][0]["dag"]["tasks"]
-    assert all(part["dependencies"] == [first["name"]] for part in arms)  # Side by side.
+    _, gate, first, *arms, _ = workflow["spec"]["templates"][0]["dag"]["tasks"]
+    assert all(p["dependencies"] == [first["name"], gate["name"]] for p in arms)  # Side by side.
     command = [program("argo"), "lint", "--offline", "compiled.yaml"]
     assert subprocess.run(command, capture_output=True).returncode == 0
 
@@ -145,13 +148,13 @@ def test_pod_settings_on_argo(compiled):
     assert (first["nodeSelector"], first["activeDeadlineSeconds"]) == ({"pool": "12e345"}, 600)
     assert first["tolerations"][0]["value"] == "no"
     assert first["volumes"][1]["emptyDir"] == {"medium": "Memory", "sizeLimit": "2Gi"}
-    assert first["retryStrategy"]["expression"].startswith('lastRetry.exitCode != "2"')
+    assert first["retryStrategy"]["expression"].startswith('lastRetry.exitCode not in ["2", "3"]')
     assert first["retryStrategy"]["backoff"]["maxDuration"] == "600s"
     assert {"name": "RESLADDER_GPUS", "value": "1"} in first["container"]["env"]
     assert first["container"]["resources"]["requests"]["ephemeral-storage"] == "1Gi"
     assert workflow["spec"]["imagePullSecrets"] == [{"name": "pull"}]
     needs = {task["name"]: task.get("dependencies") for task in dag["dag"]["tasks"]}
-    assert needs["train-ladder-8"] == needs["train-scratch-16"] == ["dataset"]
+    assert needs["train-ladder-8"] == needs["train-scratch-16"] == ["dataset", "reuse"]
     assert "pool: '12e345'" in Path("compiled.yaml").read_text()
 
 
@@ -162,7 +165,8 @@ def test_pod_settings_on_kfp(compiled):
     assert with_gpu == {"exec-train", "exec-train-2", "exec-train-3", "exec-timing"}
     assert executors["exec-train"]["container"]["resources"]["resourceMemoryLimit"] == "9Gi"
     first = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]["exec-train"]
-    assert first["nodeSelector"]["labels"] == {"pool": "12e345"}
+    assert "nodes_train_ladder_8" in json.dumps(first["nodeSelector"])  # The gate gives it.
+    assert {key["envVar"] for key in first["secretAsEnv"][0]["keyToEnv"]}.isdisjoint(S3_KEYS)
     assert int(first["activeDeadlineSeconds"]) == 600
     assert {"tolerations", "imagePullSecret", "emptyDirMounts", "secretAsEnv"} <= first.keys()
     limit = {n: t["retryPolicy"]["backoffMaxDuration"] for n, t in kfp_tasks(pipeline).items()}
@@ -174,7 +178,18 @@ def test_a_stage_that_is_told_to_use_cuda_gets_a_gpu(compiled):
     (workflow,) = compiled("argo", *settings)
     templates = argo_templates(workflow["spec"])
     on_cpu = {name for name in templates if "nvidia.com/gpu" not in json.dumps(templates[name])}
-    assert on_cpu == {"open", "dataset", "report"}
+    assert on_cpu == {"open", "dataset", "reuse", "report"}
+
+
+def test_several_gpus_get_shared_memory(compiled):
+    (workflow,) = compiled("argo", "--set", "cluster.pods.train.gpus=2")
+    assert "/dev/shm" in json.dumps(argo_templates(workflow["spec"])["train-ladder-8"])
+
+
+def test_a_workflow_with_no_name_can_be_submitted_again(compiled):
+    (unnamed,), (named,) = compiled("argo"), compiled("argo", "--name", "once")
+    assert (unnamed["metadata"]["generateName"], named["metadata"]["name"]) == ("tiny-", "once")
+    assert "name" not in unnamed["metadata"]
 
 
 def test_nights_neither_overlap_nor_catch_up(compiled):

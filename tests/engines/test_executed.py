@@ -7,12 +7,10 @@ from pathlib import Path
 import pytest
 import yaml
 from kfp import compiler, components, dsl
-from support.documents import TaskFailed, run_pipeline, run_workflow, start_here, start_process
+from support.documents import TaskFailed, run_pipeline, run_workflow, start_here
 from support.experiments import LADDER, LEARNING, accuracies, experiment, weights, with_status
 
 import resladder
-from resladder.engines.kfp.task import with_retries
-from resladder.errors import BadInput, StoreError
 from resladder.store import Store
 
 ROOT = Path(__file__).parents[2]
@@ -81,23 +79,8 @@ def test_the_exit_handler_records_a_pod_that_never_ran(
         carry_out(engine, document, start)
     results = resladder.read_run("run", bucket)
     assert (results.status, with_status(results, "failed")) == ("failed", {blamed})
-    cause = "exceeded its deadline" if engine == "argo" else "kfp ended the run"
+    cause = "passed its deadline" if engine == "argo" else "kfp ended the run"
     assert cause in results.state.records[blamed].message
-
-
-@pytest.mark.parametrize("engine", ["argo", "kfp"])
-def test_two_nodes_are_two_tasks_that_train_together(cli, bucket, uploaded, engine):
-    ranks = []
-
-    def start(arguments, variables):
-        if "RESLADDER_NODE_RANK" not in variables:
-            return start_here(arguments, variables)
-        ranks.append(variables["RESLADDER_NODE_RANK"])
-        return start_process(arguments, variables)
-
-    planned = experiment(uploaded, arms={"scratch": LADDER["arms"]["scratch"]}, loop={"nodes": 2})
-    carry_out(engine, compiled(cli, planned, engine, bucket, "--name", "run"), start)
-    assert (sorted(ranks), resladder.read_run("run", bucket).status) == (["0", "1"], "succeeded")
 
 
 def test_the_released_option_still_opens_a_run(cli, bucket):
@@ -106,18 +89,6 @@ def test_the_released_option_still_opens_a_run(cli, bucket):
     reply = cli("task", "open", f"--opening={json.dumps(request | {'series': 'n'})}", *options)
     assert reply.status == 0, reply.err
     assert resladder.read_run(Path("name").read_text(), bucket).state.run.series == "n"
-
-
-def test_a_kfp_task_retries_an_outage_and_not_bad_input(monkeypatch):
-    monkeypatch.setattr("resladder.engines.kfp.task.BACKOFF_SECONDS", 0)
-    errors = [StoreError("down"), StoreError("down"), BadInput("wrong"), StoreError("unused")]
-
-    def attempt():
-        raise errors.pop(0)
-
-    with pytest.raises(BadInput):
-        with_retries(attempt, 5, print)
-    assert len(errors) == 1
 
 
 def test_a_component_runs_on_its_defaults(bucket, uploaded):

@@ -57,6 +57,14 @@ def _fill(text, values):
     return re.sub(r"\{\{(.*?)\}\}", lambda match: values[match[1]], text)
 
 
+def _holds(when, values):
+    """The one form of condition that our Workflows have."""
+    if not when:
+        return True
+    variable, text = re.fullmatch(r"\{\{=(\S+) contains '(.*)'\}\}", when).groups()
+    return text in values[variable.replace("['", ".").replace("']", "")]
+
+
 def _run_dag(needs, run_task):
     """Tasks that are ready run side by side. After a failure, those that can still run do."""
     assert all(name in needs for names in needs.values() for name in names), "an unknown task"
@@ -80,6 +88,7 @@ def run_workflow(spec, name, start=start_process):
     templates = {template["name"]: template for template in spec["templates"]}
     assert len(templates) == len(spec["templates"])
     workflow, failed = {"workflow.name": name, "workflow.uid": str(uuid.uuid4())}, []
+    workflow["workflow.duration"] = "1.5"
 
     def run(task, template, given):
         """A template sees only its own inputs and the workflow's variables. Gives its outputs."""
@@ -88,6 +97,8 @@ def run_workflow(spec, name, start=start_process):
         scope = workflow | {f"inputs.parameters.{key}": value for key, value in given.items()}
         if "dag" in template:
             return run_dag(template["dag"], scope)
+        if template.get("daemon"):
+            return {}
         labels = template["metadata"]["labels"].values()
         assert all(_LABEL.fullmatch(_fill(label, scope)) for label in labels)
         outputs = template.get("outputs", {}).get("parameters", ())
@@ -114,6 +125,9 @@ def run_workflow(spec, name, start=start_process):
         def run_task(key):
             """It sees the outputs of its ancestors only."""
             seen = {k: v for need in needs[key] for k, v in inherited[need].items()}
+            inherited[key] = seen
+            if not _holds(tasks[key].get("when"), scope | seen):
+                return
             listed = tasks[key].get("arguments", {}).get("parameters", ())
             given = {p["name"]: _fill(p["value"], scope | seen) for p in listed}
             made = run(key, templates[tasks[key]["template"]], given)
@@ -148,23 +162,27 @@ def run_pipeline(spec, start=start_process, run_id=None, **parameters):
             constant = source["runtimeValue"]["constant"]  # The driver replaces only a whole one.
             return run_id if constant == "{{$.pipeline_job_uuid}}" else constant
 
+        def artifact(source):
+            if output := source.get("taskOutputArtifact"):
+                return {"artifacts": [made[output["producerTask"]][output["outputArtifactKey"]]]}
+            return outer[source["componentInputArtifact"]]
+
         def run_task(name):
             given = tasks[name].get("inputs", {})
             component = spec["components"][tasks[name]["componentRef"]["name"]]
             values = {key: parameter(source) for key, source in given.get("parameters", {}).items()}
+            taken = {key: artifact(source) for key, source in given.get("artifacts", {}).items()}
             if "dag" in component:
-                run_dag(component["dag"], values)
+                condition = tasks[name].get("triggerPolicy", {}).get("condition", "")
+                unequal = re.fullmatch(r"inputs.parameter_values\['(.*)'\] != '(.*)'", condition)
+                if not condition or values[unequal[1]] != unequal[2]:
+                    run_dag(component["dag"], values | taken)
                 return
-            taken = {
-                key: {"artifacts": [made[source["producerTask"]][source["outputArtifactKey"]]]}
-                for key, artifact in given.get("artifacts", {}).items()
-                for source in [artifact["taskOutputArtifact"]]
-            }
             container = executors[component["executorLabel"]]["container"]
             made[name] = _run_component(start, component, container, values, taken)
             shown[tasks[name]["taskInfo"]["name"]] = made[name]
 
-        exits = [name for name, task in tasks.items() if "triggerPolicy" in task]
+        exits = [n for n, task in tasks.items() if "strategy" in task.get("triggerPolicy", {})]
         needs = {n: task.get("dependentTasks", ()) for n, task in tasks.items() if n not in exits}
         try:
             _run_dag(needs, run_task)
@@ -191,15 +209,16 @@ def _run_component(start, component, container, given, taken):
         "outputs": {"artifacts": artifacts, "outputFile": f"{root}/metadata.json"},
     }
     # The launcher adds defaults to {{$}}, but 2.17's driver fills placeholders before that.
+    files = {key: root / key for key in promised.get("parameters", ())}
+    executor_input["outputs"]["parameters"] = {k: {"outputFile": str(f)} for k, f in files.items()}
     values = {"$": json.dumps(executor_input)}
     values |= {f"$.inputs.parameters['{key}']": value for key, value in given.items()}
     values |= {f"$.outputs.artifacts['{key}'].path": f"{root}/{key}" for key in artifacts}
-    files = {key: root / key for key in promised.get("parameters", ())}
     values |= {f"$.outputs.parameters['{key}'].output_file": str(f) for key, f in files.items()}
     _start(start, container, [_fill(text, values) for text in container["args"]])
 
     made = {key: file.read_text() for key, file in files.items()}
-    if artifacts:
+    if (root / "metadata.json").exists():
         written = json.loads((root / "metadata.json").read_text())["artifacts"]
         made |= {key: written[key]["artifacts"][0] for key in artifacts}
     return made

@@ -46,7 +46,7 @@ spec:
             - task
             - drive
             - --store=s3://resladder/store
-            - '--request={"experiment":{"name":"demo","data":{"source":"sample:digits","test_share":0.2},"seeds":[0],"net":{"family":"thesis","convs":[{"filters":12,"kernel":2}],"hidden":512},"solver":{"batch":64,"rate":0.002,"schedule":"linear","warmup":0.05,"restart":false,"shift":0.04},"arms":{"ladder":{"rungs":[{"size":8,"epochs":10.0,"solver":{"rate":0.01}},{"size":16,"epochs":10.0,"solver":{"rate":0.005}},{"size":32,"epochs":2.0}]},"scratch-short":{"rungs":[{"size":32,"epochs":3.0}]},"scratch-medium":{"rungs":[{"size":32,"epochs":8.0}]},"scratch-long":{"rungs":[{"size":32,"epochs":24.0}]}}},"engine":"kubernetes","placement":{"engine":"kubernetes","namespace":"resladder","registry":"","tag":"0.1.0","host":""},"name":null,"series":"nightly","fresh":true}'
+            - '--request={"experiment":{"name":"demo","data":{"source":"sample:digits","test_share":0.2},"seeds":[0],"net":{"family":"thesis","convs":[{"filters":12,"kernel":2}],"hidden":512},"solver":{"batch":64,"rate":0.002,"schedule":"linear","warmup":0.05,"restart":false},"augmentation":{"shift":0.04},"arms":{"ladder":{"rungs":[{"size":8,"epochs":10.0,"solver":{"rate":0.01}},{"size":16,"epochs":10.0,"solver":{"rate":0.005}},{"size":32,"epochs":2.0}]},"scratch-short":{"rungs":[{"size":32,"epochs":3.0}]},"scratch-medium":{"rungs":[{"size":32,"epochs":8.0}]},"scratch-long":{"rungs":[{"size":32,"epochs":24.0}]}}},"engine":"kubernetes","placement":{"engine":"kubernetes","namespace":"resladder","registry":"","tag":"0.1.0","host":""},"name":null,"series":"nightly","fresh":true}'
             - '--handle=$(JOB)'
             - '--uid=$(UID)'
             - --deadline=86400

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
@@ -10,135 +10,103 @@ from resladder.cli import options as opt
 from resladder.cli import output
 from resladder.errors import BadInput, ResladderError
 
+if TYPE_CHECKING:
+    from resladder.engines.launch import Launch, Target
+
 app = Typer()
 
 
 @app.command("compile")
+@opt.grouped
 def compile_(
     experiment: opt.ExperimentName,
+    *,
     engine: opt.ClusterEngine = "kubernetes",
-    data: opt.Source = None,
     name: opt.Name = None,
-    seed: opt.Seed = None,
-    length: opt.Length = None,
-    settings: opt.Settings = None,
+    changes: opt.Changes,
     fresh: opt.Fresh = False,
-    cron: opt.Cron = None,
-    timezone: opt.Timezone = "UTC",
-    namespace: opt.Namespace = None,
-    registry: opt.Registry = None,
-    tag: opt.Tag = None,
-    kfp_version: Annotated[
-        str, Option(metavar="X.Y", help="The release of KFP to compile for. The default is 2.15.")
-    ] = "",
+    when: opt.When,
+    place: opt.Place,
+    kfp_version: opt.KfpVersion = "",
     store: opt.StoreUri = None,
 ) -> None:
-    """Print an engine's YAML for an experiment."""
-    from resladder.engines.cluster import unrecorded_launch
-    from resladder.engines.interface import open_engine
-    from resladder.engines.launch import choose_target
-    from resladder.engines.timetable import Timetable
-    from resladder.engines.yaml_text import as_yaml
+    """Print an engine's YAML for an experiment, or for `train`."""
+    from resladder.engines.cluster import experiment_launch
 
-    timetable = None if cron is None else Timetable(cron, timezone)
-    target = choose_target(engine, namespace, registry, tag).replace(kfp_version=kfp_version)
-    loaded = opt.load(experiment, data, seed, length, settings)
-    launch = unrecorded_launch(loaded, store, target, name, fresh=fresh, timetable=timetable)
-    print(as_yaml(open_engine(target).documents(launch)), end="")
-    _warn_of_fixed_offset(engine, timezone)
+    timetable = when.timetable(engine)
+    target = place.target(engine).replace(kfp_version=kfp_version)
+    print_documents(
+        experiment_launch(changes.load(experiment), store, target, name, timetable, fresh=fresh)
+    )
 
 
 @app.command()
+@opt.grouped
 def submit(
     experiment: opt.ExperimentName,
+    *,
     engine: opt.ClusterEngine = "kubernetes",
     wait: opt.Wait = False,
-    data: opt.Source = None,
     name: opt.Name = None,
-    seed: opt.Seed = None,
-    length: opt.Length = None,
-    settings: opt.Settings = None,
+    changes: opt.Changes,
     fresh: opt.Fresh = False,
-    namespace: opt.Namespace = None,
-    registry: opt.Registry = None,
-    tag: opt.Tag = None,
-    host: opt.Host = None,
-    token: opt.Token = None,
+    place: opt.Place,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """Start an experiment on a cluster."""
     from resladder.cli.starting import start
-    from resladder.engines.launch import choose_target
     from resladder.runs.drafts import new_run
     from resladder.store import Store
 
-    draft = new_run(opt.load(experiment, data, seed, length, settings), name, fresh=fresh)
-    target = choose_target(engine, namespace, registry, tag, host, token)
-    start(draft, Store(store), target, as_json=as_json, wait=wait)
+    draft = new_run(changes.load(experiment), name, fresh=fresh)
+    start(draft, Store(store), place.target(engine), as_json=as_json, wait=wait)
 
 
 @app.command()
+@opt.grouped
 def schedule(
     experiment: Annotated[
-        str | None, Argument(help="An experiment, or a schedule to change.")
+        str | None, Argument(help="An experiment, `train`, or a schedule to change.")
     ] = None,
+    *,
     engine: opt.ClusterEngine = "kubernetes",
-    cron: opt.Cron = None,
-    timezone: opt.Timezone = "UTC",
+    when: opt.When,
     listing: Annotated[bool, Option("--list", help="List the schedules.")] = False,
     suspend: Annotated[bool, Option("--suspend", help="Pause the schedule.")] = False,
     resume: Annotated[bool, Option("--resume", help="Let it run again.")] = False,
     remove: Annotated[
-        bool, Option("--remove", help="Remove it. Its runs stay in the store.")
+        bool, Option("--remove", help="Remove it. Its runs go on, and stay in the store.")
     ] = False,
-    data: opt.Source = None,
     name: Annotated[
         str | None, Option(help="The schedule's name. The default is the experiment's.")
     ] = None,
-    seed: opt.Seed = None,
-    length: opt.Length = None,
-    settings: opt.Settings = None,
+    changes: opt.Changes,
     fresh: Annotated[
         bool, Option("--fresh", help="Every scheduled run trains again anyway.")
     ] = False,
-    namespace: opt.Namespace = None,
-    registry: opt.Registry = None,
-    tag: opt.Tag = None,
-    host: opt.Host = None,
-    token: opt.Token = None,
+    place: opt.Place,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """Create, update, list, suspend or remove a nightly run."""
     from resladder.engines import cluster
     from resladder.engines.interface import open_engine
-    from resladder.engines.launch import choose_target
-    from resladder.engines.timetable import Timetable
     from resladder.store import Store
 
-    if sum([cron is not None, listing, suspend, resume, remove]) != 1:
+    if sum([when.cron is not None, listing, suspend, resume, remove]) != 1:
         raise BadInput("give one of --cron, --list, --suspend, --resume and --remove")
-    if not (listing or experiment or (name and cron is None)):
+    if not (listing or experiment or (name and when.cron is None)):
         raise BadInput("name the experiment, or the schedule to change")
-    target = choose_target(engine, namespace, registry, tag, host, token)
-    scheduler = open_engine(target)
-    if cron is not None and experiment:
-        timetable = Timetable(cron, timezone)
-        loaded = opt.load(experiment, data, seed, length, settings)
+    target = place.target(engine)
+    if experiment and (timetable := when.timetable(engine)):
+        loaded = changes.load(experiment)
         cluster.schedule(Store(store), loaded, target, name, timetable, output.say)
-        _warn_of_fixed_offset(engine, timezone)
     elif remove:
-        scheduler.unschedule(name or experiment or "")
+        open_engine(target).unschedule(name or experiment or "")
     elif not listing:
-        scheduler.suspend(name or experiment or "", suspended=suspend)
-    schedules = [asdict(each) for each in scheduler.schedules()]
-    if as_json:
-        output.print_json(schedules)
-    else:
-        output.print_table(
-            ["name", "cron", "timezone", "suspended"], [[*s.values()] for s in schedules]
-        )
+        open_engine(target).suspend(name or experiment or "", suspended=suspend)
+    print_schedules(target, as_json=as_json)
 
 
 @app.command()
@@ -183,8 +151,19 @@ def cancel(run: opt.RunName, token: opt.Token = None, store: opt.StoreUri = None
     print(f"Cancelled {run}.")
 
 
-def _warn_of_fixed_offset(engine: str, timezone: str) -> None:
-    if engine == "kfp" and timezone != "UTC":
-        output.warn(
-            [f"KFP has no time zones, so this uses {timezone}'s offset from UTC as of today"]
-        )
+def print_documents(launch: "Launch") -> None:
+    from resladder.engines.interface import open_engine
+    from resladder.engines.yaml_text import as_yaml
+
+    print(as_yaml(open_engine(launch.target).documents(launch)), end="")
+
+
+def print_schedules(target: "Target", *, as_json: bool) -> None:
+    from resladder.engines.interface import open_engine
+
+    schedules = [asdict(each) for each in open_engine(target).schedules()]
+    if as_json:
+        output.print_json(schedules)
+    else:
+        heads = ["name", "cron", "timezone", "suspended"]
+        output.print_table(heads, [[*schedule.values()] for schedule in schedules])

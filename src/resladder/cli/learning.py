@@ -1,13 +1,13 @@
 """The command that teaches a run's model new data."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
 from resladder.cli import options as opt
 from resladder.cli import output
+from resladder.cli.cluster import print_documents, print_schedules
 from resladder.errors import BadInput
 
 if TYPE_CHECKING:
@@ -17,8 +17,10 @@ app = Typer()
 
 
 @app.command()
+@opt.grouped
 def learn(
     run: opt.RunName,
+    *,
     data: Annotated[
         str | None, Option(metavar="SOURCE", help="The new batch of labelled images.")
     ] = None,
@@ -40,28 +42,24 @@ def learn(
     ] = True,
     arm: opt.Arm = None,
     settings: opt.Settings = None,
+    dry_run: opt.DryRun = False,
+    later: opt.Later,
     engine: opt.AnyEngine = "local",
     wait: opt.Wait = False,
-    namespace: opt.Namespace = None,
-    registry: opt.Registry = None,
-    tag: opt.Tag = None,
-    host: opt.Host = None,
-    token: opt.Token = None,
+    place: opt.Place,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """Teach a run's model new images or classes, without the old images."""
     from resladder import api
-    from resladder.cli.starting import start
-    from resladder.engines.launch import choose_target
+    from resladder.cli.starting import start, target_for_later
+    from resladder.engines import cluster
+    from resladder.engines.request import learning_draft
     from resladder.experiment.loading import parse_settings
     from resladder.experiment.refit import MARGIN
     from resladder.runs.learning import LearningRequest
-    from resladder.runs.series import newest, next_in_series
     from resladder.store import Store
 
-    if series and engine != "local":
-        raise BadInput("--series runs where it is started, such as in a CronJob. Drop --engine")
     request = LearningRequest(
         source=data,
         rename=_renamings(rename or ()),
@@ -72,23 +70,25 @@ def learn(
         settings=parse_settings(settings or ()),
         series=series,
     )
-    parent = newest(Store(store), series, run) if series else api.read_run(run, store)
-    with (
-        next_in_series(parent, request, name)
-        if series
-        else nullcontext(request.draft(parent.state, name, parent.store))
-    ) as draft:
+    opened = Store(store)
+    if later.is_asked:
+        target, timetable = target_for_later(place, later, engine, dry_run=dry_run)
+        launch = cluster.learning_launch(opened, run, request, target, name, timetable)
+        if later.prints:
+            print_documents(launch)
+        else:
+            cluster.schedule_launch(opened, launch, output.say)
+            print_schedules(target, as_json=as_json)
+        return
+    with learning_draft(opened, run, request, name) as (parent, draft):
         if draft is None:
             output.say(f"{data} has no file that {parent.name} has not learned.")
             output.print_json(parent.document()) if as_json else print(f"Run: {parent.name}")
             return
-        target = (
-            None
-            if engine == "local"
-            else choose_target(engine, namespace, registry, tag, host, token, draft.run)
-        )
-        start(draft, parent.store, target, as_json=as_json, wait=wait)
-    _say_what_changed(api.read_run(draft.run.name, store))
+        where = place.unless_local(engine, draft.run)
+        start(draft, opened, where, as_json=as_json, dry_run=dry_run, wait=wait)
+    if not dry_run:
+        _say_what_changed(api.read_run(draft.run.name, store))
 
 
 def _renamings(pairs: Sequence[str]) -> dict[str, str]:

@@ -80,5 +80,5 @@ def detail(record: StageRecord) -> str:
 
 def _line(record: StageRecord) -> str:
     parts = [record.status, output.seconds(record.seconds) if record.status == "done" else ""]
-    parts.append("" if record.status == "failed" else detail(record))
+    parts.append("" if record.status in ("failed", "skipped") else detail(record))
     return f"{record.stage.name}: {', '.join(filter(None, parts))}"

@@ -10,13 +10,12 @@ app = Typer()
 
 
 @app.command()
+@opt.grouped
 def run(
     experiment: opt.ExperimentName,
-    data: opt.Source = None,
+    *,
     name: opt.Name = None,
-    seed: opt.Seed = None,
-    length: opt.Length = None,
-    settings: opt.Settings = None,
+    changes: opt.Changes,
     fresh: opt.Fresh = False,
     dry_run: opt.DryRun = False,
     store: opt.StoreUri = None,
@@ -27,14 +26,16 @@ def run(
     from resladder.runs.drafts import new_run
     from resladder.store import Store
 
-    draft = new_run(opt.load(experiment, data, seed, length, settings), name, fresh=fresh)
+    draft = new_run(changes.load(experiment), name, fresh=fresh)
     start(draft, Store(store), as_json=as_json, dry_run=dry_run)
 
 
 @app.command()
+@opt.grouped
 def rerun(
     run: opt.RunName,
     stage: Annotated[str, Argument(help="A stage's name, as `show` lists it.")],
+    *,
     name: opt.Name = None,
     downstream: Annotated[
         bool, Option("--downstream", help="Also run what depends on it.")
@@ -43,27 +44,18 @@ def rerun(
     dry_run: opt.DryRun = False,
     engine: opt.AnyEngine = "local",
     wait: opt.Wait = False,
-    namespace: opt.Namespace = None,
-    registry: opt.Registry = None,
-    tag: opt.Tag = None,
-    host: opt.Host = None,
-    token: opt.Token = None,
+    place: opt.Place,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
     """Run one stage again, in a new run."""
     from resladder import api
     from resladder.cli.starting import start
-    from resladder.engines.launch import choose_target
     from resladder.experiment.loading import parse_settings
     from resladder.runs.rerun import draft_rerun
 
     parent = api.read_run(run, store)
     changes = parse_settings(settings or ())
     draft = draft_rerun(parent.state, stage, name, with_downstream=downstream, settings=changes)
-    target = (
-        None
-        if engine == "local"
-        else choose_target(engine, namespace, registry, tag, host, token, draft.run)
-    )
+    target = place.unless_local(engine, draft.run)
     start(draft, parent.store, target, as_json=as_json, dry_run=dry_run, wait=wait)

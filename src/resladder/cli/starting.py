@@ -5,10 +5,12 @@ from contextlib import suppress
 
 from resladder import api
 from resladder.cli import output
+from resladder.cli.options import Later, Place
 from resladder.cli.progress import show_stages
 from resladder.engines import local
 from resladder.engines.cluster import ClusterRun, submit
 from resladder.engines.launch import Target
+from resladder.engines.timetable import Timetable
 from resladder.errors import BadInput, ResladderError
 from resladder.runs.drafts import Draft
 from resladder.runs.results import Results
@@ -51,6 +53,16 @@ def start(
         print(results.name)
     if target and wait and results.status != "succeeded":
         raise _failure(results, target)
+
+
+def target_for_later(
+    place: Place, later: Later, engine: str, *, dry_run: bool
+) -> tuple[Target, Timetable | None]:
+    """For --compile and --cron, whose default engine is that of `compile` and `schedule`."""
+    if dry_run:
+        raise BadInput("--dry-run is about a run that starts now. To see a schedule, use --compile")
+    target = place.target("kubernetes" if engine == "local" else engine)
+    return target.replace(kfp_version=later.kfp_version), later.timetable(engine)
 
 
 def _forecast(draft: Draft, store: Store, as_json: bool) -> None:

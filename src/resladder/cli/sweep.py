@@ -17,14 +17,16 @@ _SHOWN_TRIALS = 10
 
 
 @app.command()
+@opt.grouped
 def sweep(
     experiment: opt.ExperimentName,
+    *,
     space: Annotated[
         list[str] | None,
         Option(
             metavar="PATH=VALUES",
-            help="A setting to search, as in solver.rate=log:0.01..1, solver.shift=0..0.1 "
-            "or solver.batch=64,128.",
+            help="A setting to search, as in solver.rate=log:0.01..1, "
+            "augmentation.shift=0..0.1 or solver.batch=64,128.",
         ),
     ] = None,
     trials: Annotated[int | None, Option(help="How many to try. The default is 27.")] = None,
@@ -37,19 +39,12 @@ def sweep(
     arm: Annotated[
         str | None, Option(help="The arm to tune. The default has the most rungs.")
     ] = None,
-    data: opt.Source = None,
     name: Annotated[
         str | None, Option(metavar="SWEEP", help="The sweep's name. The default is dated.")
     ] = None,
-    seed: opt.Seed = None,
-    length: opt.Length = None,
-    settings: opt.Settings = None,
+    changes: opt.Changes,
     engine: opt.AnyEngine = "local",
-    namespace: opt.Namespace = None,
-    registry: opt.Registry = None,
-    tag: opt.Tag = None,
-    host: opt.Host = None,
-    token: opt.Token = None,
+    place: opt.Place,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
@@ -59,11 +54,10 @@ def sweep(
     """
     from resladder import sweeping
     from resladder.cli.progress import show_stages
-    from resladder.engines.launch import choose_target
     from resladder.experiment.loading import parse_settings
     from resladder.experiment.sweep import load_sweep
 
-    loaded = opt.load(experiment, data, seed, length, settings)
+    loaded = changes.load(experiment)
     search = load_sweep(
         experiment,
         parse_settings(space or (), "--space"),
@@ -72,9 +66,7 @@ def sweep(
         reduction=reduction,
         arm=arm,
     )
-    target = (
-        None if engine == "local" else choose_target(engine, namespace, registry, tag, host, token)
-    )
+    target = place.unless_local(engine)
     with show_stages() as show:
         has_data = False
 

@@ -1,17 +1,20 @@
 """What runs inside pods. Names and addresses arrive percent-encoded.
 
 Documents and schedules outlive the release that compiled them, so no option here may be dropped.
+An empty run's name means that a scheduled `learn` found nothing new, and so recorded no run.
 """
 
 import json
+import os
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import unquote
 
 from typer import Option, Typer
 
 from resladder.cli import output
-from resladder.errors import BadInput, RunFailed
+from resladder.errors import ResladderError, RunFailed
 
 if TYPE_CHECKING:
     from resladder.store import Store
@@ -23,12 +26,24 @@ Plain = Annotated[str, Option()]
 Request = Annotated[str, Option("--request", "--opening", help="A run to record, as JSON.")]
 
 
+@app.callback()
+def prepare() -> None:
+    from resladder.engines import in_pod
+    from resladder.engines.kfp.cluster_side import SETS_RETRY_POLICY, set_retry_policy
+
+    in_pod.adopt_own_settings()
+    if os.environ.get(SETS_RETRY_POLICY):
+        try:
+            set_retry_policy()
+        except ResladderError as error:
+            output.warn([f"KFP may not retry a stage whose pod is evicted: {error}"])
+
+
 @app.command()
 def stage(
     store: Text,
     run: Text,
     stage: Text = "",
-    retries: Annotated[int, Option(envvar="RESLADDER_RETRIES", help="Within this pod.")] = 0,
     kind: str = "",
     spec: str = "",
     source: Text = "",
@@ -37,32 +52,39 @@ def stage(
 ) -> None:
     """Run one stage of a recorded run. The last five options are for KFP's components."""
     from resladder.cli.progress import show_stages
-    from resladder.engines.kfp.task import KubeflowTask, with_retries
-    from resladder.runtime.nodes import run_node
+    from resladder.engines import in_pod
+    from resladder.engines.kfp.task import KubeflowTask
     from resladder.store import Store
 
+    if not run:
+        return
     opened = Store(store)
     task = KubeflowTask(json.loads(kubeflow)) if kubeflow else None
-    if task:
-        stage = stage or unquote(task.parameter("stage")) or kind
-        source = source or unquote(task.parameter("source"))
-        spec = spec or task.parameter("spec") or "{}"
-
-    def attempt() -> None:
+    with in_pod.final_failures(), show_stages() as observe:
         if task:
-            recorded, planned = task.stage(opened, run, stage, _spec(spec, kind, source))
-        elif (found := opened.runs.find(run)) and (
-            named := [s for s in found.stages if s.name == stage]
-        ):
-            recorded, planned = found, named[0]
+            recorded, planned = task.stage(opened, run, stage, kind, spec, source)
         else:
-            raise BadInput(f"{opened.uri} has no run {run!r} with a stage {stage!r}")
-        with show_stages() as observe:
-            record = run_node(opened, recorded, planned, observe)
-        if task and result:
-            task.publish(opened, run, record, result)
+            recorded, planned = in_pod.planned_stage(opened, run, stage)
+        record = in_pod.carry_out(opened, recorded, planned, observe)
+    if task and result:
+        task.publish(opened, run, record, result)
 
-    with_retries(attempt, retries, output.say)
+
+@app.command()
+def reuse(
+    store: Text, run: Text, image: Text, out: Path | None = None, kubeflow: str | None = None
+) -> None:
+    """Record the stages that are reused or skipped, and write the tasks that are left."""
+    from resladder.engines import in_pod
+    from resladder.engines.kfp.task import KubeflowTask
+    from resladder.store import Store
+
+    left = in_pod.pass_gate(Store(store), run, image) if run else []
+    output.say(f"Left to run: {', '.join(task.name for task in left) or 'nothing'}")
+    if out:
+        _write(out, ",".join(["", *(task.name for task in left), ""]))
+    if kubeflow:
+        KubeflowTask(json.loads(kubeflow)).publish_needs(left)
 
 
 @app.command("open")
@@ -70,12 +92,13 @@ def open_(
     store: Text, request: Request, handle: Plain, uid: Plain, out: Annotated[Path, Option()]
 ) -> None:
     """Record a run, and write its name for the tasks that follow."""
+    from resladder.engines import in_pod
     from resladder.engines.names import literal
     from resladder.store import Store
 
-    run = _recorded(Store(store), "", request, handle, uid)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(literal(run.name))
+    with in_pod.final_failures():
+        run = _recorded(Store(store), "", request, handle, uid)
+    _write(out, literal(run.name) if run else "")
 
 
 @app.command()
@@ -92,10 +115,11 @@ def drive(
     from resladder.store import Store
 
     opened = Store(store)
-    recorded = _recorded(opened, run, request, handle, uid)
-    Driver(opened, recorded, handle, uid, deadline, output.say).drive()
-    if recorded.series:
-        check(store, recorded.series)
+    if recorded := _recorded(opened, run, request, handle, uid):
+        driver = Driver(opened, recorded, handle, uid, deadline, output.say)
+        driver.drive()
+        if driver.launch.checks_history:
+            check(store, recorded.series or "")
 
 
 @app.command()
@@ -105,19 +129,28 @@ def close(
     uid: Plain,
     run: Text = "",
     request: Request = "",
+    deadline: int | None = None,
+    elapsed: float = 0,
     argo_failures: str = "",
 ) -> None:
     """The exit handler: record the failure of a run that ended before its stages did."""
     from resladder.engines.argo.failures import failure_causes
     from resladder.engines.failures import record_failure
+    from resladder.engines.kfp.cluster_side import examine
     from resladder.store import Store
 
     opened = Store(store)
-    recorded = _recorded(opened, run, request, handle, uid)
-    if recorded.placement.get("handle") == handle:  # If not, it has been submitted again since.
-        causes = failure_causes(argo_failures) if argo_failures else {}
-        reason = f"{recorded.engine} ended the run before this stage finished. See its status there"
-        record_failure(opened, recorded.name, causes, reason)
+    recorded = _recorded(opened, run, request, handle, uid, is_over=True)
+    # A run with another handle has been submitted again since.
+    if not recorded or recorded.placement.get("handle") != handle:
+        return
+    causes = failure_causes(argo_failures) if argo_failures else {}
+    if recorded.engine == "kfp" and opened.runs.state(recorded.name).status != "succeeded":
+        with suppress(ResladderError, OSError):  # Its account may not be allowed to see pods.
+            causes, elapsed = examine(handle)
+    reason = f"{recorded.engine} ended the run before this stage finished. See its status there"
+    is_late = bool(deadline and elapsed >= deadline)
+    record_failure(opened, recorded.name, causes, reason, is_late=is_late)
 
 
 @app.command()
@@ -131,21 +164,24 @@ def check(store: Text, series: Text) -> None:
     output.say("No regression.")
 
 
-def _recorded(store: "Store", name: str, request: str, handle: str, uid: str) -> "Run":
+def _recorded(
+    store: "Store", name: str, request: str, handle: str, uid: str, *, is_over: bool = False
+) -> "Run | None":
     """The named run, or the requested one, which is recorded if no earlier task has done so."""
     from resladder.engines.request import RunRequest
 
+    run: Run | None
     if request:
-        run = RunRequest.model_validate_json(request).record(store, handle, uid)
+        wanted = RunRequest.model_validate_json(request)
+        run = wanted.find(store, uid)
+        if not (run or (is_over and wanted.learning)):
+            run = wanted.record(store, handle, uid)
     else:
         run = store.runs.state(name).run
-    output.say(f"Run: {run.name}")
+    output.say(f"Run: {run.name}" if run else "There is nothing new to learn.")
     return run
 
 
-def _spec(text: str, kind: str, source: str) -> dict[str, Any]:
-    try:
-        spec = {**json.loads(text), "kind": kind}
-    except (ValueError, TypeError) as error:
-        raise BadInput(f"the spec is not a JSON object: {error}") from None
-    return spec | ({"data": {**spec.get("data", {}), "source": source}} if source else {})
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)

@@ -8,15 +8,18 @@ from typer import Argument, Option, Typer
 
 from resladder.cli import options as opt
 from resladder.cli import output
+from resladder.cli.cluster import print_documents, print_schedules
 from resladder.errors import BadInput
 
 app = Typer()
 
 
 @app.command()
+@opt.grouped
 def train(
     source: Annotated[str, Argument(help="A folder, archive or s3:// address of labelled images.")],
-    minutes: Annotated[float, Option(help="Wall time, from start to end.")] = 5,
+    *,
+    minutes: Annotated[float, Option(help="Wall time, from start to end.")] = opt.DEFAULT_MINUTES,
     name: opt.Name = None,
     net: Annotated[
         str | None, Option(help="timm:NAME, resnet or module:factory. The default races a few.")
@@ -37,13 +40,11 @@ def train(
     ] = None,
     export: Annotated[bool, Option(help="Export the model at the end.")] = True,
     settings: opt.Settings = None,
+    dry_run: opt.DryRun = False,
+    later: opt.Later,
     engine: opt.AnyEngine = "local",
     wait: opt.Wait = False,
-    namespace: opt.Namespace = None,
-    registry: opt.Registry = None,
-    tag: opt.Tag = None,
-    host: opt.Host = None,
-    token: opt.Token = None,
+    place: opt.Place,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
 ) -> None:
@@ -52,41 +53,52 @@ def train(
 
     started = now()
     from resladder import api
-    from resladder.cli.starting import start
-    from resladder.engines.launch import choose_target
+    from resladder.cli.starting import start, target_for_later
+    from resladder.engines import cluster
     from resladder.experiment.loading import parse_settings
     from resladder.runs.training import TrainingRequest, draft_repeat
     from resladder.store import Store
 
     if repeat and (parent or net or weights or size or settings):
         raise BadInput("--repeat takes the earlier run's choices and settings, so give no others")
-    exports = export and (engine == "local" or wait)
-    if repeat:
-        draft = draft_repeat(api.read_run(repeat, store), source, name)
-    else:
-        draft = TrainingRequest(
-            source=source,
-            minutes=minutes,
-            net=net,
-            weights=weights,
-            size=size,
-            seed=seed,
-            exports=exports,
-            settings=parse_settings(settings or ()),
-            parent=api.read_run(parent, store) if parent else None,
-            started=started,
-        ).draft(name)
+    exports = export and (engine == "local" or wait) and not later.is_asked
+    request = TrainingRequest(
+        source=source,
+        minutes=minutes,
+        net=net,
+        weights=weights,
+        size=size,
+        seed=seed,
+        exports=exports,
+        settings=parse_settings(settings or ()),
+        parent=api.read_run(parent, store) if parent else None,
+        started=started,
+    )
+    if later.is_asked:
+        if repeat or parent:
+            raise BadInput("--from and --repeat start a run now. See `resladder learn --series`")
+        target, timetable = target_for_later(place, later, engine, dry_run=dry_run)
+        if timetable and not later.prints:
+            cluster.schedule(
+                Store(store), request.experiment(), target, name, timetable, output.say
+            )
+            print_schedules(target, as_json=as_json)
+        else:
+            launch = cluster.experiment_launch(request.experiment(), store, target, name, timetable)
+            print_documents(launch)
+        return
+    earlier = api.read_run(repeat, store) if repeat else None
+    draft = draft_repeat(earlier, source, name) if earlier else request.draft(name)
     out = out or Path(draft.run.name + (".onnx" if find_spec("onnxscript") else ".pt2"))
     if exports:
         from resladder.serving.destination import check_replaceable
 
-        if out.suffix.lower() not in (".onnx", ".pt2", ".safetensors"):
-            raise BadInput(f"--out must end in .onnx, .pt2 or .safetensors, not {out.name!r}")
         check_replaceable(out)
-    target = (
-        None if engine == "local" else choose_target(engine, namespace, registry, tag, host, token)
-    )
-    start(draft, Store(store), target, as_json=as_json, wait=wait)
-    if exports:
-        files = api.load_model(api.read_run(draft.run.name, store)).export(out)
+    target = place.unless_local(engine)
+    start(draft, Store(store), target, as_json=as_json, dry_run=dry_run, wait=wait)
+    if exports and not dry_run:
+        model = api.load_model(api.read_run(draft.run.name, store))
+        if out.suffix.lower() == ".onnx":
+            model.store_export()  # It is then made once, and `serve RUN` needs no torch.
+        files = model.export(out)
         (output.say if as_json else print)(f"Model: {', '.join(map(str, files))}")

@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from urllib3.exceptions import HTTPError
 
 from resladder.engines.pods import Document
 from resladder.errors import BadInput, ClusterError
+from resladder.extras import naming_extras
 
 _TIMEOUT = (10, 60)
 
@@ -18,6 +20,9 @@ class Kind(NamedTuple):
     group: str
     version: str
     plural: str
+
+
+WORKFLOWS = Kind("argoproj.io", "v1alpha1", "workflows")
 
 
 class Missing(BadInput):
@@ -31,6 +36,10 @@ class Taken(BadInput):
 class Namespace:
     def __init__(self, name: str) -> None:
         self.name = name
+
+    @classmethod
+    def of_this_pod(cls) -> "Namespace":
+        return cls(Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace").read_text())
 
     def create(self, kind: Kind, body: Document) -> None:
         self._call("create", kind, body)
@@ -47,8 +56,9 @@ class Namespace:
     def patch(self, kind: Kind, name: str, changes: Document) -> None:
         self._call("patch", kind, name, changes)
 
-    def delete(self, kind: Kind, name: str) -> None:
-        self._call("delete", kind, name, propagation_policy="Background")
+    def delete(self, kind: Kind, name: str, *, with_dependents: bool = True) -> None:
+        policy = "Background" if with_dependents else "Orphan"
+        self._call("delete", kind, name, propagation_policy=policy)
 
     def pods(self, selectors: list[str]) -> list[Document]:
         """Oldest first."""
@@ -65,6 +75,13 @@ class Namespace:
             pods = [pod for reply in replies for pod in json.loads(reply.data)["items"]]
         return sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
 
+    def pod(self, name: str) -> Document:
+        with self._errors("read a pod"):
+            reply = self._sdk.CoreV1Api().read_namespaced_pod(
+                name, self.name, _preload_content=False, _request_timeout=_TIMEOUT
+            )
+            return dict(json.loads(reply.data))
+
     def log(self, pod: str, lines: int | None) -> str:
         """Empty if the pod has not started, or is gone."""
         with suppress(BadInput), self._errors("read logs"):
@@ -77,10 +94,8 @@ class Namespace:
     @cached_property
     def _sdk(self) -> Any:
         """Imported late, since compiling needs neither the package nor a cluster."""
-        try:
+        with naming_extras():
             from kubernetes import client, config
-        except ModuleNotFoundError:
-            raise BadInput("this needs `pip install 'resladder[kubernetes]'`") from None
         try:
             try:
                 config.load_kube_config()

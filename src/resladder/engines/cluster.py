@@ -2,33 +2,42 @@
 
 import logging
 import secrets
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from resladder.engines import staging
 from resladder.engines.following import ClusterRun
 from resladder.engines.interface import open_engine
 from resladder.engines.launch import Launch, Target
 from resladder.engines.names import object_name
-from resladder.engines.request import RunRequest
+from resladder.engines.request import Learning, RunRequest
 from resladder.engines.timetable import Timetable
+from resladder.errors import BadInput
 from resladder.experiment import Experiment
-from resladder.experiment.specs import WeightsSpec
 from resladder.runs.drafts import Draft, new_run
+from resladder.runs.learning import LearningRequest
+from resladder.runs.results import Results
 from resladder.store import DEFAULT_STORE, Store
 from resladder.store.records import Run
 
-__all__ = ["ClusterRun", "schedule", "submit", "unrecorded_launch"]
+__all__ = [
+    "ClusterRun",
+    "experiment_launch",
+    "learning_launch",
+    "schedule",
+    "schedule_launch",
+    "submit",
+]
 _LOG = logging.getLogger(__name__)
 
 
-def unrecorded_launch(
+def experiment_launch(
     experiment: Experiment,
     store: str | None,
     target: Target,
     name: str | None,
+    timetable: Timetable | None,
     *,
     fresh: bool = False,
-    timetable: Timetable | None = None,
 ) -> Launch:
     """For a compiled document or a schedule. A scheduled run trains again, under a dated name."""
     request = RunRequest(
@@ -42,17 +51,47 @@ def unrecorded_launch(
     return Launch(request.draft().run, store or DEFAULT_STORE, target, request, timetable)
 
 
+def learning_launch(
+    store: Store,
+    parent: str,
+    learning: LearningRequest,
+    target: Target,
+    name: str | None,
+    timetable: Timetable | None,
+) -> Launch:
+    """The same for `learn`. The document has the stages that the next run would have."""
+    if timetable and (name or not learning.series):
+        raise BadInput("a scheduled `learn` is named by --series NAME, and takes no --name")
+    if learning.source and staging.is_local(learning.source):
+        raise BadInput(f"pods cannot watch {learning.source}. Pass --data s3://BUCKET/PREFIX")
+    draft = learning.draft(Results.read(store, parent).state, name, store)
+    stages = tuple(stage.name for stage in draft.run.to_run)
+    if (
+        timetable
+        and target.engine != "kubernetes"
+        and "learn" in {s.kind for s in draft.run.to_run}
+    ):
+        raise BadInput("an ensemble's stages differ from night to night. Use --engine kubernetes")
+    request = RunRequest(
+        learning=Learning(parent=parent, fields=asdict(learning), stages=stages),
+        engine=target.engine,
+        placement=target.model_dump(),
+        name=name,
+        series=learning.series,
+    )
+    return Launch(request.placed(draft).run, store.uri, target, request, timetable)
+
+
 def submit(store: Store, draft: Draft, target: Target, say: staging.Say = _LOG.info) -> Run:
     engine = open_engine(target)
     target.check(store.uri)
     handle = f"{object_name(draft.run.name, 30)}-{secrets.token_hex(2)}"
+    # These run here, since pods may have no route to a hub, and cannot read a local file.
     weights = staging.weights_stages(draft.run)
-    # No pod can read a weights file on this machine, so those stages run here alone.
-    from_files = [s.name for s in weights if isinstance(s.spec, WeightsSpec) and s.spec.file]
     run = staging.with_uploaded_sources(store, draft.run, say).replace(
         engine=target.engine,
         placement=target.model_dump() | {"handle": handle},
-        kept=(*draft.run.kept, *from_files),
+        kept=(*draft.run.kept, *(stage.name for stage in weights)),
     )
     launch = Launch(run, store.uri, target)
     is_new = store.runs.find(run.name) is None
@@ -81,13 +120,19 @@ def schedule(
     say: staging.Say,
 ) -> None:
     """Create a schedule, or replace the one of the same name."""
-    engine = open_engine(target)
+    open_engine(target)
     target.check(store.uri)
     new_run(experiment, name)  # A wrong experiment or name is refused before any upload.
     if staging.is_local(source := experiment.data.source):
         copy = staging.upload_source(store, source, say)
+        # While this file is there, `gc` keeps the copy.
+        folder = "/".join(copy.removeprefix(f"{store.uri}/").split("/")[:2])
+        store.storage.write(f"{folder}.scheduled", b"")
         experiment = experiment.replace(data=experiment.data.replace(source=copy))
         say(f"Every run reads the copy in {copy}. Schedule again when {source} changes.")
-    launch = unrecorded_launch(experiment, store.uri, target, name, timetable=timetable)
+    schedule_launch(store, experiment_launch(experiment, store.uri, target, name, timetable), say)
+
+
+def schedule_launch(store: Store, launch: Launch, say: staging.Say) -> None:
     staging.store_weights_ahead(store, staging.weights_stages(launch.run), say)
-    engine.schedule(launch)
+    open_engine(launch.target).schedule(launch)

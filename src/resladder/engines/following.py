@@ -3,19 +3,22 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 
 from resladder.engines.client import Namespace
 from resladder.engines.failures import record_failure
-from resladder.engines.interface import open_engine
-from resladder.engines.launch import Target
+from resladder.engines.interface import Engine, open_engine
+from resladder.engines.launch import DRIVE, Target
+from resladder.engines.logs import own_lines
 from resladder.engines.names import task_name
-from resladder.engines.pods import TASK_LABEL, Document
-from resladder.engines.problems import PodMonitor
+from resladder.engines.pods import TASK_LABEL, Document, selectors
+from resladder.engines.problems import PodMonitor, Problem
 from resladder.errors import BadInput, ClusterError, ResladderError, StoreError
 from resladder.schema import Document as StoredDocument
 from resladder.schema import Model
 from resladder.store import Store
-from resladder.store.records import Run, StageRecord
+from resladder.store.records import Run, RunState, StageRecord, now
 
 _POLL_SECONDS = 0.5
 _OUTAGE_SECONDS = 120
@@ -39,19 +42,23 @@ class ClusterRun:
         if "handle" not in run.placement or run.engine == "local":
             raise BadInput(f"{run.name!r} was not sent to a cluster, so it has no pods. See `show`")
         self.store, self.run, self.handle = store, run, run.placement["handle"]
-        target = Target.of(run).replace(token=token or "")
-        self.engine, self.namespace = open_engine(target), Namespace(target.namespace)
+        self.target = Target.of(run).replace(token=token or "")
+        self.namespace, self._monitor = Namespace(self.target.namespace), PodMonitor()
         self._saved_key = f"runs/{run.name}/logs.json"
+
+    @cached_property
+    def engine(self) -> Engine:
+        return open_engine(self.target)
 
     def wait(self, observe: Callable[[StageRecord], None], say: Callable[[str], None]) -> None:
         """Follow the run until the engine is done with it. The store then says how it ended."""
-        monitor, said, last_reply = PodMonitor(), set[str](), time.monotonic()
+        said, last_reply = set[str](), time.monotonic()
         stages = {task_name(stage.name): stage.name for stage in self.run.stages}
         while True:
             try:
                 phase, message = self.engine.status(self.handle)
                 state = self.store.runs.state(self.run.name)
-                problems = monitor.problems(self._visible_pods())
+                problems = self.problems()
             except (ClusterError, StoreError):
                 if time.monotonic() - last_reply > _OUTAGE_SECONDS:
                     raise
@@ -67,29 +74,30 @@ class ClusterRun:
             said |= lines
             if state.status == "succeeded" or phase == "succeeded":
                 return
-            fatal = {task: problem.cause for task, problem in problems.items() if problem.is_fatal}
-            # The kubernetes driver handles its stages' problems, but it cannot handle its own.
-            must_stop = bool(fatal.keys() - stages if self.run.engine == "kubernetes" else fatal)
-            if must_stop and phase == "running":
-                self.stop()
-            if must_stop or phase == "failed":
+            is_stuck = phase == "running" and self._is_stuck(state, problems)
+            if is_stuck or phase == "failed":
+                causes = {t: p.cause for t, p in problems.items() if p.is_fatal or p.is_waiting}
                 reason = f"{self.run.engine} gave up on the run: {message or 'see its logs'}"
-                record_failure(self.store, self.run.name, fatal, reason)
+                record_failure(self.store, self.run.name, causes, reason, is_late=self._is_late())
+                if is_stuck:
+                    self.stop()
                 return
             time.sleep(_POLL_SECONDS)
+
+    def problems(self) -> dict[str, Problem]:
+        """By task."""
+        return self._monitor.problems(self._visible_pods())
 
     def logs(self, stage: str | None = None, lines: int | None = None) -> dict[str, str]:
         """The log of each pod, by its name, oldest first."""
         task = stage and task_name(stage)
-        found = {
-            name: "".join(log.text.splitlines(keepends=True)[-lines if lines else 0 :])
-            for name, log in self._saved().items()
-            if task in (None, log.task)
-        }
-        pods = self.namespace.pods(self.engine.pod_selectors(self.handle))
-        for name, log in self._read(pods, task, lines).items():
+        found = {name: log.text for name, log in self._saved().items() if task in (None, log.task)}
+        for name, log in self._read(self._pods(), task, _SAVED_LINES if lines else None).items():
             found[name] = log.text or found.get(name, "")
-        return found
+        return {
+            name: "".join(text.splitlines(keepends=True)[-lines if lines else 0 :])
+            for name, text in found.items()
+        }
 
     def stop(self) -> None:
         try:
@@ -98,14 +106,29 @@ class ClusterRun:
                 self.store.storage.write(self._saved_key, saved.encode())
         finally:
             self.engine.stop(self.handle)
+        if self.store.runs.is_cancelled(self.run.name):
+            record_failure(self.store, self.run.name, {}, "")
+
+    def _is_stuck(self, state: RunState, problems: dict[str, Problem]) -> bool:
+        """Whether a pod will never start, and the engine would go on waiting for it."""
+        if self.run.engine == "kubernetes":  # Its driver sees to every pod but its own.
+            problems = {task: p for task, p in problems.items() if task == DRIVE}
+        elif any(record.status == "running" for record in state.records.values()):
+            return False
+        return any(p.is_waiting and (p.is_fatal or self._is_late()) for p in problems.values())
+
+    def _is_late(self) -> bool:
+        deadline = self.run.experiment.get("cluster", {}).get("deadline_seconds")
+        return bool(deadline and (now() - self.run.created).total_seconds() > deadline)
 
     def _read(self, pods: list[Document], task: str | None, lines: int | None) -> dict[str, PodLog]:
-        tasks = {p["metadata"]["name"]: p["metadata"]["labels"].get(TASK_LABEL, "") for p in pods}
-        return {
-            name: PodLog(task=own, text=self.namespace.log(name, lines))
-            for name, own in tasks.items()
-            if task in (None, own)
-        }
+        """KFP's driver pods have no task of ours. Only one that failed has anything to say."""
+        logs = {}
+        for pod in pods:
+            name, own = pod["metadata"]["name"], pod["metadata"]["labels"].get(TASK_LABEL, "")
+            if task in (None, own) and (own or pod["status"].get("phase") == "Failed"):
+                logs[name] = PodLog(task=own, text=own_lines(self.namespace.log(name, lines)))
+        return logs
 
     def _saved(self) -> dict[str, PodLog]:
         try:
@@ -115,8 +138,33 @@ class ClusterRun:
         saved = SavedLogs.parse(content, f"{self.store.uri}/{self._saved_key}")
         return saved.pods if saved.handle == self.handle else {}
 
+    def _pods(self) -> list[Document]:
+        return self.namespace.pods(selectors(self.run.engine, self.handle))
+
     def _visible_pods(self) -> list[Document]:
         """A Kubeflow user may have a token for its API and no access to the cluster itself."""
         with suppress(*[ResladderError] if self.run.engine == "kfp" else []):
-            return self.namespace.pods(self.engine.pod_selectors(self.handle))
+            return self._pods()
         return []
+
+
+def explain_waits(store: Store, state: RunState) -> RunState:
+    """The same state, in which each stage that waits for a pod says why, if the cluster tells."""
+    if state.status not in ("pending", "running"):
+        return state
+    with suppress(ResladderError):
+        run = ClusterRun(store, state.run)
+        causes = {task: problem.cause for task, problem in run.problems().items()}
+        # What holds up one of the engine's own tasks holds up every stage that is next.
+        tasks = {task_name(name) for name in state.records}
+        general = next((f"{t}: {cause}" for t, cause in causes.items() if t not in tasks), "")
+        if not causes and state.run.engine == "argo":
+            general = run.engine.status(run.handle).message
+        records = dict(state.records)
+        for name, record in state.records.items():
+            is_next = all(state.records[n].is_current for n in record.stage.upstream)
+            if is_next and record.status == "pending":
+                message = causes.get(task_name(name)) or general or "waiting for its pod"
+                records[name] = record.replace(message=message)
+        return replace(state, records=records)
+    return state

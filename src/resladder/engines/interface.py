@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from resladder.engines.launch import Launch, Target
 from resladder.engines.pods import Document
-from resladder.errors import BadInput
+from resladder.extras import naming_extras
 
 Phase = Literal["running", "succeeded", "failed"]
 
@@ -38,8 +38,6 @@ class Engine(Protocol):
 
     def stop(self, handle: str) -> None: ...
 
-    def pod_selectors(self, handle: str) -> list[str]: ...
-
     def schedule(self, launch: Launch) -> None:
         """Create the schedule, or replace the one of the same name."""
 
@@ -51,12 +49,7 @@ class Engine(Protocol):
 
 
 def open_engine(target: Target) -> Engine:
-    try:
+    with naming_extras():
         module = import_module(f"{__package__}.{target.engine}.engine")
-    except ModuleNotFoundError as error:
-        raise BadInput(
-            f"the {target.engine} engine needs {error.name}. "
-            f"Run `pip install 'resladder[{target.engine}]'`"
-        ) from error
     engine: Engine = module.ENGINE(target)
     return engine

@@ -1,6 +1,7 @@
 """A run as containers. Every cluster engine starts these same tasks, in its own document."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
@@ -8,6 +9,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from resladder.engines.gates import PREPARATION, Gate, gates_of
 from resladder.engines.names import literal, object_name, task_name
 from resladder.engines.pods import Task
 from resladder.engines.request import RunRequest
@@ -15,14 +17,13 @@ from resladder.engines.staging import is_local
 from resladder.engines.timetable import Timetable
 from resladder.errors import BadInput
 from resladder.experiment.cluster import Cluster
-from resladder.experiment.specs import DatasetSpec, Stage, WeightsSpec
+from resladder.experiment.specs import DatasetSpec, DeferredSpec, Stage, WeightsSpec
 from resladder.schema import Model
 from resladder.store.records import Run
 
 ClusterEngine = Literal["kubernetes", "argo", "kfp"]
-OPEN, CHECK, CLOSE = "open", "check", "close"
-"""The tasks that record a run, look for a regression, and record a failure."""
-_IMAGES = {"weights": "dataset", "learn": "train", "timing": "train", "report": "evaluate"}
+OPEN, DRIVE, CHECK, CLOSE = "open", "drive", "check", "close"
+"""The tasks that record a run, start its Jobs, look for a regression, and record a failure."""
 
 
 class Target(Model):
@@ -43,7 +44,7 @@ class Target(Model):
         return cls.model_validate({k: v for k, v in run.placement.items() if k in cls.model_fields})
 
     def image(self, kind: str) -> str:
-        name = f"resladder-{_IMAGES.get(kind, kind)}:{self.tag}"
+        name = f"resladder-{'dataset' if kind in PREPARATION else 'train'}:{self.tag}"
         return f"{self.registry.rstrip('/')}/{name}" if self.registry else name
 
     def check(self, store: str) -> None:
@@ -59,21 +60,6 @@ class Target(Model):
             raise BadInput(f"--registry and --tag give no valid image: {self.image('train')}")
         if "@" in self.host:
             raise BadInput("--host takes no credentials, since it is recorded. Use --token")
-
-
-def choose_target(
-    engine: ClusterEngine,
-    namespace: str | None,
-    registry: str | None,
-    tag: str | None,
-    host: str | None = None,
-    token: str | None = None,
-    like: Run | None = None,
-) -> Target:
-    """Options left unset are copied from the run `like`, or else take their defaults."""
-    given = {"namespace": namespace, "registry": registry, "tag": tag, "host": host, "token": token}
-    usual = Target.of(like) if like else Target()
-    return usual.replace(engine=engine, **{key: value for key, value in given.items() if value})
 
 
 @dataclass(frozen=True)
@@ -105,6 +91,11 @@ class Launch:
         return self.request.series if self.request else self.run.series
 
     @property
+    def checks_history(self) -> bool:
+        """A scheduled experiment ends with a look for a regression. `learn` has its own gate."""
+        return bool(self.series and not self.run.parent)
+
+    @property
     def title(self) -> str:
         """The name of the engine's object, or the stem of it."""
         return object_name(self.request.title) if self.request else self.run.placement["handle"]
@@ -124,21 +115,41 @@ class Launch:
         """The option that tells a task which run this is."""
         return self.request.as_option() if self.request else f"--run={literal(self.run.name)}"
 
+    @cached_property
+    def gates(self) -> list[Gate]:
+        return gates_of(self.run)
+
+    @cached_property
+    def _gate_of(self) -> dict[str, str]:
+        return {stage.name: gate.name for gate in self.gates for stage in gate.guards}
+
     def stage_task(self, stage: Stage, run: str) -> Task:
         """`run` is the run's name as a `literal`, or the engine's placeholder for that."""
-        needs_gpu = getattr(stage.spec, "device", "").startswith("cuda")
-        pod = self.cluster.pod(stage.kind, stage.name, needs_gpu=needs_gpu)
+        spec = stage.spec
+        device = spec.loop.device if isinstance(spec, DeferredSpec) else getattr(spec, "device", "")
+        pod = self.cluster.pod(stage.kind, stage.name, needs_gpu=device.startswith("cuda"))
         where = f"--store={literal(self.store)}", f"--run={run}", f"--stage={literal(stage.name)}"
-        loop = getattr(stage.spec, "loop", None)
         return Task(
             name=task_name(stage.name),
             image=pod.image or self.target.image(stage.kind),
             arguments=["task", "stage", *where],
             pod=pod,
             after=[task_name(name) for name in stage.upstream if name not in self.run.kept],
-            processes=loop.processes if loop else 1,
+            gate=self._gate_of.get(stage.name),
+            processes=stage.loop.processes if stage.kind in ("train", "learn", "timing") else 1,
             nodes=stage.nodes,
         )
+
+    def gate_task(self, gate: Gate, run: str) -> Task:
+        """It takes the image that most of its stages have. Those that hold GPUs come first."""
+        tasks = [self.stage_task(stage, run) for stage in gate.guards]
+        tasks = [task for task in tasks if task.pod.gpus] or tasks
+        ((image, _),) = Counter(task.image for task in tasks).most_common(1)
+        secrets = next(task.pod.pull_secrets for task in tasks if task.image == image)
+        pod = self.cluster.pod("report", "report").replace(gpus=0, pull_secrets=secrets)
+        options = f"--store={literal(self.store)}", f"--run={run}", f"--image={literal(image)}"
+        after = [task_name(name) for name in gate.after]
+        return Task(gate.name, image, ["task", "reuse", *options], pod, after)
 
     def node_tasks(self, stage: Stage, run: str) -> list[Task]:
         """One task for each of a stage's pods, for an engine that has no Indexed Job."""
@@ -158,6 +169,18 @@ class Launch:
         )
         command = ["task", name, f"--store={literal(self.store)}", *arguments]
         return Task(name, self.target.image("dataset"), command, pod)
+
+    def opening_task(self, name: str, *arguments: str, retries: int = 3) -> Task:
+        """The task that records the run. For `learn` it reads the source, as `dataset` does."""
+        task = self.light_task(name, *arguments, retries=retries)
+        if self.request and self.request.learning:
+            needs = self.cluster.pod("dataset", "dataset")
+            return replace(task, pod=task.pod.replace(memory=needs.memory, disk=needs.disk))
+        return task
+
+    def close_task(self, *arguments: str, retries: int = 3) -> Task:
+        deadline = [f"--deadline={self.deadline_seconds}"] if self.deadline_seconds else []
+        return self.light_task(CLOSE, self.run_option, *deadline, *arguments, retries=retries)
 
     def check_task(self) -> Task:
         """It fails on a regression, which a retry would only find again."""

@@ -20,6 +20,18 @@ S3_KEYS = (
     "AWS_ENDPOINT_URL",
     "AWS_DEFAULT_REGION",
 )
+OWN_PREFIX = "RESLADDER_"
+"""With this before them, the S3 variables reach our process and steer nothing else in the pod."""
+FINAL = "resladder-final"
+"""In a container's termination message, this says that another try would fail alike."""
+JOB_LABEL = "batch.kubernetes.io/job-name"
+DRIVER_LABEL = "resladder/driver"
+RUN_LABELS = {
+    "kubernetes": (JOB_LABEL, DRIVER_LABEL),
+    "argo": ("workflows.argoproj.io/workflow",),
+    "kfp": ("pipeline/runid",),
+}
+"""By engine, the labels whose value on a pod is its run's handle."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,8 @@ class Task:
     arguments: list[str]
     pod: Pod
     after: list[str] = field(default_factory=list)
+    gate: str | None = None
+    """The task that says whether this one is needed."""
     processes: int = 1
     nodes: int = 1
     """How many pods run the command together."""
@@ -52,6 +66,11 @@ class Task:
         if self.node is not None:
             variables["RESLADDER_NODE_RANK"] = self.node
         return {name: str(value) for name, value in variables.items()}
+
+
+def selectors(engine: str, handle: str) -> list[str]:
+    """The label selectors that find a run's pods."""
+    return [f"{label}={handle}" for label in RUN_LABELS[engine]]
 
 
 def field_variable(name: str, path: str) -> Document:

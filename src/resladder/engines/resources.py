@@ -73,13 +73,16 @@ class ResourceEngine(ABC):
         self.namespace.replace(self.SCHEDULES, body)
 
     def unschedule(self, name: str) -> None:
-        self.namespace.delete(self.SCHEDULES, self._schedule(name)["metadata"]["name"])
+        """A run in progress goes on, and earlier runs keep their pods."""
+        own_name = self._schedule(name)["metadata"]["name"]
+        self.namespace.delete(self.SCHEDULES, own_name, with_dependents=False)
 
     def _by_name(self) -> dict[str, Document]:
         found = self.namespace.find(self.SCHEDULES, ",".join(map("=".join, MANAGED.items())))
         return {
             body["metadata"].get("annotations", {}).get(SERIES, body["metadata"]["name"]): body
             for body in found
+            if "deletionTimestamp" not in body["metadata"]
         }
 
     def _schedule(self, name: str) -> Document:

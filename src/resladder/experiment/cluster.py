@@ -26,8 +26,9 @@ class Pod(Model):
     disk: Quantity = "1Gi"
     """Ephemeral storage, for a stage's copy of its inputs. Requested, and not limited."""
     gpus: NonNegativeInt = 0
-    """Under `all`, only stages that train take this."""
+    """Under `all`, only stages that train a net or extract its features take this."""
     shared_memory: Quantity | None = None
+    """The size of /dev/shm, through which a pod's GPUs talk. With several, the default is 2Gi."""
     node_selector: dict[str, str] = {}
     tolerations: tuple[Toleration, ...] = ()
     pull_secrets: tuple[str, ...] = ()
@@ -43,15 +44,18 @@ class Cluster(Model):
     """The account that stages run as, if not the engine's usual one."""
     deadline_seconds: Count | None = None
     """For the whole run. A scheduled run's default is its interval, and at least a day."""
+    argo_initless: bool = False
+    """Argo's controller has `initlessPod` on, which changes the containers that it adds."""
     pods: dict[str, Pod] = {}
     """Settings for `all`, for a kind of stage, or for one stage by name. The narrowest wins."""
 
     def pod(self, kind: str, stage: str, *, needs_gpu: bool = False) -> Pod:
-        """Timing must run where training does, and so must a stage that is told to use CUDA."""
-        like_train = needs_gpu or kind == "timing"
+        """A stage that runs a net at length, or is told to use CUDA, goes where training does."""
+        like_train = needs_gpu or kind in ("timing", "select", "features")
         shared = Pod().overlaid(
             self.pods.get("all"), self.pods.get("train") if like_train else None
         )
         if not (like_train or kind in ("train", "learn")):
             shared = shared.replace(gpus=0)
-        return shared.overlaid(self.pods.get(kind), self.pods.get(stage))
+        pod = shared.overlaid(self.pods.get(kind), self.pods.get(stage))
+        return pod.replace(shared_memory=pod.shared_memory or ("2Gi" if pod.gpus > 1 else None))

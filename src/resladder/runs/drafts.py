@@ -30,6 +30,8 @@ class Draft:
     def record(self, store: Store) -> Run:
         """Write it to the store, in place of any run of that name that did not succeed."""
         run = self.run
+        if run.name.startswith("@"):
+            raise BadInput(f"{run.name!r} cannot be a run's name, since @ marks a promoted one")
         try:
             store.runs.create(run)
         except FileExistsError:
@@ -49,6 +51,8 @@ def _take_over(store: Store, run: Run) -> Run:
         earlier = store.runs.state(run.name)
         if earlier.status == "succeeded":
             raise BadInput(f"a run named {run.name!r} exists. Choose another --name")
+        if run.name in store.names.targets().values():
+            raise BadInput(f"a name points at the run {run.name!r}. Choose another --name")
         if _is_alive(store, earlier, run):
             raise taken
         run = _in_place_of(old, run)
@@ -98,9 +102,10 @@ def new_run(experiment: Experiment, name: str | None = None, *, fresh: bool = Fa
     plan = make_plan(experiment)
 
     def is_forced(kind: str) -> bool:
-        # The report stage is what logs a run to its tracking server.
-        is_tracked = kind == "report" and experiment.track is not None
-        return is_tracked or (fresh and kind not in ("dataset", "weights"))
+        # The report stage logs a run to its tracking server, and a model's page names its run.
+        is_personal = experiment.track is not None or any(s.kind == "select" for s in plan.stages)
+        is_always = kind == "promote" or (kind == "report" and is_personal)
+        return is_always or (fresh and kind not in ("dataset", "weights"))
 
     factories = factories_in(experiment.model_dump())
     search_also(factories, folders_of(factories))

@@ -7,20 +7,21 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from resladder.errors import BadInput, DamagedArtifact, Interrupted, ResladderError, StoreError
+from resladder.errors import BadInput, Interrupted, ResladderError, StoreError
 from resladder.experiment.specs import Stage
 from resladder.runtime.context import Context, Outcome
 from resladder.runtime.deferred import handed_on, resolve
 from resladder.runtime.digests import DESCRIPTION
-from resladder.runtime.keys import find_user_code, libraries, reads_images, stage_key, user_code
+from resladder.runtime.keys import libraries, reads_images, stage_key, user_code
 from resladder.runtime.preflight import check_nets
 from resladder.runtime.recorder import Observer, Recorder
+from resladder.runtime.reuse import earlier_results, inputs_of, result_fields
 from resladder.runtime.user_code import changed_code
 from resladder.scratch import scratch_folder
 from resladder.store import Store
 from resladder.store.artifacts import Artifact, Manifest, new_address
 from resladder.store.ownership import CHECKPOINT
-from resladder.store.records import Run, StageRecord, now
+from resladder.store.records import Run, StageRecord, StageStatus, now
 
 _OUT_OF_MEMORY = re.compile(
     "can't allocate memory|not enough memory|out of memory|size calculation overflowed"
@@ -45,12 +46,8 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
     except BaseException as error:
         failure = _explained(error)
         with suppress(OSError, ResladderError):
-            # A cluster starts a pre-empted stage again, so it stays `running`. If no new pod
-            # comes, the missing heartbeat marks it as failed.
-            is_preempted = isinstance(failure, Interrupted) and run.engine != "local"
-            will_return = is_preempted and not store.runs.is_cancelled(run.name)
             recorder.finish(
-                status="running" if will_return else "failed",
+                status=_status_after(failure, store, run),
                 artifact=None,
                 message=str(failure) or repr(failure),
                 is_bad_input=isinstance(failure, BadInput),
@@ -58,35 +55,23 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
         if failure is error:
             raise
         raise failure from error
-    made = artifact.manifest
-    return recorder.finish(
-        status="done" if made.run == run.id else "reused",
-        checkpoint=None,
-        device=made.device,
-        seconds=made.seconds,
-        metrics=made.metrics,
-        message="",
-    )
+    return recorder.finish(**result_fields(run, artifact), checkpoint=None, message="")
 
 
 def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recorder) -> Artifact:
     started = time.perf_counter()
-    inputs = {role: _input(store, run, name) for role, name in stage.inputs.items()}
-    find_user_code(stage.spec, inputs, run.code_folders)
+    inputs = inputs_of(store, run, stage)
     key = stage_key(stage.spec, inputs)
-    # A forced stage may still pick up its own work, after its process was killed.
-    is_forced = stage.name in run.forced
-    for artifact in store.artifacts.with_key(stage.kind, key):
-        if (artifact.manifest.run == run.id or not is_forced) and _saw_same(artifact, inputs):
-            recorder.write(artifact=artifact.address)
-            if artifact.is_whole(scratch):
-                return artifact
+    for artifact in earlier_results(store, run, stage, key, inputs):
+        recorder.write(artifact=artifact.address)  # This keeps `gc` from removing it meanwhile.
+        if artifact.is_whole(scratch):
+            return artifact
 
     code = user_code(stage.spec, inputs)
     changed = changed_code(inputs["model"]) if code and "model" in inputs else None
     check_nets(run, stage, inputs)
     address = new_address(stage.kind, key)
-    checkpoint = f"checkpoints/{key}-{run.id}" if is_forced else f"checkpoints/{key}"
+    checkpoint = f"checkpoints/{key}-{run.id}" if stage.name in run.forced else f"checkpoints/{key}"
     recorder.write(artifact=address, checkpoint=checkpoint)
     context = Context(store, run.name, inputs, scratch, checkpoint, recorder.progress)
     context.out.mkdir()
@@ -111,23 +96,14 @@ def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recor
     return artifact
 
 
-def _saw_same(artifact: Artifact, inputs: dict[str, Artifact]) -> bool:
-    """A key holds the dataset's files that the spec names. This covers any other that was read."""
-    files = inputs["dataset"].manifest.files if "dataset" in inputs else {}
-    return all(
-        name in files and files[name].sha256 == digest
-        for name, digest in artifact.manifest.dataset_files.items()
-    )
-
-
-def _input(store: Store, run: Run, name: str) -> Artifact:
-    record = store.runs.read_stage(run.name, name)
-    if not (record and record.artifact and (record.is_current or record.status == "stale")):
-        raise BadInput(f"its input {name!r} has no result in run {run.name!r}")
-    try:
-        return store.artifacts.open(record.artifact)
-    except DamagedArtifact as error:
-        raise DamagedArtifact(f"its input {name!r} is gone: {error}") from error
+def _status_after(failure: BaseException, store: Store, run: Run) -> StageStatus:
+    if not isinstance(failure, Interrupted):
+        return "failed"
+    if store.runs.is_cancelled(run.name):
+        return "cancelled"
+    # A cluster starts a pre-empted stage again. If no new pod comes, the missing heartbeat marks
+    # the stage as failed.
+    return "failed" if run.engine == "local" else "running"
 
 
 def _explained(error: BaseException) -> BaseException:

@@ -17,12 +17,15 @@ from resladder.schema import Document, Name, UnreadableDocument, check_name, is_
 from resladder.store.backends import Storage, is_draft
 
 EngineName = Literal["local", "kubernetes", "argo", "kfp"]
-StageStatus = Literal["pending", "running", "done", "reused", "skipped", "stale", "failed"]
+StageStatus = Literal[
+    "pending", "running", "done", "reused", "skipped", "stale", "failed", "cancelled"
+]
 RunStatus = Literal["pending", "running", "succeeded", "failed", "cancelled"]
 
 HEARTBEAT_SECONDS = 5
 SILENCE = timedelta(seconds=90)
 """A running stage that has not written its record for this long has lost its process."""
+PROCESS_LOST = "its process was lost"
 
 
 def now() -> datetime:
@@ -185,7 +188,9 @@ class Runs:
         except FileNotFoundError:
             return None
         if record.status == "running" and now() - record.updated > SILENCE:
-            return record.replace(status="failed", message="its process was lost")
+            if self.is_cancelled(run):
+                return record.replace(status="cancelled", message="")
+            return record.replace(status="failed", message=PROCESS_LOST)
         return record
 
     def write_stage(self, run: str, record: StageRecord) -> None:

@@ -1,12 +1,14 @@
 """The argo engine. A run is a Workflow, and a schedule is a CronWorkflow."""
 
+import re
 from contextlib import suppress
 from datetime import datetime, timedelta
 
 from hera.workflows import models as argo
 
+from resladder.engines.argo.failures import explained
 from resladder.engines.argo.workflow import workflow_spec
-from resladder.engines.client import Kind, Missing
+from resladder.engines.client import WORKFLOWS, Kind, Missing
 from resladder.engines.interface import Phase, Status
 from resladder.engines.launch import Launch
 from resladder.engines.pods import Document
@@ -15,10 +17,11 @@ from resladder.store.records import now
 
 CONTROLLER_PATIENCE = timedelta(seconds=20)
 _PHASES: dict[str, Phase] = {"Succeeded": "succeeded", "Failed": "failed", "Error": "failed"}
+_REFUSED = re.compile("is invalid|is forbidden")
 
 
 class Argo(ResourceEngine):
-    RUNS = Kind("argoproj.io", "v1alpha1", "workflows")
+    RUNS = WORKFLOWS
     SCHEDULES = Kind("argoproj.io", "v1alpha1", "cronworkflows")
 
     def documents(self, launch: Launch) -> list[Document]:
@@ -26,7 +29,10 @@ class Argo(ResourceEngine):
         if timetable := launch.timetable:
             when = {"schedules": [timetable.cron], "timezone": timetable.timezone}
             kind, spec = "CronWorkflow", {**when, **SCHEDULE_POLICY, "workflowSpec": spec}
-        fields = {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": metadata(launch)}
+        about = metadata(launch)
+        if launch.request and not (launch.request.name or timetable):
+            about["generateName"] = about.pop("name") + "-"  # So it can be submitted many times.
+        fields = {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": about}
         typed = getattr(argo, kind).model_validate(fields | {"spec": spec})
         return [typed.model_dump(mode="json", by_alias=True, exclude_none=True, exclude_unset=True)]
 
@@ -40,7 +46,12 @@ class Argo(ResourceEngine):
             return Status("failed", "its Workflow has been removed")
         status = workflow.get("status", {})
         if "phase" in status:
-            return Status(_PHASES.get(status["phase"], "running"), status.get("message", ""))
+            # A pod that was refused leaves no trace but this.
+            nodes = status.get("nodes", {}).values()
+            errors = (n.get("message", "") for n in nodes if n.get("phase") == "Error")
+            refusal = next((text for text in errors if _REFUSED.search(text)), "")
+            message = explained(refusal) if refusal else status.get("message", "")
+            return Status(_PHASES.get(status["phase"], "running"), message)
         if "shutdown" in workflow["spec"]:
             return Status("failed", "it was stopped before it began")
         age = now() - datetime.fromisoformat(workflow["metadata"]["creationTimestamp"])
@@ -54,9 +65,6 @@ class Argo(ResourceEngine):
         """As `argo stop` does: the pods and their logs stay, and the exit handler runs."""
         with suppress(Missing):
             self.namespace.patch(self.RUNS, handle, {"spec": {"shutdown": "Stop"}})
-
-    def pod_selectors(self, handle: str) -> list[str]:
-        return [f"workflows.argoproj.io/workflow={handle}"]
 
 
 ENGINE = Argo

@@ -13,10 +13,8 @@ _PHASES = {"dataset": 0, "weights": 0, "report": 2}
 """Every arm needs the first phase, and the last needs every arm. Other kinds lie between."""
 
 
-def nested(
-    run: Run, tasks: list[Document], arguments: Document
-) -> tuple[list[Document], dict[str, list[Document]]]:
-    """The tasks of the outer DAG, which take `arguments`, and those of each DAG that they name."""
+def nested(run: Run, tasks: list[Document]) -> tuple[list[Document], dict[str, list[Document]]]:
+    """The tasks of the outer DAG, and those of each DAG that they name."""
     by_name = {task["name"]: task for task in tasks}
     parts = {f"part-{number}": names for number, names in enumerate(_parts(run), 1)}
     owner = {name: part for part, names in parts.items() for name in names}
@@ -25,10 +23,10 @@ def nested(
         awaited = dict[str, None]()
         for name in names:
             task = dict(by_name[name])
-            needs = task.pop("dependencies", [])
+            needs = task.pop("dependencies") or []
             awaited |= {owner[need]: None for need in needs if owner[need] != part}
             inner[part].append(task | _after([need for need in needs if owner[need] == part]))
-        outer.append({"name": part, "template": part, **_after(list(awaited)), **arguments})
+        outer.append({"name": part, "template": part, **_after(list(awaited))})
     return outer, inner
 
 

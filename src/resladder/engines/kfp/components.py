@@ -1,168 +1,113 @@
 """The stages as Kubeflow Pipelines components. `make components` writes them to components/."""
 
 import sys
+from collections.abc import Callable
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any
 
 from kfp import compiler, dsl
-from kfp.dsl import HTML, Artifact, Dataset, Input, Metrics, Model, Output
 
+from resladder.engines.kfp.kinds import KINDS
 from resladder.engines.launch import Target
 from resladder.engines.pods import COMMAND
-from resladder.experiment.plan import KINDS
+
+_ROLES = {"dataset": dsl.Dataset, "model": dsl.Model}
+_EXECUTOR_INPUT = ["--kubeflow", dsl.PIPELINE_TASK_EXECUTOR_INPUT_PLACEHOLDER]
 
 
 def stage_component(kind: str, image: str) -> Any:
     """The component of one kind of stage. All take the same four parameters."""
+    about = KINDS[kind]
 
-    def container(store: str, run: str, result: Any) -> Any:
+    def arguments(given: dict[str, Any]) -> list[Any]:
         # The task reads `stage`, `spec` and `source` from the executor input. They may be left
         # to their defaults, and KFP 2.17 fails on a placeholder for a parameter that was.
-        arguments = ["task", "stage", "--store", store, "--run", run, "--kind", kind]
-        arguments += ["--result", result.path]
-        arguments += ["--kubeflow", dsl.PIPELINE_TASK_EXECUTOR_INPUT_PLACEHOLDER]
-        return dsl.ContainerSpec(image=image, command=COMMAND, args=arguments)
+        where = ["--store", given["store"], "--run", given["run"], "--kind", kind]
+        return ["task", "stage", *where, "--result", given["result"].path, *_EXECUTOR_INPUT]
 
-    def dataset(
-        store: str,
-        run: str,
-        result: Output[Dataset],
-        metrics: Output[Metrics],
-        stage: str = "dataset",
-        spec: str = "{}",
-        source: str = "",
-    ) -> Any:
-        """Decodes the images at `source`, and stores them at each of the spec's sizes."""
-        return container(store, run, result)
-
-    def weights(
-        store: str,
-        run: str,
-        stage: str,
-        result: Output[Model],
-        metrics: Output[Metrics],
-        spec: str = "{}",
-    ) -> Any:
-        """Finds the pretrained weights that the spec names in the store."""
-        return container(store, run, result)
-
-    def train(
-        store: str,
-        run: str,
-        stage: str,
-        result: Output[Model],
-        metrics: Output[Metrics],
-        spec: str = "{}",
-        dataset: Input[Dataset] = None,
-        model: Input[Model] = None,
-    ) -> Any:
-        """Trains at one rung, from `model` or from scratch."""
-        return container(store, run, result)
-
-    def upscale(
-        store: str,
-        run: str,
-        stage: str,
-        result: Output[Model],
-        metrics: Output[Metrics],
-        spec: str = "{}",
-        dataset: Input[Dataset] = None,
-        model: Input[Model] = None,
-    ) -> Any:
-        """Carries a model's parameters up to the next rung."""
-        return container(store, run, result)
-
-    def timing(
-        store: str,
-        run: str,
-        result: Output[Artifact],
-        metrics: Output[Metrics],
-        stage: str = "timing",
-        spec: str = "{}",
-        dataset: Input[Dataset] = None,
-    ) -> Any:
-        """Times the steps of the spec's rungs, turn about."""
-        return container(store, run, result)
-
-    def learn(
-        store: str,
-        run: str,
-        stage: str,
-        result: Output[Model],
-        metrics: Output[Metrics],
-        spec: str = "{}",
-        dataset: Input[Dataset] = None,
-        model: Input[Model] = None,
-    ) -> Any:
-        """Adds one batch to the ensemble in `model`, or starts one."""
-        return container(store, run, result)
-
-    def evaluate(
-        store: str,
-        run: str,
-        stage: str,
-        result: Output[Artifact],
-        metrics: Output[Metrics],
-        spec: str = "{}",
-        dataset: Input[Dataset] = None,
-        model: Input[Model] = None,
-    ) -> Any:
-        """Scores a model on the test split."""
-        return container(store, run, result)
-
-    def report(
-        store: str,
-        run: str,
-        result: Output[HTML],
-        metrics: Output[Metrics],
-        stage: str = "report",
-        spec: str = "{}",
-    ) -> Any:
-        """Compares the trials that the spec lists. Run it `.after` their evaluations."""
-        return container(store, run, result)
-
-    functions: list[Any] = [dataset, weights, train, upscale, timing, learn, evaluate, report]
-    return _component(next(function for function in functions if function.__name__ == kind))
+    roles = (*about.needed, *about.optional)
+    types = dict.fromkeys(["store", "run", "stage", "spec"], str) | {
+        **({"source": str} if kind == "dataset" else {}),
+        **{role: dsl.Input[_ROLES.get(role, dsl.Artifact)] for role in roles},  # type: ignore[misc]
+        "result": dsl.Output[getattr(dsl, about.result)],  # type: ignore[misc]
+        "metrics": dsl.Output[dsl.Metrics],
+    }
+    defaults = {"spec": "{}", "source": "", **dict.fromkeys(roles)}
+    defaults |= {"stage": kind} if about.is_single else {}
+    return _component(kind, about.description, image, arguments, types, defaults)
 
 
-def open_component(image: str, arguments: list[str]) -> Any:
-    def open_run(uid: str, run: dsl.OutputPath(str)) -> Any:  # type: ignore[valid-type]
-        """Records the run in the store, and gives its name."""
-        identity = ["--handle", uid, "--uid", uid, "--out", run]
-        return dsl.ContainerSpec(image=image, command=COMMAND, args=[*arguments, *identity])
+def open_component(image: str, fixed: list[str]) -> Any:
+    def arguments(given: dict[str, Any]) -> list[Any]:
+        return [*fixed, "--handle", given["uid"], "--uid", given["uid"], "--out", given["run"]]
 
-    return _component(open_run)
+    types = {"uid": str, "run": dsl.OutputPath(str)}
+    return _component("open_run", "Records the run, and gives its name.", image, arguments, types)
 
 
-def close_component(image: str, arguments: list[str]) -> Any:
-    def close_run(uid: str) -> Any:
-        """Records the failure of a run that ended before its stages did."""
-        identity = ["--handle", uid, "--uid", uid]
-        return dsl.ContainerSpec(image=image, command=COMMAND, args=[*arguments, *identity])
+def close_component(image: str, fixed: list[str]) -> Any:
+    def arguments(given: dict[str, Any]) -> list[Any]:
+        return [*fixed, "--handle", given["uid"], "--uid", given["uid"]]
 
-    return _component(close_run)
+    about = "Records the failure of a run that ended before its stages did."
+    return _component("close_run", about, image, arguments, {"uid": str})
+
+
+def gate_component(image: str, fixed: list[str], with_gpus: list[str]) -> Any:
+    """It gives the tasks that are `left`, and what each task in `with_gpus` needs of a node."""
+
+    def arguments(given: dict[str, Any]) -> list[Any]:
+        return [*fixed, "--run", given["run"], "--out", given["left"], *_EXECUTOR_INPUT]
+
+    types = {"run": str, "left": dsl.OutputPath(str)}
+    for task in with_gpus:
+        types[need("gpus", task)] = dsl.OutputPath(str)
+        types[need("nodes", task)] = dsl.OutputPath(dict)
+    about = "Records the stages that are reused or skipped."
+    return _component("reuse", about, image, arguments, types)
+
+
+def need(what: str, task: str) -> str:
+    """The name of a gate's output."""
+    return f"{what}_{task}".replace("-", "_")
 
 
 def node_component(image: str) -> Any:
-    def node(store: str, run: str, stage: str) -> Any:
-        """Joins a train stage as one of its further nodes."""
-        arguments = ["task", "stage", "--store", store, "--run", run, "--stage", stage]
-        return dsl.ContainerSpec(image=image, command=COMMAND, args=arguments)
+    def arguments(given: dict[str, Any]) -> list[Any]:
+        return ["task", "stage", *(word for k, v in given.items() for word in (f"--{k}", v))]
 
-    return _component(node)
-
-
-def check_component(image: str, arguments: list[str]) -> Any:
-    def check() -> Any:
-        """Fails if this run is a regression."""
-        return dsl.ContainerSpec(image=image, command=COMMAND, args=list(arguments))
-
-    return _component(check)
+    types = dict.fromkeys(["store", "run", "stage"], str)
+    about = "Joins a train stage as one of its further nodes."
+    return _component("node", about, image, arguments, types)
 
 
-def _component(function: Any) -> Any:
-    del function.__annotations__["return"]  # KFP would take it for one more output.
-    return dsl.container_component(function)
+def check_component(image: str, fixed: list[str]) -> Any:
+    return _component("check", "Fails if this run is a regression.", image, lambda _: fixed, {})
+
+
+def _component(
+    name: str,
+    description: str,
+    image: str,
+    arguments: Callable[[dict[str, Any]], list[Any]],
+    types: dict[str, Any],
+    defaults: dict[str, Any] | None = None,
+) -> Any:
+    """`types` declares the inputs and outputs. `arguments` is given a placeholder for each."""
+
+    def container(*placeholders: Any) -> dsl.ContainerSpec:
+        given = dict(zip(types, placeholders, strict=True))
+        return dsl.ContainerSpec(image=image, command=COMMAND, args=list(arguments(given)))
+
+    declared = [
+        Parameter(key, Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+        for key, kind in types.items()
+        for default in [(defaults or {}).get(key, Parameter.empty)]
+    ]
+    container.__name__, container.__doc__ = name, description
+    container.__signature__ = Signature(declared)  # type: ignore[attr-defined]
+    return dsl.container_component(container)
 
 
 def write_components(folder: Path) -> None:

@@ -41,9 +41,6 @@ class Kubeflow:
     def stop(self, handle: str) -> None:
         self.server.call("run", "terminate_run", run_id=handle)
 
-    def pod_selectors(self, handle: str) -> list[str]:
-        return [f"pipeline/runid={handle}"]
-
     def schedule(self, launch: Launch) -> None:
         old = [each for each in self._recurring() if each["display_name"] == launch.series]
         mode = "DISABLE" if any(map(_is_suspended, old)) else "ENABLE"

@@ -5,6 +5,7 @@ The API server refuses a spec that has any field which it does not know.
 
 import json
 import re
+from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
@@ -12,11 +13,14 @@ import yaml
 from kfp import compiler, dsl, kubernetes
 from kfp.dsl.structures import ResourceSpec
 
+from resladder.engines.gates import FIRST, PREPARATION, Gate
 from resladder.engines.kfp import components
-from resladder.engines.launch import CLOSE, OPEN, Launch
-from resladder.engines.names import literal
-from resladder.engines.pods import S3_KEYS, USER, Document, Task
+from resladder.engines.kfp.cluster_side import SETS_RETRY_POLICY
+from resladder.engines.launch import OPEN, Launch
+from resladder.engines.names import literal, task_name
+from resladder.engines.pods import OWN_PREFIX, S3_KEYS, USER, Document, Task
 from resladder.errors import BadInput
+from resladder.experiment.specs import Stage
 from resladder.scratch import scratch_folder
 
 Version = tuple[int, int]
@@ -64,48 +68,67 @@ class _Builder:
     def __init__(self, launch: Launch, version: Version) -> None:
         self.launch, self.version = launch, version
         self.component = cache(components.stage_component)
+        self.run: Any = literal(launch.run.name)
+        """The run's name, or the output that will hold it."""
+        self.steps: dict[str, Any] = {}
+        """KFP's tasks, by the names of ours."""
 
     def build(self) -> None:
         launch, uid = self.launch, dsl.PIPELINE_JOB_ID_PLACEHOLDER
         # The SDK is slow on a large pipeline, so refuse one that is clearly too large first.
         _check_size(500 * len(launch.run.to_run))
-        task = launch.light_task(CLOSE, launch.run_option)
+        task = launch.close_task()
         closer = components.close_component(task.image, task.arguments)(uid=uid)
-        with dsl.ExitHandler(self._placed(closer, task), name="stages"):
-            run = literal(launch.run.name)
+        with dsl.ExitHandler(self._placed(closer, task), name="stages"), ExitStack() as blocks:
             if launch.request:
-                task = launch.light_task(OPEN, launch.run_option)
+                task = launch.opening_task(OPEN, launch.run_option)
                 opener = components.open_component(task.image, task.arguments)(uid=uid)
-                run = self._placed(opener, task).outputs["run"]
-            last = self._add_stages(run)
-            if launch.series:
+                self.run = self._placed(opener, task, is_first=True).outputs["run"]
+            gates = {gate.name: gate for gate in launch.gates}
+            # The preparation comes first, so that all else may lie within one condition.
+            for stage in sorted(launch.run.to_run, key=lambda s: s.kind not in PREPARATION):
+                if (gate := launch.stage_task(stage, "").gate) and gate not in self.steps:
+                    left = self._add_gate(gates[gate]).outputs["left"]
+                    if gate == FIRST:
+                        blocks.enter_context(dsl.If(left != ",", name="work"))
+                self._add_stage(stage)
+            if launch.checks_history:
                 task = launch.check_task()
                 checker = components.check_component(task.image, task.arguments)()
-                self._placed(checker.after(last), task)
+                awaited = {task_name(n) for stage in launch.run.to_run for n in stage.upstream}
+                last = (step for name, step in self.steps.items() if name not in awaited)
+                self._placed(checker.after(*last), task)
 
-    def _add_stages(self, run: Any) -> Any:
-        """Gives the last stage's task."""
-        added: dict[str, Any] = {}
-        for stage in self.launch.run.to_run:
-            where = {"store": literal(self.launch.store), "run": run, "stage": literal(stage.name)}
-            upstream = [added[name] for name in stage.upstream if name in added]
-            first, *others = self.launch.node_tasks(stage, "")
-            component = self.component(stage.kind, first.image)
-            declared = component.component_spec.inputs
-            # The spec and the source come from the run's record. KFP 2.17 fills in no defaults.
-            given = {
-                name: declared[name].default for name in ("spec", "source") if name in declared
-            }
-            for role, name in stage.inputs.items():
-                if role in declared and name in added:
-                    given[role] = added[name].outputs["result"]
-            added[stage.name] = self._placed(component(**where, **given).after(*upstream), first)
-            for task in others:
-                self._placed(components.node_component(task.image)(**where).after(*upstream), task)
-        return added[stage.name]
+    def _add_gate(self, gate: Gate) -> Any:
+        task = self.launch.gate_task(gate, "")
+        guarded = (self.launch.stage_task(stage, "") for stage in gate.guards)
+        fixed = [word for word in task.arguments if word != "--run="]
+        component = components.gate_component(
+            task.image, fixed, [t.name for t in guarded if t.pod.gpus]
+        )
+        is_first = not (self.launch.request or task.after)
+        self.steps[gate.name] = self._placed(component(run=self.run), task, is_first=is_first)
+        return self.steps[gate.name]
 
-    def _placed(self, step: Any, task: Task) -> Any:
-        """Give a KFP task the pod settings of ours."""
+    def _add_stage(self, stage: Stage) -> None:
+        where = {"store": literal(self.launch.store), "run": self.run, "stage": literal(stage.name)}
+        first, *others = self.launch.node_tasks(stage, "")
+        component = self.component(stage.kind, first.image)
+        declared = component.component_spec.inputs
+        # The spec and the source come from the run's record. KFP 2.17 fills in no defaults.
+        given = {name: declared[name].default for name in ("spec", "source") if name in declared}
+        # These only draw the lineage in KFP's UI. A run that learns nothing has no artifacts.
+        for role, name in () if self.launch.run.parent else stage.inputs.items():
+            if role in declared and task_name(name) in self.steps:
+                given[role] = self.steps[task_name(name)].outputs["result"]
+        is_first = not (self.launch.request or first.after or first.gate)
+        self.steps[first.name] = self._placed(component(**where, **given), first, is_first=is_first)
+        for task in others:
+            self._placed(components.node_component(task.image)(**where), task)
+
+    def _placed(self, step: Any, task: Task, *, is_first: bool = False) -> Any:
+        """Give a KFP task our order and pod settings. `is_first` says that it waits for nothing."""
+        step.after(*(self.steps[name] for name in [*task.after, task.gate] if name))
         pod = task.pod
         step.set_display_name(f"{task.name} node {task.node}" if task.node else task.name)
         step.set_caching_options(False)
@@ -121,18 +144,25 @@ class _Builder:
             backoff_max_duration=f"{pod.timeout_seconds or _YEAR}s",
             policy="Always" if self.version >= RETRY_POLICY else None,
         )
+        gpus, nodes = pod.gpus, pod.node_selector
+        if gpus and task.gate:
+            # KFP cannot skip one task of a chain. One that has nothing to do runs with no GPU.
+            needs = self.steps[task.gate].outputs
+            gpus = needs[components.need("gpus", task.name)]
+            step.register_pipeline_channels([gpus])
+            kubernetes.add_node_selector_json(step, needs[components.need("nodes", task.name)])
+            nodes = {}
         if pod.gpus:
-            step.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(pod.gpus)
-        # Before `policy`, KFP may retry only a lost pod. The task then retries an outage itself.
-        attempts = {} if self.version >= RETRY_POLICY else {"RESLADDER_RETRIES": str(pod.retries)}
-        container.env = (container.env or {}) | task.environment | attempts
+            step.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(gpus)
+        own = {SETS_RETRY_POLICY: "1"} if is_first else {}
+        container.env = (container.env or {}) | task.environment | own
         for name, value in task.labels.items():
             kubernetes.add_pod_label(step, name, value)
         if self.version >= SECURITY_CONTEXT:
             kubernetes.set_security_context(step, USER, USER, run_as_non_root=True)
-        keys = {key: key for key in S3_KEYS}
+        keys = {key: OWN_PREFIX + key for key in S3_KEYS}
         kubernetes.use_secret_as_env(step, self.launch.cluster.secret, keys, optional=True)
-        for key, value in pod.node_selector.items():
+        for key, value in nodes.items():
             kubernetes.add_node_selector(step, key, value)
         for toleration in pod.tolerations:
             kubernetes.add_toleration(step, **toleration.model_dump())

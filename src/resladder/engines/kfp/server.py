@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import cached_property
@@ -52,7 +53,9 @@ class Server:
         if not self.target.host:
             raise BadInput("the kfp engine needs its API's address: pass --host, or set KFP_HOST")
         token = self.target.token or None
-        return Client(self.target.host, namespace=self.target.namespace, existing_token=token)
+        # It always warns that it needs a back end of version 2.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return Client(self.target.host, namespace=self.target.namespace, existing_token=token)
 
     @contextmanager
     def _errors(self, action: str) -> Iterator[None]:

@@ -1,9 +1,6 @@
 """A stage inside a Kubeflow Pipelines task: its inputs come from KFP, and its outputs go back."""
 
 import json
-import os
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,28 +10,17 @@ from urllib.parse import unquote
 
 from pydantic import ValidationError
 
+from resladder.engines.kfp.kinds import KINDS
 from resladder.engines.names import literal
-from resladder.errors import BadInput, ClusterError, Interrupted, StoreError
+from resladder.engines.pods import Task
+from resladder.errors import BadInput
+from resladder.experiment.cluster import Pod
 from resladder.experiment.specs import ReportSpec, Stage
 from resladder.runs.results import Results
 from resladder.store import Store
 from resladder.store.records import Run, StageRecord, now
 
 _RETRY_WINDOW = timedelta(minutes=10)
-BACKOFF_SECONDS = 10
-
-
-def with_retries(attempt: Callable[[], None], retries: int, say: Callable[[str], None]) -> None:
-    """Try again after an outage or the loss of another node, which KFP before 2.18 may not do."""
-    for retry in range(retries):
-        try:
-            return attempt()
-        except (StoreError, ClusterError, Interrupted) as error:
-            if isinstance(error, Interrupted) and "RESLADDER_NODE_RANK" not in os.environ:
-                raise  # With no other node, it is this pod that was told to stop.
-            say(f"Trying again: {error}")
-        time.sleep(BACKOFF_SECONDS * 2**retry)
-    return attempt()
 
 
 @dataclass(frozen=True)
@@ -45,16 +31,18 @@ class KubeflowTask:
     def parameter(self, name: str) -> str:
         return str(self.executor_input.get("inputs", {}).get("parameterValues", {}).get(name, ""))
 
-    def stage(self, store: Store, run: str, name: str, spec: dict[str, Any]) -> tuple[Run, Stage]:
+    def stage(
+        self, store: Store, run: str, name: str, kind: str, spec: str, source: str
+    ) -> tuple[Run, Stage]:
         """The planned stage, or in a hand-wired pipeline, the one that KFP describes."""
+        name = name or unquote(self.parameter("stage")) or kind
         with suppress(FileExistsError):
             store.runs.create(Run(name=run, engine="kfp"))
         recorded = store.runs.find(run)
         assert recorded
-        stage = next((s for s in recorded.stages if s.name == name), None) or self._wired(
-            name, spec
-        )
-        # KFP cannot see the exit status, so it retries bad input too. That retry does no work.
+        planned = next((stage for stage in recorded.stages if stage.name == name), None)
+        stage = planned or self._wired(name, self._spec(kind, spec, source))
+        # KFP cannot see the exit status, so it may retry bad input. That retry does no work.
         last = store.runs.read_stage(run, name)
         if (
             last
@@ -67,14 +55,13 @@ class KubeflowTask:
 
     def publish(self, store: Store, run: str, record: StageRecord, result: Path) -> None:
         """The report itself, or for other stages a pointer into the store, and the metrics."""
-        assert record.artifact
-        artifact = store.artifacts.open(record.artifact)
+        uri = f"{store.uri}/{record.artifact}" if record.artifact else ""
         # It comes back inside later tasks' arguments, where KFP looks for templates.
-        pointer = {"stage": literal(record.stage.name), "uri": literal(artifact.uri)}
+        pointer = {"stage": literal(record.stage.name), "uri": literal(uri)}
         metrics = {k: v for k, v in record.metrics.items() if isinstance(v, int | float)}
         result.parent.mkdir(parents=True, exist_ok=True)
-        if record.stage.kind == "report":
-            result.write_bytes(artifact.read("report.html"))
+        if record.stage.kind == "report" and record.artifact:
+            result.write_bytes(store.artifacts.open(record.artifact).read("report.html"))
             for arm in Results.read(store, run).comparison.arms:
                 metrics[f"{arm.name} seconds"] = arm.train_seconds
                 metrics |= {} if arm.top1 is None else {f"{arm.name} top1": arm.top1}
@@ -90,6 +77,24 @@ class KubeflowTask:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).write_text(json.dumps({"artifacts": outputs.get("artifacts", {})}))
 
+    def publish_needs(self, left: list[Task]) -> None:
+        """A gate's outputs: the GPUs and the nodes that each task needs, if it has to run."""
+        pods = {task.name: task.pod for task in left}
+        for name, output in self.executor_input["outputs"].get("parameters", {}).items():
+            need, _, task = name.replace("_", "-").partition("-")
+            pod = pods.get(task, Pod())
+            if value := {"gpus": str(pod.gpus), "nodes": json.dumps(pod.node_selector)}.get(need):
+                Path(output["outputFile"]).parent.mkdir(parents=True, exist_ok=True)
+                Path(output["outputFile"]).write_text(value)
+
+    def _spec(self, kind: str, text: str, source: str) -> dict[str, Any]:
+        try:
+            spec = {**json.loads(text or self.parameter("spec") or "{}"), "kind": kind}
+        except (ValueError, TypeError) as error:
+            raise BadInput(f"the spec is not a JSON object: {error}") from None
+        source = source or unquote(self.parameter("source"))
+        return spec | ({"data": {**spec.get("data", {}), "source": source}} if source else {})
+
     def _wired(self, name: str, spec: dict[str, Any]) -> Stage:
         given = self.executor_input.get("inputs", {}).get("artifacts", {})
         inputs = {
@@ -103,8 +108,6 @@ class KubeflowTask:
             raise BadInput(f"the spec or the inputs of {name} are not valid: {error}") from None
         if isinstance(stage.spec, ReportSpec):
             return stage.replace(inputs=stage.spec.inputs)
-        needed: dict[str, list[str]] = {"dataset": [], "weights": []}
-        needed |= {kind: ["dataset"] for kind in ("train", "learn", "timing")}
-        for role in set(needed.get(stage.kind, ["dataset", "model"])) - inputs.keys():
+        for role in set(KINDS[stage.kind].needed) - inputs.keys():
             raise BadInput(f"{name} needs a {role} input")
         return stage

@@ -6,18 +6,19 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from resladder.engines.client import Missing, Namespace, Taken
-from resladder.engines.kubernetes.jobs import DRIVER_LABEL, JOBS, job_status, stage_job
+from resladder.engines.gates import Gate
+from resladder.engines.kubernetes.jobs import JOBS, job_status, stage_job
 from resladder.engines.launch import Launch, Target
-from resladder.engines.names import literal, task_name
-from resladder.engines.pods import TASK_LABEL
-from resladder.engines.problems import PodMonitor
+from resladder.engines.names import literal
+from resladder.engines.pods import DRIVER_LABEL, TASK_LABEL, Document, Task
+from resladder.engines.problems import PAST_DEADLINE, TIMED_OUT, PodMonitor, Problem
 from resladder.errors import BadInput, RunFailed
 from resladder.experiment.specs import Stage
+from resladder.runtime.reuse import settle
 from resladder.store import Store
 from resladder.store.records import Run, StageRecord, now
 
 _POLL_SECONDS = 0.3
-_PAST_DEADLINE = "the run passed its deadline. Raise cluster.deadline_seconds"
 
 
 class Driver:
@@ -37,20 +38,19 @@ class Driver:
         self.namespace = Namespace(self.launch.target.namespace)
         self.monitor = PodMonitor()
         self.reported: dict[str, str] = {}
-        records = store.runs.state(run.name).records
-        self.finished = {
-            *run.kept,
-            *(name for name, record in records.items() if record.is_current),
-        }
+        self.finished = set(run.kept)
         self.failed: dict[str, str] = {}
+        self.passed: set[str | None] = {None}
+        """The gates that no longer hold their stages back."""
 
     def drive(self) -> None:
         """Stages that do not depend on a failed one still run."""
+        self._take_stock()
         while self._ready():
             if self.store.runs.is_cancelled(self.run.name):
                 raise RunFailed(f"{self.run.name!r} was cancelled")
-            self._reconcile()
-            time.sleep(_POLL_SECONDS)
+            if not self._reconcile():
+                time.sleep(_POLL_SECONDS)
         if self.failed:
             raise RunFailed("\n".join(f"{name}: {cause}" for name, cause in self.failed.items()))
 
@@ -58,45 +58,75 @@ class Driver:
         unsettled = (s for s in self.run.stages if s.name not in self.finished | self.failed.keys())
         return [stage for stage in unsettled if self.finished >= set(stage.upstream)]
 
-    def _reconcile(self) -> None:
-        """Start each stage that is ready, and note how the started ones stand."""
+    def _take_stock(self) -> None:
+        """Record the stages that are skipped, and note all that have finished."""
+        settle(self.store, self.run)
+        for name, record in self.store.runs.state(self.run.name).records.items():
+            if record.is_current and name not in self.finished:
+                self.finished.add(name)
+                self.say(f"{name}: {record.status}")
+
+    def _reconcile(self) -> bool:
+        """Start each task that is ready, and note how the started ones stand. Says if any ended."""
         selector = f"{DRIVER_LABEL}={self.job}"
         jobs = {j["metadata"]["labels"][TASK_LABEL]: j for j in self.namespace.find(JOBS, selector)}
         problems = self.monitor.problems(self.namespace.pods([selector]))
+        ended = {*self.finished, *self.failed}
+        for gate in self.launch.gates:
+            is_due = ended >= set(gate.after) and gate.name not in self.passed
+            if is_due and not self._holds(gate, jobs.get(gate.name), problems.get(gate.name)):
+                self.passed.add(gate.name)
         for stage in self._ready():
-            job, problem = jobs.get(task_name(stage.name)), problems.get(task_name(stage.name))
+            task = self.launch.stage_task(stage, literal(self.run.name))
+            job, problem = jobs.get(task.name), problems.get(task.name)
             stored = self.store.runs.read_stage(self.run.name, stage.name)
             record = stored or StageRecord(stage=stage)
             # The record shows success a few seconds before the Job does.
             if record.is_current:
-                self.finished.add(stage.name)
-                self.say(f"{stage.name}: {record.status}")
-            elif job is None:
-                self._start(record)
+                self._take_stock()
+                return True
+            if job is None:
+                if task.gate in self.passed and (refusal := self._start(task)):
+                    self._fail(record, refusal)
             elif problem and problem.is_fatal:
                 self._fail(record, problem.cause)
-                with suppress(Missing):
-                    self.namespace.delete(JOBS, job["metadata"]["name"])
+                self._remove(job)
             elif (status := job_status(job)).phase != "running":
                 self._fail(record, self._cause(record, status.message))
             elif problem and self.reported.get(stage.name) != problem.cause:
                 self.reported[stage.name] = problem.cause
                 self.say(f"{stage.name}: {problem.cause}")
+        return False
+
+    def _holds(self, gate: Gate, job: Document | None, problem: Problem | None) -> bool:
+        """A gate only saves pods. If it fails, its stages start, and meet the cause themselves."""
+        if not any(stage in gate.guards for stage in self._ready()):
+            return True
+        if job is None:
+            return not self._start(self.launch.gate_task(gate, literal(self.run.name)))
+        if problem and problem.is_fatal:
+            self._remove(job)
+            return False
+        return job_status(job).phase == "running"
+
+    def _remove(self, job: Document) -> None:
+        with suppress(Missing):
+            self.namespace.delete(JOBS, job["metadata"]["name"])
 
     def _seconds_left(self) -> int | None:
         spent = (now() - self.run.created).total_seconds()
         return max(0, math.ceil(self.deadline - spent)) if self.deadline else None
 
-    def _start(self, record: StageRecord) -> None:
+    def _start(self, task: Task) -> str | None:
+        """Gives the reason if the task cannot start."""
         if (left := self._seconds_left()) == 0:
-            self._fail(record, _PAST_DEADLINE)
-            return
-        task = self.launch.stage_task(record.stage, literal(self.run.name))
+            return PAST_DEADLINE
         try:
             with suppress(Taken):
                 self.namespace.create(JOBS, stage_job(self.launch, task, self.job, self.uid, left))
         except BadInput as refusal:
-            self._fail(record, str(refusal))
+            return str(refusal)
+        return None
 
     def _cause(self, record: StageRecord, job_message: str) -> str:
         """Why a stage's Job ended without a result."""
@@ -104,7 +134,7 @@ class Driver:
             left = self._seconds_left()
             # A Job's start is recorded in whole seconds, so it may end up to one early.
             is_late = left is not None and left <= 1
-            return _PAST_DEADLINE if is_late else "it ran past its timeout_seconds"
+            return PAST_DEADLINE if is_late else TIMED_OUT
         if record.status == "failed":
             return record.message
         return job_message or "its pod left no result"

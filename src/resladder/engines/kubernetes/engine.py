@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from resladder.engines.client import Kind, Missing
 from resladder.engines.interface import Status
-from resladder.engines.kubernetes.jobs import DRIVER_LABEL, JOB_LABEL, JOBS, driver_spec, job_status
+from resladder.engines.kubernetes.jobs import JOBS, driver_spec, job_status
 from resladder.engines.launch import Launch
 from resladder.engines.pods import Document
 from resladder.engines.resources import SCHEDULE_POLICY, ResourceEngine, metadata
@@ -35,9 +35,6 @@ class Kubernetes(ResourceEngine):
     def stop(self, handle: str) -> None:
         with suppress(Missing):
             self.namespace.delete(JOBS, handle)
-
-    def pod_selectors(self, handle: str) -> list[str]:
-        return [f"{JOB_LABEL}={handle}", f"{DRIVER_LABEL}={handle}"]
 
 
 ENGINE = Kubernetes

@@ -2,15 +2,21 @@
 
 from resladder.engines.client import Kind
 from resladder.engines.interface import Status
-from resladder.engines.launch import Launch
+from resladder.engines.launch import DRIVE, Launch
 from resladder.engines.names import object_name
-from resladder.engines.pods import MANAGED, Document, Task, field_variable, pod_spec
+from resladder.engines.pods import (
+    DRIVER_LABEL,
+    JOB_LABEL,
+    MANAGED,
+    Document,
+    Task,
+    field_variable,
+    pod_spec,
+)
 from resladder.engines.resources import KEEP_SECONDS
 from resladder.errors import BadInput, RunFailed
 
 JOBS = Kind("batch", "v1", "jobs")
-DRIVER_LABEL = "resladder/driver"
-JOB_LABEL = "batch.kubernetes.io/job-name"
 _UID_LABEL = "batch.kubernetes.io/controller-uid"
 _DRIVER_GRACE_SECONDS = 600
 """How long the driver outlives the run's deadline, so that it can record why the run failed."""
@@ -30,7 +36,7 @@ def driver_spec(launch: Launch) -> Document:
     deadline = launch.deadline_seconds
     options = [launch.run_option, "--handle=$(JOB)", "--uid=$(UID)"]
     options += [f"--deadline={deadline}"] if deadline else []
-    task = launch.light_task("drive", *options, retries=10)
+    task = launch.opening_task(DRIVE, *options, retries=10)
     spec = _job_spec(launch, task, MANAGED, deadline and deadline + _DRIVER_GRACE_SECONDS)
     pod = spec["template"]["spec"]
     pod["serviceAccountName"] = "resladder-driver"
