@@ -9,9 +9,9 @@ TORCH_IMAGE ?=
 
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
-IMAGES := $(addprefix image-,dataset train)
+IMAGES := $(addprefix image-,dataset train serve)
 
-.PHONY: install demo test lint components nightly images $(IMAGES)
+.PHONY: install demo test lint floors components nightly images $(IMAGES)
 
 install: .venv/installed
 
@@ -33,6 +33,9 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+floors:
+	sh .ci/floors
 
 components: install
 	$(BIN)/python -m resladder.engines.kfp.components components

@@ -7,6 +7,8 @@ RESLADDER_NODE_ADDRESS, or else at the address of its own host name. When one po
 others exit with status 1. The engine starts them again, together or one by one and in any order.
 """
 
+from importlib import import_module
+
 from resladder.errors import BadInput, Interrupted
 from resladder.experiment.specs import Stage
 from resladder.runtime import rendezvous
@@ -32,7 +34,8 @@ def run_node(store: Store, run: Run, stage: Stage, observe: Observer) -> StageRe
         )
     if rank == 0:
         return run_stage(store, run, stage, observe)
-    from resladder.runtime import distributed  # It imports torch, which other stages may lack.
+    # By name, as stages are, since it imports torch and the engines that come here must not.
+    distributed = import_module("resladder.runtime.distributed")
 
     try:
         for job in rendezvous.invitations(store, run.name, stage.name):
