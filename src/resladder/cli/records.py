@@ -58,6 +58,10 @@ def show(
     from resladder.store import Store
 
     results = Results.read(Store(store), run)
+    if results.state.run.engine != "local":
+        from resladder.engines.following import explain_waits
+
+        results = Results(results.store, explain_waits(results.store, results.state))
     if report:
         report.write_bytes(results.report_html())
     if tensorboard:

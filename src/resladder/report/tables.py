@@ -6,7 +6,6 @@ from typing import NamedTuple
 from resladder.analysis.result import ArmResult
 from resladder.analysis.speedup import SpeedUp
 from resladder.analysis.verdict import accuracy
-from resladder.report.csv_text import as_csv as as_csv
 
 
 class Table(NamedTuple):
