@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from resladder.data.labels import match_classes
 from resladder.data.sources.reading import read_source
 from resladder.data.sources.tree import Example, list_source
 from resladder.errors import BadInput, DamagedArtifact
@@ -89,7 +90,7 @@ def next_in_series(
     known = set(read_ledger(model).files)
     known.update(*(night.files for night in _set_aside(parent.store, request.series)))
     with scratch_folder() as scratch:
-        new = _new_examples(data, known, scratch)
+        new = _new_examples(data, known, request.remove, scratch)
         if not new:
             classes = json.loads(model.read("model.json"))["blueprint"]["classes"]
             is_changed = not {*request.rename, *request.remove}.isdisjoint(classes)
@@ -146,12 +147,17 @@ def _set_aside(store: Store, series: str) -> list[SetAside]:
     ]
 
 
-def _new_examples(data: Data, known: set[str], scratch: Path) -> dict[str, Example]:
+def _new_examples(
+    data: Data, known: set[str], removed: Sequence[str], scratch: Path
+) -> dict[str, Example]:
     """By fingerprint. A listed image whose file has not arrived waits for a later run."""
     stamps = {entry.key: entry.stamp for entry in list_source(data.source)[1]}
     new: dict[str, Example] = {}
-    for example in read_source(data, scratch).train:
-        if location := example.location:
+    examples = read_source(data, scratch).train
+    class_of = match_classes({example.label for example in examples}, removed)[0]
+    for example in examples:
+        label = class_of[example.label] if data.merge_labels else example.label
+        if (location := example.location) and label not in removed:
             if location.span or location.shape:
                 raise BadInput(
                     f"--series needs a file for each image, and those of {data.source} are packed"

@@ -69,6 +69,12 @@ class Contender:
     def is_child_of(self, other: "Contender") -> bool:
         return self.model.manifest.inputs.get("model") == other.model.address
 
+    def only_renames(self, other: "Contender") -> bool:
+        """Whether it is `other` with new names for its classes, and so answers as that does."""
+        made = self.model.manifest
+        is_unchanged = "dataset" not in made.inputs and "retention" not in made.metrics
+        return self.is_child_of(other) and bool(made.spec.get("refit")) and is_unchanged
+
     def ancestry(self) -> Iterator["Contender"]:
         """Itself, and then the runs that it began from, as far as the store has them."""
         store, contender, passed = self.results.store, self, {self.results.name}

@@ -68,7 +68,7 @@ def go_back(store: Store, name: str) -> Move:
 
 def _judged(move: Move, live: Contender, candidate: Contender, data: DataSource | None) -> Move:
     """The move with the gate's figures, if the gate lets it through."""
-    if live.model.address == candidate.model.address:
+    if live.model.address == candidate.model.address or candidate.only_renames(live):
         return move.replace(reason=f"It has the same model as {live.results.name}.")
     if data is None:
         pairs, origin = for_the_gate(live, candidate)
