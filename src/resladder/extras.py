@@ -9,6 +9,7 @@ from resladder.errors import BadInput
 EXTRAS = {
     "train": ("torch", "timm", "scipy", "psutil", "pyarrow", "tensorboardX"),
     "predict": ("onnxruntime",),
+    "s3": ("boto3", "botocore"),
     "serve": ("starlette", "uvicorn"),
     "onnx": ("onnx", "onnxscript"),
     "kubernetes": ("kubernetes",),

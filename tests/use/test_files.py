@@ -132,7 +132,7 @@ for name in "torch", "timm", "scipy", "pyarrow", "onnx":
 import resladder
 from resladder.cli import app
 app(["predict", "model.onnx", {str(source / "test/ant/020.png")!r}], standalone_mode=False)
-assert not {{"pydantic", "lmdb", "boto3"}} & sys.modules.keys(), "they slow the start"
+assert not {{"resladder.experiment", "resladder.store", "lmdb"}} & sys.modules.keys(), "they slow the start"
 assert resladder.load_model("model.onnx").evaluate({str(source)!r})["images"] == 18
 stored = resladder.load_model("first", store={runs[0].store.uri!r})
 assert len(stored.predict({str(source)!r})) == 78
