@@ -14,22 +14,24 @@ def open_dicom(content: bytes, check_size: Callable[[int, int], None]) -> Image.
     the width and height before any pixel is decoded.
     """
     try:
-        from pydicom import dcmread, pixels
+        from pydicom import dcmread
+        from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+        from pydicom.pixels.utils import pixel_array
     except ImportError:
         raise ValueError("it is DICOM, which needs `pip install 'resladder[dicom]'`") from None
     try:
         file = dcmread(io.BytesIO(content))
         check_size(file.Columns, file.Rows)
-        values = pixels.pixel_array(file, index=0)
+        values = pixel_array(file, index=0)
         if file.PhotometricInterpretation == "MONOCHROME1":  # Its lowest value is white.
             values = ~values if file.PixelRepresentation else 2**file.BitsStored - 1 - values
         if file.PhotometricInterpretation == "PALETTE COLOR":
-            values = pixels.apply_color_lut(values, file)
+            values = apply_color_lut(values, file)
             values = (values >> (8 * values.itemsize - 8)).astype(np.uint8)
         elif values.ndim == 3:
             values = (values >> max(0, file.BitsStored - 8)).astype(np.uint8)
         else:
-            values = pixels.apply_modality_lut(values, file)
+            values = apply_modality_lut(values, file)
         frames = int(file.get("NumberOfFrames") or 1)
     except Exception as error:  # pydicom raises many kinds for a malformed file.
         raise ValueError(f"it is a DICOM file that cannot be read: {error}") from error

@@ -140,7 +140,7 @@ def _examples(
 
 def _fields(sample: Sample) -> dict[str, str]:
     """The values in a sample's .json, and the text of its short files, such as .cls."""
-    fields = {}
+    fields: dict[str, str] = {}
     for field, location in sample.items():
         with suppress(ValueError):
             if field == "json" and isinstance(record := json.loads(location.read()), dict):
