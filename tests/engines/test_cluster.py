@@ -106,7 +106,7 @@ def test_the_api_server_accepts_argos_documents(cli, written):
 
 
 @pytest.mark.usefixtures("data")
-@pytest.mark.parametrize("overlay", ["seaweedfs", "minio", "gpu", "nightly"])
+@pytest.mark.parametrize("overlay", ["seaweedfs", "minio", "gpu", "nightly", "serve"])
 def test_the_api_server_accepts_each_overlay(overlay):
     text = rendered(f"overlays/{overlay}")
     assert "created" in kubectl("apply", "--dry-run=server", "-f", "-", given=text)

@@ -89,7 +89,8 @@ class RunRequest(Model):
             if draft and self.engine != "kubernetes" and needed != self.learning.stages:
                 raise BadInput(
                     f"this run needs the stages {', '.join(needed)}, and its document has "
-                    f"{', '.join(self.learning.stages)}. Compile or schedule it again"
+                    f"{', '.join(self.learning.stages)}. "
+                    "Start it with `resladder learn`, then compile or schedule again"
                 )
             yield draft and self.placed(draft)
 
