@@ -5,7 +5,7 @@ from typing import Literal
 
 Fit = Literal["squash", "crop"]
 DecodingVersion = Literal[1, 2, 3]
-"""2 stopped reducing JPEGs down to the size, and measures deep images. 3 shows white strokes."""
+"""2 measures deep images. 3 shows white strokes, and averages very large images exactly."""
 DECODING_VERSION: DecodingVersion = 3
 
 

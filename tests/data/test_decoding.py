@@ -200,6 +200,13 @@ def test_a_jpeg_gives_the_pixels_of_its_lossless_copy(shape, gap):
     assert np.abs(decode(jpeg, 32, "crop").astype(int) - decode(copy, 32, "crop")).max() <= gap
 
 
+@pytest.mark.parametrize(("form", "most"), [("BMP", 0.51), ("JPEG", 0.7)])
+def test_a_very_large_image_with_odd_sides_is_still_its_area_average(form, most):
+    content = encoded(Image.fromarray(noise(0, 8)).resize((1455, 1445)), form, quality=95)
+    exact = np.asarray(Image.open(io.BytesIO(content))).reshape(5, 289, 5, 291, 3).mean((1, 3))
+    assert np.abs(decode(content, 5, "squash") - exact).max() <= most
+
+
 @pytest.mark.parametrize("fit", ["squash", "crop"])
 def test_tiles_add_up_to_the_whole(monkeypatch, fit):
     content = encoded(rectangle(130, 200))

@@ -1,8 +1,8 @@
 """How far an image is reduced, by whole blocks, before it is averaged to a size.
 
-A JPEG can be decoded at 1/2, 1/4 or 1/8 scale in a fraction of the time. Every other format is
-reduced by the same blocks, and only while the image stays far larger than the size, so that a
-lossless copy gives nearly the same pixels. Version 1 reduced only JPEGs, right down to the size.
+A JPEG can be decoded at 1/2, 1/4 or 1/8 scale in a fraction of the time. That is done only while
+it stays far larger than the size, so that a lossless copy gives nearly the same pixels. Version 1
+reduced JPEGs right down to the size, and version 2 reduced the other formats too.
 """
 
 from collections import defaultdict
@@ -54,7 +54,7 @@ def open_pictures(
         return
 
     is_jpeg = isinstance(source, bytes) and image.format in ("JPEG", "MPO")
-    is_reduced = is_jpeg or (version > 1 and not is_deep(image))
+    is_reduced = is_jpeg or (version == 2 and not is_deep(image))
     by_factor = defaultdict(list)
     for size in sizes:
         least = size if version == 1 else max(LEAST_SIDE, size)
@@ -76,9 +76,9 @@ def _reduced(
     if not is_jpeg:
         extent = -(-image.height // factor), -(-image.width // factor)
         return Picture(image, extent, factor, orientation, has_more, shows_white_ink=version > 2)
-    # Version 1 counted the last block of an upright JPEG as the part of a block that it is.
-    if version == 1 and orientation == 1:
-        return Picture(image, (height / factor, width / factor))
+    # A last block may be only part of one. Earlier versions sometimes counted it as whole.
+    if version > 2 or (version == 1 and orientation == 1):
+        return Picture(image, (height / factor, width / factor), 1, orientation)
     return Picture(image, shape_of(image), 1, orientation)
 
 
