@@ -15,7 +15,7 @@ from support.sources import PETS, class_folders, counts, each, flat, lines, make
 from resladder import BadInput
 from resladder.data.sources.memory import as_source
 from resladder.experiment.data import Data
-from resladder.report.tables import as_csv
+from resladder.report.csv_text import as_csv
 
 LABELS = [*PETS] * 3
 
