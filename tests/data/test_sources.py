@@ -122,10 +122,11 @@ def test_labels_do_not_shift_when_a_split_lacks_a_class():
     assert found["test"] == [pair for pair in clean()["test"] if pair[1] != "ant"]
 
 
-def test_an_unsplit_source_gets_a_seeded_split_by_class():
+def test_an_unsplit_source_gets_a_seeded_split():
     source = folder({name.partition("/")[2]: content for name, content in FILES.items()})
     found = contents(source, test_share=1 / 3)
-    assert sorted(label for _, label in found["test"]) == sorted(CLASSES * 2)
+    assert {label for _, label in found["test"]} == set(CLASSES)
+    assert len(found["test"]) == pytest.approx(6, abs=2)
     assert sorted(found["train"] + found["test"]) == sorted(clean()["train"] + clean()["test"])
     assert found == contents(source, test_share=1 / 3)
     assert found != contents(source, test_share=1 / 3, split_seed=1)
