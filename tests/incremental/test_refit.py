@@ -11,7 +11,7 @@ from support import pretrained
 from support.images import class_files, encoded, example, write
 
 import resladder
-from resladder.runtime import extraction
+from resladder.heads.extraction import Extractor
 
 STORE = "resladder-store"
 
@@ -37,7 +37,7 @@ def batch(classes, name="new", **counts):
 
 
 def metrics(run):
-    return resladder.read_run(run).state.records["learn-model"].metrics
+    return resladder.read_run(run).state.records["head"].metrics
 
 
 def model(run):
@@ -107,7 +107,7 @@ def test_forgetting_is_warned_of(first, cli):
 def test_classes_change_with_no_new_data(first, cli):
     assert cli("learn", "first", "--rename", "ant=emmet", "--name", "renamed").status == 0
     assert answers("renamed", "ant") == "emmet"
-    assert torch.equal(model("renamed").module.head.weight_MK, model("first").module.head.weight_MK)
+    assert torch.equal(model("renamed").module.head.weight_PK, model("first").module.head.weight_PK)
     assert cli("learn", "renamed", "--rename", "emmet=bee", "--name", "merged").status == 0
     assert model("merged").classes == ("bee", "cat")
     assert answers("merged", "ant") == "bee"
@@ -155,21 +155,21 @@ def test_colour_counts_after_a_grey_first_batch(tmp_path):
 def test_a_killed_stage_goes_on_from_its_checkpoint(first, cli, monkeypatch):
     new = batch(["dog", "eel"], train=100, test=0)
     arguments = ["learn", "first", "--data", new, "--set", "loop.checkpoint_every=1"]
-    extract, calls = extraction.extract, []
+    extract, calls = Extractor.__call__, []
 
     def dying(*given, **options):
-        calls.append(len(given[2]))
+        calls.append(len(given[1]))
         if len(calls) == 3:
             raise SystemExit(137)
         return extract(*given, **options)
 
-    monkeypatch.setattr(extraction, "extract", dying)
+    monkeypatch.setattr(Extractor, "__call__", dying)
     assert cli(*arguments, "--name", "second").status == 137
     assert cli(*arguments, "--name", "second").status == 0
-    assert sum(calls) == 200 + calls[2]
+    assert len(calls) == -(-200 // calls[0]) + 1
     assert metrics("second")["kept"] == 260
-    whole = resladder.rerun(resladder.read_run("second"), "learn-model", "whole", downstream=True)
-    assert torch.equal(*(model(r).module.head.weight_MK for r in ("second", whole.name)))
+    whole = resladder.rerun(resladder.read_run("second"), "features", "whole", downstream=True)
+    assert torch.equal(*(model(r).module.head.weight_PK for r in ("second", whole.name)))
 
 
 def test_the_export_has_what_was_learned(first):

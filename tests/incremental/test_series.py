@@ -22,9 +22,7 @@ def test_each_file_under_a_prefix_is_fetched_once(bucket, cli, tmp_path, monkeyp
         for number in numbers:
             inbox.write(f"{label}/{number}.png", encoded(example(label, number)))
         run = cli("learn", "first", "--data", inbox.uri, "--series", "nightly", "--json").json
-        return run, next(
-            stage["metrics"] for stage in run["stages"] if stage["name"] == "learn-model"
-        )
+        return run, next(stage["metrics"] for stage in run["stages"] if stage["name"] == "head")
 
     monkeypatch.setattr(Location, "read", counted)
     monday, learned = night("cat", range(6))

@@ -5,11 +5,12 @@ import torch
 from support import pretrained
 
 import resladder
-from resladder.heads.features import extract, survives_bfloat16
-from resladder.heads.ridge import fit_head
+from resladder.heads.extraction import Extractor, survives_bfloat16
+from resladder.heads.fitting import fit_head
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.probe import ProbedClassifier
-from resladder.search import problem
+from resladder.search import trials
+from resladder.tasks.single_label import SingleLabel
 from resladder.training import device
 from resladder.training.batches import Examples
 from resladder.training.scoring import apply, screened_confidences
@@ -36,12 +37,15 @@ def test_images_that_are_nearly_alike_keep_float32(net):
 
 def test_screening_gives_float32s_answers_where_rounding_alone_does_not(net):
     labels = torch.arange(60) % 3  # They mean nothing, so many calls are close.
-    train = extract(net, 4, patches(60, contrast=5), labels)
-    model = ProbedClassifier.assemble(net, fit_head(train, 3).head, train.widths, tuple("abc"))
+    train = Extractor(net, 4)(patches(60, contrast=5))
+    train = train.having(label=labels, identity=range(60), group=range(60))
+    model = ProbedClassifier.assemble(
+        net, fit_head(train, SingleLabel(3)).head, train.widths, tuple("abc")
+    )
     images = patches(2000, contrast=5)
     test = Examples(images.permute(0, 2, 3, 1), torch.zeros(2000))
     exact = apply(model.confidences, test)
-    rounded = model.head(extract(net, 4, images, test.labels_N, bfloat16=True).values_ND)
+    rounded = model.head(Extractor(net, 4, bfloat16=True)(images).read())
     assert not torch.equal(rounded.argmax(1), exact.argmax(1))
     screened = screened_confidences(model, test)
     assert torch.equal(screened.argmax(1), exact.argmax(1))
@@ -53,13 +57,13 @@ def test_a_model_records_its_precision_and_learns_on_any_processor(
     source, tmp_path, monkeypatch, precision, rounds
 ):
     monkeypatch.setattr(device, "cpu_has_bfloat16", lambda: True)
-    monkeypatch.setattr(problem, "survives_bfloat16", lambda *_: True)
+    monkeypatch.setattr(trials, "survives_bfloat16", lambda *_: True)
     first = pretrained.train(source, tmp_path, settings={"loop.precision": precision})
     model = resladder.load_model(first)
     assert model.module.probe.bfloat16 == rounds
     assert first.arms["model"].top1 == model.evaluate(source)["top1"]
 
     monkeypatch.setattr(device, "cpu_has_bfloat16", lambda: False)
-    again = resladder.learn(first, source, "again").state.records["learn-model"]
-    assert again.device.endswith("float32")
-    assert again.metrics["kept"] == 60
+    again = resladder.learn(first, source, "again").state.records
+    assert again["features"].device.endswith("float32")
+    assert again["head"].metrics["kept"] == 60

@@ -2,7 +2,10 @@
 
 import os
 import signal
+import time
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -11,12 +14,19 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 from support import images, pretrained
-from support.experiments import statuses, weights
+from support.experiments import statuses, weights, with_status
 
 import resladder
 from resladder import api
-from resladder.runs.training import TrainingRequest, draft_repeat
-from resladder.search import race, strategy
+from resladder.heads.extraction import Extractor
+from resladder.runs.training import draft_repeat
+from resladder.runtime import budget
+from resladder.search import clock, strategy, trials
+from resladder.stages import head, train
+
+SPEED = "arms.model.search.speed"
+AT_64_PX = {"arms.model.search.resolutions": [64]}
+TRAINING = {"train-low", "upscale", "train-top", "features-tuned", "head-tuned"}
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +34,30 @@ def first(tmp_path_factory, source):
     return pretrained.train(source, tmp_path_factory.mktemp("first"))
 
 
-def metrics(results):
-    return results.state.records["train-model"].metrics
+@pytest.fixture
+def extracted(monkeypatch):
+    """The size of each batch of images that a features stage or a trial reads."""
+    batches, sizes = Extractor.batches, []
+
+    def counted(*arguments):
+        for batch in batches(*arguments):
+            sizes.append(len(batch))
+            yield batch
+
+    monkeypatch.setattr(Extractor, "batches", counted)
+    return sizes
+
+
+@pytest.fixture
+def _fine_tuning(monkeypatch):
+    """The images are so few and easy that the search would otherwise stop at the frozen net."""
+    monkeypatch.setattr(strategy, "_FEWEST_HOLDOUT", 0)
+    monkeypatch.setattr(strategy, "_NEARLY_PERFECT", -1)
+    monkeypatch.setattr(strategy, "_MOST_EPOCHS", {"pretrained": 6})
+
+
+def metrics(results, stage="head-tuned"):
+    return results.state.records[stage].metrics
 
 
 def repeated(results, source):
@@ -34,9 +66,15 @@ def repeated(results, source):
 
 def test_the_command_gives_a_model_a_report_and_an_export(source, cli, tmp_path):
     net = "--net", "timm:test_convnext", "--weights", pretrained.weights_file(tmp_path)
-    shown = cli(
-        "train", source, "--minutes", 2, "--name", "pets", "--size", 32, *net, "--json"
-    ).json
+    options = "--minutes", 2, "--size", 32, "--set", f"{SPEED}=1e9"
+    shown = cli("train", source, "--name", "pets", *net, *options, "--json").json
+    stages = {stage["name"]: (stage["kind"], stage["status"]) for stage in shown["stages"]}
+    assert [stages[name] for name in ("select", "features", "head", "upscale")] == [
+        ("select", "done"),
+        ("features", "done"),
+        ("head", "done"),
+        ("upscale", "skipped"),
+    ]
     assert shown["status"] == "succeeded"
     assert [(arm["name"], arm["kind"]) for arm in shown["arms"]] == [("model", "fixed")]
     assert shown["arms"][0]["top1"] > 0.9
@@ -53,6 +91,73 @@ def test_the_command_gives_a_model_a_report_and_an_export(source, cli, tmp_path)
 def test_exactly_one_attempt_is_marked_as_the_choice(first):
     (chosen,) = (attempt for attempt in metrics(first)["tried"] if attempt["chosen"])
     assert chosen["images"] == 60
+    assert with_status(first, "skipped") == TRAINING
+
+
+def test_the_wall_clock_decides_nothing_once_the_speed_is_given(
+    first, source, tmp_path, monkeypatch
+):
+    hours = count(time.monotonic(), 3600)
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: next(hours)))
+    monkeypatch.setattr(budget, "time", clock.time)
+    assert weights(pretrained.train(source, tmp_path), "model") == weights(first, "model")
+
+
+def test_a_stage_is_rerun_alone(first, extracted):
+    again = resladder.rerun(first, "features")
+    assert with_status(again, "done") == {"features"}
+    assert sum(extracted) == 60 + 18
+    after = resladder.rerun(first, "head", downstream=True)
+    assert with_status(after, "done") == {"head", "evaluate-model", "report"}
+    assert weights(after, "model") == weights(first, "model")
+
+
+def test_eight_shards_agree_with_one(first, source, tmp_path):
+    results = pretrained.train(source, tmp_path, settings={"arms.model.search.shards": 8})
+    assert {f"features-{shard}" for shard in range(8)} <= with_status(results, "done")
+    assert weights(results, "model") == weights(first, "model")
+
+
+def test_only_new_images_are_read_again(tmp_path, extracted):
+    files = images.class_files()
+    results = pretrained.train(images.write(tmp_path / "source", files), tmp_path)
+    files["train/bee/mended.png"] = files.pop("train/ant/000.png")
+    files["train/cat/new.png"] = images.encoded(images.example("cat", 77))
+    extracted.clear()
+    again = repeated(results, images.write(tmp_path / "grown", files))
+    assert (extracted, metrics(again)["images"]) == ([1], 61)
+
+
+def test_class_names_change_no_figure(first, tmp_path):
+    files = {
+        name.replace("ant/", "zebu/").replace("cat/", "asp/"): content
+        for name, content in images.class_files().items()
+    }
+    renamed = pretrained.train(images.write(tmp_path / "renamed", files), tmp_path)
+    probe = [images.example(label, 99) for label in images.CLASSES]
+    own, others = (
+        [p.confidence for p in resladder.load_model(r).predict(probe)] for r in (first, renamed)
+    )
+    assert own == pytest.approx(others, abs=1e-3)
+
+
+def test_without_a_test_split_the_figure_is_cross_validated(tmp_path):
+    source = images.write(tmp_path / "source", images.class_files(train=6, test=0))
+    results = pretrained.train(source, tmp_path, settings={"data.test_share": 0})
+    assert metrics(results)["images"] == metrics(results)["cross_validation"]["images"] == 18
+    assert results.arms["model"].top1 == pytest.approx(metrics(results)["cross_validation"]["top1"])
+
+
+def test_bursts_with_random_labels_score_no_better_than_chance(tmp_path):
+    draw, files = np.random.default_rng(0), {}
+    for burst in range(60):
+        scene, label = images.noise(burst, 8).repeat(4, 0).repeat(4, 1) // 2 + 60, draw.integers(4)
+        for frame in range(4):
+            pixels = scene + draw.integers(4, size=scene.shape, dtype=np.uint8)
+            files[f"class-{label}/{draw.integers(10**9)}-{frame}.png"] = images.encoded(pixels)
+    source = images.write(tmp_path / "source", files)
+    results = pretrained.train(source, tmp_path, minutes=0.02, settings={"data.test_share": 0})
+    assert results.arms["model"].top1 < 0.45
 
 
 def test_the_test_split_has_no_say(first, tmp_path):
@@ -86,49 +191,62 @@ def test_a_frozen_model_is_repeated_exactly(first, source):
     assert weights(repeated(first, source), "model") == weights(first, "model")
 
 
-@pytest.mark.parametrize(("net", "layers"), [("test_vit", "all"), ("test_convnext", "last")])
-def test_fine_tuning_is_repeated_exactly(source, tmp_path, monkeypatch, net, layers):
-    monkeypatch.setattr(strategy.Strategy, "_affordable_layers", lambda *_: layers)
-    monkeypatch.setattr(strategy, "WORTHWHILE", float("inf"))
-    monkeypatch.setattr(strategy, "_MOST_EPOCHS", {"pretrained": 6})
-    settings = {"arms.model.search.resolutions": [64]}
-    results = pretrained.train(source, tmp_path, minutes=5, net=net, settings=settings)
-    assert metrics(results)["choice"]["training"]["layers"] == layers
+@pytest.mark.usefixtures("_fine_tuning")
+@pytest.mark.parametrize("net", ["test_vit", "test_convnext"])
+def test_fine_tuning_climbs_a_ladder_and_is_repeated_exactly(source, tmp_path, monkeypatch, net):
+    monkeypatch.setattr(head, "WORTHWHILE", float("inf"))
+    results = pretrained.train(source, tmp_path, minutes=5, net=net, settings=AT_64_PX)
+    assert with_status(results, "done") >= TRAINING
+    assert "fine-tuned up a ladder" in metrics(results)["model"]
+    assert metrics(results, "train-top")["images"] == 50
     assert weights(repeated(results, source), "model") == weights(results, "model")
 
     tuned = resladder.load_model(results).module.body.body.backbone.state_dict()
     before = load_file(tmp_path / f"{net}.safetensors")
-    changed = [name for name in tuned if not torch.equal(tuned[name], before[name])]
-    assert changed
-    assert any(name.startswith(("stem", "patch_embed")) for name in changed) == (layers == "all")
+    first_layers = [name for name in tuned if name.startswith(("stem", "patch_embed"))]
+    assert first_layers
+    assert not any(torch.equal(tuned[name], before[name]) for name in first_layers)
 
 
+@pytest.mark.usefixtures("_fine_tuning")
 def test_fine_tuning_that_does_not_help_is_dropped(source, tmp_path, monkeypatch):
-    def ruin(problem, net, *arguments, **options):
-        training = train_weights(problem, net, "all", 0.1)
-        for weight in net.parameters():
+    def ruined(state, *arguments, **options):
+        for weight in state.net.parameters():
             torch.nn.init.zeros_(weight)
-        return training
+        save_state(state, *arguments, **options)
 
-    train_weights = strategy.train_weights
-    monkeypatch.setattr(strategy, "train_weights", ruin)
-    monkeypatch.setattr(strategy.Strategy, "_affordable_layers", lambda *_: "all")
-    results = pretrained.train(source, tmp_path, minutes=5)
-    assert "fine-tuned" in metrics(results)["tried"][-1]["method"]
+    save_state = train.files.save_state
+    monkeypatch.setattr(train.files, "save_state", ruined)
+    results = pretrained.train(source, tmp_path, minutes=5, settings=AT_64_PX)
+    assert [(each["method"][:6], each["chosen"]) for each in metrics(results)["tried"]] == [
+        ("frozen", True),
+        ("fine-t", False),
+    ]
     assert metrics(results)["is_frozen"]
     assert results.arms["model"].top1 > 0.9
 
 
 def test_a_net_trains_from_scratch_and_goes_on_from_there(source, monkeypatch):
     monkeypatch.setattr(strategy, "_MOST_EPOCHS", {"scratch": 8})
-    settings = {"arms.model.search.nets.0.width": 8}
+    settings = {"arms.model.search.nets.0.width": 8, SPEED: 1e9}
     results = resladder.train(source, 5, net="resnet", settings=settings)
+    assert with_status(results, "skipped") == {"features", "head"}
     assert "trained from scratch" in metrics(results)["model"]
-    assert results.arms["model"].top1 > 0.6  # Chance is a third, and the steps follow the clock.
+    assert results.arms["model"].top1 > 0.9
     later = resladder.train(source, 5, parent=results)
     methods = [attempt["method"] for attempt in metrics(later)["tried"]]
-    assert methods[0] == "as the earlier run left it"
-    assert methods[1].startswith("trained")
+    assert methods[-1].startswith("trained")
+    assert metrics(later, "head")["tried"][-1]["method"] == "as the earlier run left it"
+    assert later.arms["model"].top1 > 0.9
+
+
+def test_training_that_followed_the_clock_is_repeated_exactly(source, monkeypatch):
+    monkeypatch.setattr(strategy, "_MOST_EPOCHS", {"scratch": 8})
+    results = resladder.train(
+        source, 5, net="resnet", settings={"arms.model.search.nets.0.width": 8}
+    )
+    assert metrics(results)["choice"]["rungs"][-1]["seconds"]
+    assert weights(repeated(results, source), "model") == weights(results, "model")
 
 
 def test_going_on_from_a_frozen_model_is_never_worse(first, source):
@@ -144,24 +262,38 @@ def test_ctrl_c_keeps_the_best_so_far(source, tmp_path):
 
     results = pretrained.train(source, tmp_path, minutes=60, observe=interrupt)
     assert results.status == "succeeded"
-    assert "interrupted" in metrics(results)["warnings"][0]
+    assert "interrupted" in metrics(results, "select")["warnings"][0]
     assert results.arms["model"].top1 > 0.9
 
 
+@pytest.mark.usefixtures("_fine_tuning")
+def test_ctrl_c_during_fine_tuning_keeps_the_frozen_model(source, tmp_path, monkeypatch):
+    def interrupt(record):
+        if record.stage.name == "train-low" and record.message.startswith("step") and not sent:
+            sent.append(os.kill(os.getpid(), signal.SIGINT))
+
+    sent = []
+    monkeypatch.setattr(train, "_PROGRESS_SECONDS", -1)
+    results = pretrained.train(source, tmp_path, minutes=60, settings=AT_64_PX, observe=interrupt)
+    assert with_status(results, "skipped") == TRAINING - {"train-low"}
+    assert metrics(results)["is_frozen"]
+
+
 def test_a_model_that_had_time_for_few_of_the_images_says_so(first, source, tmp_path, monkeypatch):
-    monkeypatch.setattr(race, "_SAMPLE_RANGE", (16, 16))
-    hurried = pretrained.train(source, tmp_path, minutes=0.01)
+    monkeypatch.setattr(trials, "_SAMPLE_RANGE", (16, 16))
+    hurried = pretrained.train(source, tmp_path, minutes=0.01, settings={SPEED: 1e6})
     assert "time for only 16 of 60 training images" in metrics(hurried)["warnings"][-1]
+    assert "more than the budget" in metrics(hurried, "select")["warnings"][0]
     assert not metrics(first)["warnings"]
 
 
-def test_small_images_are_not_stored_enlarged_and_many_are_limited(tmp_path):
-    pixels = np.random.default_rng(0).integers(256, size=(30_000, 40, 40), dtype=np.uint8)
+def test_small_images_are_not_stored_enlarged_and_the_budget_alone_limits_their_number(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(600, 44, 44), dtype=np.uint8)
     np.savez(tmp_path / "many.npz", images=pixels, labels=np.arange(len(pixels)) % 2)
-    planned = TrainingRequest(str(tmp_path / "many.npz"), 0.1).experiment()
-    assert planned.arms["model"].search.size == 40
-    assert planned.data.limit < 27_000
-    assert TrainingRequest(str(tmp_path / "many.npz"), 600).experiment().data.limit is None
+    results = pretrained.train(tmp_path / "many.npz", tmp_path, minutes=0.05)
+    assert resladder.load_model(results).size == 40
+    assert results.state.records["dataset"].stage.spec.data.limit is None
+    assert 128 < metrics(results)["images"] < 0.75 * metrics(results, "dataset")["train"]
 
 
 @pytest.mark.parametrize(

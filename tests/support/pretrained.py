@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-RESOLUTIONS = {"arms.model.search.resolutions": [32, 64]}
+SEARCH = {"arms.model.search.resolutions": [32, 64], "arms.model.search.speed": 1e9}
+"""With a `speed`, the search counts its work and reads no clock."""
 
 
 def weights_file(folder, name="test_convnext"):
@@ -19,7 +20,7 @@ def weights_file(folder, name="test_convnext"):
 
 
 def train(source, folder, name="first", minutes=0.5, net="test_convnext", settings=None, **options):
-    """`resladder.train` with a store in `folder`. The search runs out of ideas within seconds."""
+    """`resladder.train` with a store in `folder`. It makes the same model on any machine."""
     import resladder
 
     return resladder.train(
@@ -28,7 +29,7 @@ def train(source, folder, name="first", minutes=0.5, net="test_convnext", settin
         name,
         net=f"timm:{net}",
         weights=weights_file(folder, net),
-        settings=RESOLUTIONS | (settings or {}),
+        settings=SEARCH | (settings or {}),
         store=folder / "resladder-store",
         **options,
     )

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from resladder.ensemble.colour import with_channels
+from resladder.models.colour import with_channels
 from resladder.models.resizing import area_matrix
 
 _FILTERS, _KERNEL, _GRID = 64, 5, 4

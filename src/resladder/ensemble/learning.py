@@ -9,17 +9,17 @@ import torch
 from torch import Tensor
 
 from resladder.ensemble.boosting import Composite, boost, draw
-from resladder.ensemble.colour import for_colour
 from resladder.ensemble.model import Ensemble, LearnedBatch
 from resladder.errors import BadInput
 from resladder.experiment.specs import LearnSpec, RungSpec
 from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.colour import for_colour
 from resladder.models.resizing import widen
 from resladder.training.batches import Examples, derive_seed
 from resladder.training.climbing import begin, climb
 from resladder.training.device import Device
-from resladder.training.loop import State
 from resladder.training.scoring import apply, scores
+from resladder.training.state import State
 
 
 @dataclass(frozen=True)

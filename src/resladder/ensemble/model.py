@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from pydantic import ConfigDict, Field
 from torch import Tensor, nn
 
-from resladder.ensemble.colour import with_channels
 from resladder.ensemble.gate import FEATURES, Features, Statistics
 from resladder.models.classifier import Blueprint, Classifier, build_classifier
+from resladder.models.colour import with_channels
 from resladder.schema import Model
 
 Vote = Literal["paper", "gated", "latest"]
@@ -83,6 +83,11 @@ class Ensemble(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return next(self.replay(images, self.moments()[-1:]))
+
+    def judge(self, images_NCHW: Tensor) -> tuple[Tensor, Tensor]:
+        """The confidences, and the top one as a sign of how familiar each image is."""
+        confidences_NK = self.confidences(images_NCHW)
+        return confidences_NK, confidences_NK.amax(1)
 
     def confidences(self, images: Tensor) -> Tensor:
         return self.forward(images)

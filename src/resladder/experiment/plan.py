@@ -4,19 +4,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from resladder import limits
+from resladder.decoding import DECODING_VERSION
 from resladder.errors import BadInput
-from resladder.experiment import rungs
+from resladder.experiment import choice, rungs
 from resladder.experiment.data import Data, DecodingVersion
 from resladder.experiment.loop import Loop
+from resladder.experiment.search import Search
 from resladder.experiment.settings import Experiment
 from resladder.experiment.specs import (
     ArmKind,
     DatasetSpec,
+    DeferredKind,
+    DeferredSpec,
     EvaluateSpec,
     LearnSpec,
+    PromoteSpec,
     ReportSpec,
     RungSpec,
-    SearchSpec,
+    SelectSpec,
     Spec,
     Stage,
     TimingSpec,
@@ -30,6 +35,8 @@ from resladder.models.families import AnyNet
 KINDS = (
     "dataset weights select features head train upscale timing evaluate learn promote report"
 ).split()
+_DECODING_SHARE = 0.25
+"""Of a search's budget, at most."""
 _LEARNER_KINDS: dict[str, ArmKind] = {
     "learn++": "ensemble",
     "sequential": "sequential",
@@ -56,8 +63,22 @@ class Plan:
         self.stages.append(Stage(name=name, spec=spec, inputs=inputs))
         return name
 
-    def add_dataset(self, data: Data, sizes: Iterable[int], version: DecodingVersion = 2) -> None:
-        spec = DatasetSpec(data=data, sizes=tuple(sorted(set(sizes))), decoding_version=version)
+    def add_dataset(
+        self,
+        data: Data,
+        sizes: Iterable[int],
+        version: DecodingVersion = DECODING_VERSION,
+        searches: Sequence[Search] = (),
+    ) -> None:
+        """If every arm is one of `searches`, the dataset is sized to their budgets."""
+        is_timed = searches and not any(search.choice or search.speed for search in searches)
+        spec = DatasetSpec(
+            data=data,
+            sizes=tuple(sorted(set(sizes))),
+            decoding_version=version,
+            seconds=_DECODING_SHARE * 60 * max(s.minutes for s in searches) if is_timed else None,
+            shrink=bool(searches) and all(search.shrink for search in searches),
+        )
         shards = range(data.shards if data.shards > 1 else 0)
         parts = [self.add(f"dataset-shard-{i}", spec.replace(shard=i), {}) for i in shards]
         self.add("dataset", spec, {name: name for name in parts})
@@ -89,6 +110,10 @@ class Plan:
         spec = ReportSpec(title=title, trials=tuple(trials), timing=timing)
         self.add("report", spec, spec.inputs)
 
+    def add_promotion(self, spec: PromoteSpec, trial: Trial) -> None:
+        inputs = {"model": trial.model, "evaluation": trial.evaluation}
+        self.add("promote", spec, inputs | {"dataset": "dataset", "report": "report"})
+
 
 def make_plan(experiment: Experiment) -> Plan:
     if not experiment.data.source:
@@ -108,16 +133,17 @@ def make_plan(experiment: Experiment) -> Plan:
         for rung in ladders[name]:
             sizes += TrainSpec(rung=rung, budget=budget).dataset_sizes
         plan.cautions += rungs.cautions(name, arm, ladders[name])
-    plan.add_dataset(experiment.data, sizes)
+    searches = [] if ladders else [arm.search for arm in experiment.arms.values() if arm.search]
+    plan.add_dataset(experiment.data, sizes, searches=searches)
 
     trials = []
     for seed in experiment.seeds:
         for name, arm in experiment.arms.items():
             label = name if len(experiment.seeds) == 1 else f"{name}-seed{seed}"
             if arm.search:
-                spec = SearchSpec(search=arm.search, loop=experiment.loop, seed=seed)
-                inputs = _after([]) | plan.add_weights(spec.nets)
-                stages = [plan.add(f"train-{label}", spec, inputs)]
+                is_alone = len(experiment.arms) == len(experiment.seeds) == 1
+                spec = SelectSpec(search=arm.search, loop=experiment.loop, seed=seed)
+                stages = _add_search(plan, spec, "" if is_alone else f"-{label}")
             else:
                 add = _add_learning if arm.learner else _add_climb
                 stages = add(plan, experiment, name, label, ladders[name], seed)
@@ -135,6 +161,11 @@ def make_plan(experiment: Experiment) -> Plan:
                 )
             )
     plan.add_report(experiment.name, trials, plan.add_timing(trials, experiment.loop))
+    if experiment.promote:
+        if len(trials) > 1:
+            raise BadInput("promote: a name points at one model, so keep one arm and one seed")
+        gate = PromoteSpec(name=experiment.promote, device=experiment.loop.device)
+        plan.add_promotion(gate, trials[0])
 
     for key in experiment.cluster.pods.keys() - {"all", *KINDS, *(s.name for s in plan.stages)}:
         raise BadInput(f"cluster.pods.{key}: this is not `all`, a kind of stage or a stage's name")
@@ -163,6 +194,32 @@ def _arm_kind(experiment: Experiment, name: str) -> ArmKind:
 
 def _after(stages: Sequence[str]) -> dict[str, str]:
     return {"model": stages[-1], "dataset": "dataset"} if stages else {"dataset": "dataset"}
+
+
+def _add_search(plan: Plan, spec: SelectSpec, suffix: str) -> list[str]:
+    """A frozen net's route, and then a trained net's. `select` says which stages are needed."""
+    weights = plan.add_weights(spec.nets)
+    stages = [plan.add(f"select{suffix}", spec, _after([]) | weights)]
+
+    def add(kind: DeferredKind, name: str, inputs: dict[str, str]) -> str:
+        deferred = DeferredSpec(kind=kind, deferred=name, loop=spec.loop)
+        stages.append(
+            plan.add(name + suffix, deferred, _after([]) | {"select": stages[0]} | inputs)
+        )
+        return stages[-1]
+
+    def add_head(net: dict[str, str], rival: dict[str, str], *, tuned: bool) -> str:
+        names = choice.features_names(spec.search.shards, tuned=tuned)
+        shards = {name: add("features", name, net) for name in names}
+        return add("head", choice.head_name(tuned=tuned), net | rival | shards)
+
+    frozen = add_head(weights, {}, tuned=False)
+    # The budget is for one route after the other, so training waits for the frozen model.
+    low = add("train", choice.LOW, weights | {"after": frozen})
+    upscaled = add("upscale", choice.UPSCALE, {"model": low})
+    top = add("train", choice.TOP, weights | {"model": upscaled})
+    add_head({"trained": top}, {"model": frozen}, tuned=True)
+    return stages
 
 
 def _add_climb(

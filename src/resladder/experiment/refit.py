@@ -14,10 +14,8 @@ class Refit(Model):
     remove: tuple[str, ...] = ()
     margin: Share = MARGIN
     """Warn if top-1 on the old images falls by more than this."""
-
-    @property
-    def changes_classes(self) -> bool:
-        return bool(self.rename or self.remove)
+    is_standing: bool = False
+    """The changes are given every night of a series, so a class that they name need not occur."""
 
     def name_of(self, old: str) -> str | None:
         """None if the class is removed."""
@@ -32,7 +30,7 @@ class Refit(Model):
 
     def check(self, names: Sequence[str]) -> None:
         for flag, named in (("--rename", self.rename), ("--remove", self.remove)):
-            if unknown := [name for name in named if name not in names]:
+            if unknown := [name for name in named if not (name in names or self.is_standing)]:
                 shown = ", ".join(map(repr, names[:20])) + (", …" if names[20:] else "")
                 raise BadInput(f"{flag}: there is no class {unknown[0]!r}. There are: {shown}")
         if both := [name for name in self.remove if name in {*self.rename, *self.rename.values()}]:

@@ -1,34 +1,13 @@
 """The settings of a search for the best model that fits in a given time."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from resladder.experiment.ramp import Segment
 from resladder.models.families import Net
-from resladder.schema import Count, Model, Size
+from resladder.schema import Count, Model, Positive, Size
 
-
-class Training(Model):
-    layers: Literal["all", "last"]
-    segments: tuple[Segment, ...]
-    """The sizes and steps that the clock allowed."""
-    steps: Count
-    """Fewer than the segments hold, if it was interrupted."""
-
-
-class Choice(Model):
-    """What a search settled on. With the seed and the data, it decides the model."""
-
-    net: Net
-    depth: Count
-    """The head reads the features of this many depths."""
-    images: Count
-    """It is fitted to this many training images."""
-    training: Training | None = None
-    """None if the net is frozen."""
-    bfloat16: bool = False
-    """The features are extracted in bfloat16."""
+RESOLUTIONS = (96, 128, 160, 224)
 
 
 class Search(Model):
@@ -37,10 +16,19 @@ class Search(Model):
     nets: Annotated[tuple[Net, ...], Field(min_length=1)]
     """The nets to choose among, cheapest first."""
     size: Size
-    """The side of the images that the model takes."""
-    resolutions: Annotated[tuple[Size, ...], Field(min_length=1)] = (96, 128, 160, 224)
+    """The side at which the images are stored."""
+    shrink: bool = False
+    """Store them at their own size, if that is smaller."""
+    resolutions: Annotated[tuple[Size, ...], Field(min_length=1)] = RESOLUTIONS
     """The sides at which a pretrained net may see them, smallest first."""
+    shards: Annotated[Count, Field(le=256)] = 1
+    """Extract features in this many stages, which a cluster runs side by side."""
     exports: bool = False
     """Leave time to export the model afterwards."""
-    choice: Choice | None = None
-    """Make exactly this model, however long it takes, instead of searching."""
+    speed: Positive | None = None
+    """Count time as if the machine did this many multiplications a second, and read no clock.
+
+    The same data and seed then give the same choices on any machine, however long that takes.
+    """
+    choice: dict[str, Any] | None = None
+    """Make the model that a run recorded, however long it takes, instead of searching."""

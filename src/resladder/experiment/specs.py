@@ -2,21 +2,23 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import ConfigDict, Discriminator, Field, NonNegativeInt, Tag
 
+from resladder.decoding import DECODING_VERSION
 from resladder.experiment.arms import Batches, Learner
 from resladder.experiment.augmentation import Augmentation
 from resladder.experiment.data import Data, DecodingVersion
 from resladder.experiment.loop import Loop
 from resladder.experiment.ramp import Part, Ramp, Segment, divide
-from resladder.experiment.refit import Refit
+from resladder.experiment.refit import MARGIN, Refit
 from resladder.experiment.search import Search
 from resladder.experiment.solver import Frozen, Solver
 from resladder.models.families import AnyNet, Net
 from resladder.models.family import Growth, Weights
-from resladder.schema import Count, Model, Name, Positive, Seed, Size
+from resladder.schema import Count, Model, Name, Positive, Seed, Share, Size
 
 ArmKind = Literal["ladder", "scratch", "fixed", "ensemble", "sequential"]
+DeferredKind = Literal["train", "upscale", "features", "head"]
 
 
 class RungSpec(Model):
@@ -50,8 +52,7 @@ class RungSpec(Model):
         return self.ramp.batch_at(size, self.size, batch) if self.ramp else batch
 
     def augmentation_at(self, size: int) -> Augmentation:
-        own, solver = self.augmentation.at(size), self.solver
-        return own.replace(flip=own.flip or solver.flip, shift=own.shift or solver.shift)
+        return self.augmentation.at(size)
 
     def parts(self, images: int, seed: int = 0) -> list[Part]:
         """Its sizes in their order, for a training set of this many images."""
@@ -95,7 +96,7 @@ class DatasetSpec(StageSpec):
     sizes: Annotated[tuple[Size, ...], Field(min_length=1)]
     shard: int | None = None
     """Decode only this shard. The stage without one joins the shards that it is given."""
-    decoding_version: DecodingVersion = 2
+    decoding_version: DecodingVersion = DECODING_VERSION
     """Images for an existing model are decoded as its own were."""
     seconds: Positive | None = None
     """Decode for about this long at most, and leave out the images that would take longer."""
@@ -108,6 +109,12 @@ class TrainSpec(StageSpec):
     rung: RungSpec
     budget: Budget | None = None
     """Climb to `rung` by whatever rungs fit this budget."""
+    until: float | None = None
+    """Shorten a rung that follows the clock, so that it ends this many seconds into the run."""
+    segments: tuple[Segment, ...] = ()
+    """Take exactly the steps that an earlier run of this rung took."""
+    holdout: NonNegativeInt = 0
+    """Validate on this many of the training images, if the dataset has no validation split."""
     loop: Loop = Loop()
     seed: Seed = 0
 
@@ -145,10 +152,10 @@ class TimingSpec(StageSpec):
         return tuple(sorted({s for rung in self.rungs for s in (rung.size, rung.stored_size)}))
 
 
-class SearchSpec(StageSpec):
-    """A train stage that chooses its own net and size."""
+class SelectSpec(StageSpec):
+    """Tries nets on samples, and writes the specs of the stages that make the model."""
 
-    kind: Literal["train"] = "train"
+    kind: Literal["select"] = "select"
     search: Search
     loop: Loop = Loop()
     seed: Seed = 0
@@ -162,6 +169,53 @@ class SearchSpec(StageSpec):
         return (self.search.size,)
 
 
+class ExtractionSpec(StageSpec):
+    """Which features of which images. A head and its features stages agree on all of this."""
+
+    net: Net | None = None
+    """A pretrained net. The default is the net of the input `trained`, or else of `model`."""
+    size: Size
+    depth: Count | None = None
+    """The default is every depth, or as many as the input model's head reads."""
+    images: Count | None = None
+    """At most this many training images, taken evenly from the classes."""
+    bfloat16: bool = False
+    holdout: NonNegativeInt = 0
+    """As it was when the net was trained."""
+    loop: Loop = Loop()
+    seed: Seed = 0
+
+    @property
+    def nets(self) -> tuple[AnyNet, ...]:
+        return (self.net,) if self.net else ()
+
+    @property
+    def dataset_sizes(self) -> tuple[int, ...]:
+        return (self.size,)
+
+
+class FeaturesSpec(ExtractionSpec):
+    kind: Literal["features"] = "features"
+    shard: NonNegativeInt = 0
+    shards: Count = 1
+    test: bool = True
+    """Read the test split too, so that the evaluate stage need not run the net."""
+    until: float | None = None
+    """Take no more training images once the run has taken this many seconds."""
+
+
+class HeadSpec(ExtractionSpec):
+    kind: Literal["head"] = "head"
+    choice: dict[str, Any] | None = None
+    """What the search chose, for the record."""
+    refit: Refit | None = None
+    """Set if the head also keeps all that the input model knows, as in `resladder learn`."""
+    merge_labels: bool = True
+    """A label that differs from a class of the model only in spelling is that class."""
+    files: tuple[str, ...] = ()
+    """The fingerprints of the batch's files, in a series that learns each file once."""
+
+
 class UpscaleSpec(StageSpec):
     kind: Literal["upscale"] = "upscale"
     net: Net
@@ -169,6 +223,8 @@ class UpscaleSpec(StageSpec):
     growth: Growth = Growth()
     frozen: Frozen = 0
     """The layers whose norms keep their statistics."""
+    holdout: NonNegativeInt = 0
+    """As in the train stages. With one, the nets are compared on those images."""
     seed: Seed = 0
     device: str = "auto"
 
@@ -197,23 +253,11 @@ class LearnSpec(StageSpec):
         return tuple(rung.size for rung in self.rungs)
 
 
-class RefitSpec(StageSpec):
-    """A learn stage that keeps its input model's net, and fits its head again."""
+class RetiredSpec(StageSpec):
+    """A format 2 run's `train` or `learn` in one stage. It can be read, and cannot run again."""
 
-    kind: Literal["learn"] = "learn"
-    refit: Refit
-    size: Size
-    """The input model's."""
-    merge_labels: bool = True
-    """A label that differs from a class of the model only in spelling is that class."""
-    files: tuple[str, ...] = ()
-    """The fingerprints of the batch's files, in a series that learns each file once."""
-    loop: Loop = Loop()
-    seed: Seed = 0
-
-    @property
-    def dataset_sizes(self) -> tuple[int, ...]:
-        return (self.size,)
+    model_config = ConfigDict(extra="allow")
+    kind: Literal["train", "learn"]
 
 
 class EvaluateSpec(StageSpec):
@@ -225,7 +269,9 @@ class PromoteSpec(StageSpec):
     """Points a name at the run, unless its model is worse than the one that has the name."""
 
     kind: Literal["promote"] = "promote"
-    name: Name
+    name: Name | None = None
+    """With none, the stage only checks that a night of a series did no harm."""
+    margin: Share = MARGIN
     device: str = "auto"
 
 
@@ -235,7 +281,7 @@ class DeferredSpec(StageSpec):
     The plan must be fixed before the run starts, and the net and its size are chosen only later.
     """
 
-    kind: Literal["train", "upscale", "features", "head"]
+    kind: DeferredKind
     deferred: str
     """The name under which `select` gives the spec."""
     loop: Loop = Loop()
@@ -254,14 +300,6 @@ class Trial(Model):
     evaluation: str
     """The stage that scores that model."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, fields: Any) -> Any:
-        """Format 1 named neither: they were the last two stages."""
-        if isinstance(fields, dict) and len(stages := fields.get("stages", ())) > 1:
-            return {"model": stages[-2], "evaluation": stages[-1]} | fields
-        return fields
-
 
 class ReportSpec(StageSpec):
     kind: Literal["report"] = "report"
@@ -278,20 +316,24 @@ class ReportSpec(StageSpec):
 
 def _tag(spec: Any) -> Any:
     fields = spec if isinstance(spec, dict) else getattr(spec, "__dict__", {})
-    return next(
-        (key for key in ("search", "refit", "deferred") if key in fields), fields.get("kind")
-    )
+    kind = fields.get("kind")
+    if "deferred" in fields:
+        return "deferred"
+    is_retired = kind in ("train", "learn") and not {"search", "refit"}.isdisjoint(fields)
+    return "retired" if is_retired or isinstance(spec, RetiredSpec) else kind
 
 
 Spec = Annotated[
     Annotated[DatasetSpec, Tag("dataset")]
     | Annotated[WeightsSpec, Tag("weights")]
     | Annotated[TrainSpec, Tag("train")]
-    | Annotated[SearchSpec, Tag("search")]
+    | Annotated[SelectSpec, Tag("select")]
+    | Annotated[FeaturesSpec, Tag("features")]
+    | Annotated[HeadSpec, Tag("head")]
     | Annotated[TimingSpec, Tag("timing")]
     | Annotated[UpscaleSpec, Tag("upscale")]
     | Annotated[LearnSpec, Tag("learn")]
-    | Annotated[RefitSpec, Tag("refit")]
+    | Annotated[RetiredSpec, Tag("retired")]
     | Annotated[EvaluateSpec, Tag("evaluate")]
     | Annotated[PromoteSpec, Tag("promote")]
     | Annotated[DeferredSpec, Tag("deferred")]
@@ -317,7 +359,7 @@ class Stage(Model):
 
     @property
     def loop(self) -> Loop:
-        return getattr(self.spec, "loop", Loop())
+        return Loop.model_validate(getattr(self.spec, "loop", {}))
 
     @property
     def upstream(self) -> list[str]:

@@ -1,105 +1,159 @@
-"""Labelled feature vectors: extracting them, and keeping them for later learning."""
+"""Labelled feature vectors. They stay in their files until read, so there may be any number."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import torch
-from safetensors import safe_open
-from safetensors.torch import save_file
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from resladder.models.classifier import Classifier
-from resladder.schema import Document
+NO_GUESS = -1
+COLUMNS = ("identity", "label", "group", "role", "batch", "guess")
+"""What is known of each row.
 
-FILE = "features.safetensors"
-MOST_KEPT = 20_000
-ROUNDING_NOISE = 0.01
-"""How far bfloat16 may move images, as a mean squared difference of standardised features.
-
-Two different images are about 2 apart.
+`batch` counts the `learn` runs before the one that it came with. `guess` is the label that the
+model gives it when it is not fitted to its group, or `NO_GUESS`.
 """
-_LARGEST_HALF = torch.finfo(torch.half).max
+_PLACE = ("table", "row")
+_BLOCK_ROWS = 1024
+
+Table = Path | NDArray[Any]
+"""A structured array, or its .npy file, with the `COLUMNS` and a half-precision field a depth."""
 
 
-class _Header(Document):
-    widths: tuple[int, ...]
+class Role(IntEnum):
+    UNSEEN = 0
+    """The head is fitted to it and the net was not, so leaving it out judges the model fairly."""
+    TRAINED_ON = 1
+    """The net was trained on it, so leaving it out of the head would still flatter."""
+    TEST = 2
+    """From an old test split. It is scored, and nothing is fitted to it."""
+    STAND_IN = 3
+    """Made up from a net's last layer, since the real images were gone."""
 
 
 @dataclass(frozen=True)
 class Features:
-    """A row for each image: its features from every depth side by side, shallowest first."""
+    """A row for each image. Indexing, joining and relabelling move no vector."""
 
-    values_ND: Tensor
-    labels_N: Tensor
     widths: tuple[int, ...]
+    """The length of the vector from each depth of the net, shallowest first."""
+    tables: tuple[Table, ...]
+    index: NDArray[Any]
+    """The `COLUMNS`, and each row's place in `tables`."""
 
-    def __len__(self) -> int:
-        return len(self.labels_N)
+    @classmethod
+    def of(cls, depths: Sequence[Tensor], **columns: ArrayLike) -> Self:
+        """From an N×D tensor for each depth. Columns that are not given are zero."""
+        table = np.zeros(len(depths[0]), _layout([part.shape[1] for part in depths]))
+        largest = torch.finfo(torch.half).max
+        for depth, part in enumerate(depths):
+            table[f"depth{depth}"] = part.float().clamp(-largest, largest).half().numpy(force=True)
+        table["guess"] = NO_GUESS
+        return cls.open(table).having(**columns)
 
-    def __getitem__(self, rows: Tensor | slice) -> Self:
-        return type(self)(self.values_ND[rows], self.labels_N[rows], self.widths)
-
-    def spread(self) -> Tensor:
-        """Each feature's standard deviation, with a floor that keeps a dead unit's noise small."""
-        parts = self.values_ND.std(0, correction=0).split(self.widths)
-        return torch.cat([part + 0.05 * part.mean() + 1e-8 for part in parts])
-
-    def down_to(self, depth: int) -> Self:
-        widths = self.widths[:depth]
-        return type(self)(self.values_ND[:, : sum(widths)], self.labels_N, widths)
+    @classmethod
+    def open(cls, table: Table) -> Self:
+        layout, count = _mapped(table).dtype, len(_mapped(table))
+        index = np.zeros(count, [(name, np.int64) for name in (*COLUMNS, *_PLACE)])
+        for start in range(0, count, 16 * _BLOCK_ROWS):
+            rows = slice(start, start + 16 * _BLOCK_ROWS)
+            index[list(COLUMNS)][rows] = _mapped(table)[list(COLUMNS)][rows]
+        index["row"] = np.arange(count)
+        widths = (layout[name].shape[0] for name in layout.names or () if name not in COLUMNS)
+        return cls(tuple(widths), (table,), index)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        values = torch.cat([part.values_ND for part in parts])
-        return cls(values, torch.cat([part.labels_N for part in parts]), parts[0].widths)
+        """Down to the depth that all of them have."""
+        tables: list[Table] = []
+        indices = []
+        for part in parts:
+            indices.append(part.having(table=part.index["table"] + len(tables)).index)
+            tables += part.tables
+        widths = min((part.widths for part in parts), key=len)
+        return cls(widths, tuple(tables), np.concatenate(indices))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: Tensor | NDArray[Any] | slice) -> Self:
+        return replace(self, index=self.index[rows.numpy() if isinstance(rows, Tensor) else rows])
+
+    def column(self, name: str) -> Tensor:
+        return torch.from_numpy(self.index[name].copy())
+
+    @property
+    def labels_N(self) -> Tensor:
+        return self.column("label")
+
+    @property
+    def groups_N(self) -> Tensor:
+        return self.column("group")
+
+    def having(self, **columns: ArrayLike) -> Self:
+        """The same vectors, with new values in some columns."""
+        index = self.index.copy()
+        for name, values in columns.items():
+            index[name] = np.asarray(values)
+        return replace(self, index=index)
+
+    def down_to(self, depth: int) -> Self:
+        return replace(self, widths=self.widths[:depth])
+
+    def places_of(self, identities_M: NDArray[np.int64]) -> NDArray[np.int64]:
+        """For each identity, a row that has it, or −1."""
+        if not len(self):
+            return np.full(len(identities_M), -1)
+        order = self.index["identity"].argsort(kind="stable")
+        ordered = self.index["identity"][order]
+        found = ordered.searchsorted(identities_M).clip(max=len(self) - 1)
+        return np.where(ordered[found] == identities_M, order[found], -1)
+
+    def read(self) -> Tensor:
+        """N×D: each row's vectors from every depth, side by side."""
+        values_ND = np.empty((len(self), sum(self.widths)), np.float16)
+        for table in np.unique(self.index["table"]):
+            (rows,) = np.nonzero(self.index["table"] == table)
+            found = _mapped(self.tables[table])[self.index["row"][rows]]
+            values_ND[rows] = np.hstack([found[f"depth{at}"] for at in range(len(self.widths))])
+        return torch.from_numpy(values_ND).float()
+
+    def blocks(self) -> Iterator[Self]:
+        """Consecutive runs of rows, each small enough to read."""
+        return (self[start : start + _BLOCK_ROWS] for start in range(0, len(self), _BLOCK_ROWS))
 
     def save(self, path: Path) -> None:
-        """Write the first `MOST_KEPT` rows, in half precision."""
-        kept = self[:MOST_KEPT]
-        values = kept.values_ND.half().contiguous()
-        header = _Header(widths=self.widths).model_dump_json()
-        save_file({"values": values, "labels": kept.labels_N.clone()}, path, {"header": header})
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        with safe_open(path, "pt") as file:
-            header = _Header.parse(file.metadata()["header"], path.name)
-            return cls(file.get_tensor("values").float(), file.get_tensor("labels"), header.widths)
+        """Write one table, a block at a time."""
+        layout = _layout(self.widths)
+        header = {"descr": layout.descr, "fortran_order": False, "shape": (len(self),)}
+        with path.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            for block in self.blocks():
+                table = _mapped(self.of(block.read().split(list(self.widths), 1)).tables[0])
+                table[list(COLUMNS)] = block.index[list(COLUMNS)]
+                table.tofile(file)
 
 
-@torch.no_grad()
-def extract(
-    net: Classifier, depth: int, images_NCHW: Tensor, labels_N: Tensor, *, bfloat16: bool = False
-) -> Features:
-    with torch.autocast(images_NCHW.device.type, torch.bfloat16, bfloat16):
-        parts = [part.float() for part in net.eval().features(images_NCHW, depth)]
-    widths = tuple(part.shape[1] for part in parts)
-    # Rounded as they will be stored, so that a head fitted later is the one that is fitted now.
-    values_ND = torch.cat(parts, 1).clamp(-_LARGEST_HALF, _LARGEST_HALF).half().float()
-    return Features(values_ND.cpu(), labels_N.cpu(), widths)
+def spread(values_ND: Tensor, widths: Sequence[int]) -> Tensor:
+    """Each feature's standard deviation, with a floor that keeps a dead unit's noise small."""
+    parts = values_ND.std(0, correction=0).split(list(widths))
+    return torch.cat([part + 0.05 * part.mean() + 1e-8 for part in parts])
 
 
-def survives_bfloat16(net: Classifier, images_NCHW: Tensor) -> bool:
-    """Whether rounding moves these images' features far less than the images differ.
-
-    It does not where they are nearly alike, as on a production line, nor for some nets.
-    """
-    given = net, net.feature_depths, images_NCHW, torch.zeros(len(images_NCHW))
-    exact, rounded = extract(*given), extract(*given, bfloat16=True)
-    errors_ND = (rounded.values_ND - exact.values_ND) / exact.spread()
-    return bool(errors_ND.square().mean() < ROUNDING_NOISE)
+def standardised(values_ND: Tensor, widths: Sequence[int]) -> Tensor:
+    return (values_ND - values_ND.mean(0)) / spread(values_ND, widths)
 
 
-def balanced_order(labels_N: Tensor, seed: int) -> Tensor:
-    """A shuffle that takes an image of each class in turn, so that every prefix is balanced."""
-    order = torch.randperm(len(labels_N), generator=torch.Generator().manual_seed(seed))
-    by_class = order[labels_N[order].argsort(stable=True)]
-    return by_class[turns(labels_N[by_class]).argsort(stable=True)]
+def _layout(widths: Sequence[int]) -> np.dtype[Any]:
+    depths = [(f"depth{depth}", np.float16, (width,)) for depth, width in enumerate(widths)]
+    return np.dtype([*((name, np.int64) for name in COLUMNS), *depths])
 
 
-def turns(labels_N: Tensor) -> Tensor:
-    """For each image, how many of its class come before it."""
-    counted = torch.cat([torch.arange(count) for count in labels_N.bincount().tolist()])
-    return torch.empty_like(counted).scatter_(0, labels_N.argsort(stable=True), counted)
+def _mapped(table: Table) -> NDArray[Any]:
+    """A file is mapped anew for each read, so that pages that were read do not stay resident."""
+    return np.load(table, mmap_mode="r") if isinstance(table, Path) else table

@@ -1,146 +1,86 @@
-"""Kernel ridge regression onto the classes, cross-validated in closed form.
+"""Weighted ridge regression that streams over its rows, and leaves groups out in closed form."""
 
-A linear smoother's prediction for an image that was left out follows from its fitted value and its
-leverage. So one factorisation gives the leave-one-out score of every image, and no image has to be
-set aside in order to choose among heads.
-"""
-
-from dataclasses import dataclass
-from itertools import combinations
+from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from resladder.heads.calibration import balanced_accuracy, calibrate, class_weights
 from resladder.heads.features import Features
-from resladder.models.probe import KernelHead, squared_distances
+from resladder.heads.kernels import groups_by_size
+from resladder.tasks.single_label import Task
 
-MOST_CENTRES = 2048
-"""Beyond this many images, the first ones are the centres and all are fitted (Nyström's method)."""
-_TUNING_ROWS = 768
-_BANDWIDTHS = (0.125, 0.25, 0.5, 1.0)
-_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
-_USUAL_BANDWIDTH, _USUAL_PENALTY = 0.5, 0.03
 _JITTER = 1e-3
+_LEAST_FREEDOM = 1e-5
+"""Keeps rounding from making a group's system singular."""
 
 
-@dataclass(frozen=True)
-class Kernel:
-    """exp(−bandwidth × mean squared difference of standardised features), over some depths."""
+class Ridge:
+    """The regression of a task's targets on `expand`ed features, for any penalty.
 
-    depths: range
-    bandwidth: float
-    loss: float
-    accuracy: float
-    """Both by leave-one-out, on the images that it was chosen on."""
-
-
-@dataclass(frozen=True)
-class FittedHead:
-    head: KernelHead
-    logits_NK: Tensor
-    """For each training image, as if it had been left out."""
-    loss: float
-    accuracy: float
-    """Both are balanced over the classes, and measured on images that the head did not see."""
-
-
-def choose_kernels(train: Features, classes: int) -> list[Kernel]:
-    """For each depth, the best kernel on a run of consecutive depths that ends there or before."""
-    sample = train[:_TUNING_ROWS]
-    parts = (sample.values_ND - sample.values_ND.mean(0)) / sample.spread()
-    distances = [squared_distances(part, part) for part in parts.split(sample.widths, 1)]
-    labels_N, counts_K = sample.labels_N, sample.labels_N.bincount(minlength=classes)
-    targets_NK, judged = _targets(labels_N, classes), _judged(labels_N)
-    penalty_NN = torch.diag(_USUAL_PENALTY / class_weights(labels_N))
-
-    def tried(depths: range, bandwidth: float) -> Kernel:
-        distance_NN = sum(distances[at] / sample.widths[at] for at in depths) / len(depths)
-        kernel_NN = torch.exp(-bandwidth * torch.as_tensor(distance_NN))
-        inverse_NN = torch.cholesky_inverse(torch.linalg.cholesky(kernel_NN + penalty_NN))
-        left_out_NK = targets_NK - inverse_NN @ targets_NK / inverse_NN.diagonal()[:, None]
-        scores, labels = left_out_NK[judged], labels_N[judged]
-        loss = calibrate(scores, labels, counts_K).loss
-        return Kernel(depths, bandwidth, loss, balanced_accuracy(scores, labels))
-
-    runs = [range(*ends) for ends in combinations(range(len(distances) + 1), 2)]
-    usual = [tried(depths, _USUAL_BANDWIDTH) for depths in runs]
-    best = [
-        min((kernel for kernel in usual if kernel.depths.stop <= depth), key=_loss)
-        for depth in range(1, len(distances) + 1)
-    ]
-    tuned = {
-        kernel: min((tried(kernel.depths, bandwidth) for bandwidth in _BANDWIDTHS), key=_loss)
-        for kernel in dict.fromkeys(best)
-    }
-    return [tuned[kernel] for kernel in best]
-
-
-@torch.no_grad()
-def fit_head(train: Features, classes: int, val: Features | None = None) -> FittedHead:
-    """A calibrated head that weighs every class alike. `train` is in `balanced_order`.
-
-    Its penalty and calibration are chosen on `val`, or by leave-one-out if there is none.
+    The weights are confined to the span of the first `rank` rows (Nyström's method), which loses
+    nothing if there are no more. Memory depends on the rank and on the number of `kept` rows, which
+    are those that can be left out later.
     """
-    head = _place_centres(train, choose_kernels(train, classes)[-1], classes)
-    labels_N, counts_K = train.labels_N, train.labels_N.bincount(minlength=classes)
-    targets_NK, weights_N1 = _targets(labels_N, classes), class_weights(labels_N)[:, None]
 
-    # In this basis the penalty is the identity, and the weighted Gram matrix is diagonal.
-    among_centres_MM = squared_distances(head.centres_MD, head.centres_MD).neg().exp()
-    among_centres_MM.diagonal().add_(_JITTER)
-    root_MM = torch.linalg.cholesky(among_centres_MM.double()).float()
-    basis_NM = torch.linalg.solve_triangular(
-        root_MM.T, head.similarities(train.values_ND), upper=True, left=False
-    )
-    strengths_M, rotation_MM = torch.linalg.eigh(basis_NM.T @ (weights_N1 * basis_NM))
-    basis_NM = basis_NM @ rotation_MM
-    to_centres_MM = torch.linalg.solve_triangular(root_MM.T, rotation_MM, upper=True)
-    moments_MK = basis_NM.T @ (weights_N1 * targets_NK)
-    squares_NM, judged = weights_N1 * basis_NM.square(), _judged(labels_N)
-    val_similarities = head.similarities(val.values_ND) if val else None
+    def __init__(
+        self,
+        train: Features,
+        task: Task,
+        expand: Callable[[Tensor], Tensor],
+        rank: int,
+        kept_N: Tensor,
+    ) -> None:
+        self._span_RP = torch.cat([expand(block.read()) for block in train[:rank].blocks()])
+        among_RR = self._span_RP @ self._span_RP.T
+        jitter_RR = _JITTER * torch.eye(len(among_RR), dtype=torch.double)
+        upper_RR = torch.linalg.cholesky(among_RR + jitter_RR, upper=True).float()
 
-    def solved(penalty: float) -> tuple[float, float, Tensor, Tensor, Tensor]:
-        shrink_M1 = 1 / (strengths_M.clamp(min=0) + penalty)[:, None]
-        coefficients_MK, leverage_N1 = shrink_M1 * moments_MK, squares_NM @ shrink_M1
-        errors_NK = (targets_NK - basis_NM @ coefficients_MK) / (1 - leverage_N1).clamp(min=1e-4)
-        left_out_NK, weight_MK = targets_NK - errors_NK, to_centres_MM @ coefficients_MK
-        scores, labels = left_out_NK[judged], labels_N[judged]
-        if val and val_similarities is not None:
-            scores, labels = val_similarities @ weight_MK, val.labels_N
-        found = calibrate(scores, labels, counts_K)
-        accuracy = balanced_accuracy(found.gain * scores + found.bias_K, labels)
-        logits_NK = found.gain * left_out_NK + found.bias_K
-        return found.loss, accuracy, logits_NK, found.gain * weight_MK, found.bias_K
+        weights_N1, kept, start = task.weights(train.labels_N)[:, None], [], 0
+        gram_RR, moments_RK = torch.zeros_like(among_RR), torch.zeros(len(among_RR), task.classes)
+        for block in train.blocks():
+            rows = slice(start, start := start + len(block))
+            is_in_span = rows.stop <= len(among_RR)
+            products_BR = among_RR[rows] if is_in_span else expand(block.read()) @ self._span_RP.T
+            # Coordinates in an orthonormal basis of the span, in which the penalty is uniform.
+            basis_BR = torch.linalg.solve_triangular(upper_RR, products_BR, upper=True, left=False)
+            weighted_RB = (weights_N1[rows] * basis_BR).T
+            gram_RR.addmm_(weighted_RB, basis_BR)
+            moments_RK.addmm_(weighted_RB, task.targets(block.labels_N))
+            kept.append(basis_BR[kept_N[rows]])
 
-    best = min(map(solved, _PENALTIES), key=lambda solution: solution[0])
-    loss, accuracy, logits_NK, head.weight_MK, head.bias_K = best
-    return FittedHead(head, logits_NK, loss, accuracy)
+        # Turned so that the Gram matrix is diagonal, every penalty costs one division.
+        strengths_R, rotation_RR = torch.linalg.eigh(gram_RR)
+        self._strengths_R, self._moments_RK = strengths_R.clamp(min=0), rotation_RR.T @ moments_RK
+        self._upper_RR, self._rotation_RR = upper_RR, rotation_RR
+        self._basis_JR, self._weights_J1 = torch.cat(kept) @ rotation_RR, weights_N1[kept_N]
+        self._targets_JK = task.targets(train.labels_N[kept_N])
+
+    def weights(self, penalty: float) -> Tensor:
+        """P×K, such that the scores are `expand(features) @ weights`."""
+        solution_RK = self._rotation_RR @ self._solution(penalty)
+        mix_RK: Tensor = torch.linalg.solve_triangular(self._upper_RR, solution_RK, upper=True)
+        return self._span_RP.T @ mix_RK
+
+    def left_out(self, penalty: float, groups_J: Tensor) -> Tensor:
+        """The scores of the kept rows, each from a fit without its group."""
+        errors_JK = self._targets_JK - self._basis_JR @ self._solution(penalty)
+        scaled_JR = self._basis_JR / (self._strengths_R + penalty).sqrt()
+        for rows_GS in groups_by_size(groups_J):
+            own_GSR, errors_GSK = scaled_JR[rows_GS], errors_JK[rows_GS]
+            weighted_GRS = (self._weights_J1[rows_GS] * own_GSR).mT
+            # A group's held-out errors are (I − H)⁻¹ times its errors, where H = own @ weighted.
+            if own_GSR.shape[1] <= own_GSR.shape[2]:
+                errors_JK[rows_GS] = _undo(own_GSR @ weighted_GRS, errors_GSK)
+            else:  # The same by Woodbury's identity, in a smaller system.
+                pull_GRK = _undo(weighted_GRS @ own_GSR, weighted_GRS @ errors_GSK)
+                errors_JK[rows_GS] = errors_GSK + own_GSR @ pull_GRK
+        return self._targets_JK - errors_JK
+
+    def _solution(self, penalty: float) -> Tensor:
+        return self._moments_RK / (self._strengths_R + penalty)[:, None]
 
 
-def _place_centres(train: Features, kernel: Kernel, classes: int) -> KernelHead:
-    shares = [
-        torch.full([width], kernel.bandwidth / (width * len(kernel.depths)) * (at in kernel.depths))
-        for at, width in enumerate(train.widths)
-    ]
-    centres = train[:MOST_CENTRES]
-    head = KernelHead(sum(train.widths), len(centres), classes)
-    head.offset_D = centres.values_ND.mean(0)
-    head.scale_D = torch.cat(shares).sqrt() / centres.spread()
-    head.centres_MD = head.scaled(centres.values_ND)
-    return head
-
-
-def _targets(labels_N: Tensor, classes: int) -> Tensor:
-    return F.one_hot(labels_N, classes) - 1 / classes
-
-
-def _judged(labels_N: Tensor) -> Tensor:
-    """A class's only image cannot be recognised once it is left out, so it is not judged."""
-    has_company = labels_N.bincount()[labels_N] > 1
-    return has_company if has_company.any() else ~has_company
-
-
-def _loss(kernel: Kernel) -> float:
-    return kernel.loss
+def _undo(influence_GSS: Tensor, errors_GSK: Tensor) -> Tensor:
+    freedom_GSS = (1 + _LEAST_FREEDOM) * torch.eye(influence_GSS.shape[1]) - influence_GSS
+    solved: Tensor = torch.linalg.solve(freedom_GSS, errors_GSK)
+    return solved

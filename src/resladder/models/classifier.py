@@ -12,17 +12,22 @@ from resladder.models.families import Net
 from resladder.models.family import Growth
 from resladder.models.growth import flattened_maps, grow_tensors
 from resladder.schema import Model
+from resladder.tasks.single_label import SingleLabel, Task
 
 PIXEL_SPREAD = 64
 """About the standard deviation of natural images on the 0–255 scale."""
 
 
 class Probe(Model):
-    """A kernel head that reads a net's features, in place of the net's own last layer."""
+    """A head that reads a net's features, in place of the net's own last layer."""
 
     widths: tuple[int, ...]
     """The length of the feature vector from each depth that it reads, shallowest first."""
-    centres: int
+    blocks: int = 0
+    directions: int = 0
+    """The sizes of a `RandomFeatureHead`."""
+    centres: int = 0
+    """The size of a `KernelHead`, which only a format 2 model has."""
     own_classes: int
     """How many classes the net under it was built for."""
     bfloat16: bool = False
@@ -85,7 +90,16 @@ class Classifier(nn.Module):
 
     def confidences(self, images_NCHW: Tensor) -> Tensor:
         """N×K scores between zero and one."""
-        return self.forward(images_NCHW).softmax(1)
+        return self.task.confidences(self.forward(images_NCHW))
+
+    def judge(self, images_NCHW: Tensor) -> tuple[Tensor, Tensor]:
+        """The confidences, and how familiar each image is. The default is its top confidence."""
+        confidences_NK = self.confidences(images_NCHW)
+        return confidences_NK, confidences_NK.amax(1)
+
+    @property
+    def task(self) -> Task:
+        return SingleLabel(len(self.blueprint.classes))
 
     @property
     def feature_depths(self) -> int:

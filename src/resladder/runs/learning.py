@@ -1,9 +1,8 @@
 """A run that teaches another run's model one more batch, or changes its classes."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from pydantic import ValidationError
@@ -19,19 +18,21 @@ from resladder.experiment.refit import MARGIN, Refit
 from resladder.experiment.specs import (
     DatasetSpec,
     EvaluateSpec,
+    FeaturesSpec,
+    HeadSpec,
     LearnSpec,
-    RefitSpec,
-    SearchSpec,
+    PromoteSpec,
     TrainSpec,
     Trial,
 )
 from resladder.runs.drafts import Draft, dated_name
 from resladder.schema import Model, check_name
+from resladder.scratch import scratch_folder
 from resladder.store import Store
 from resladder.store.records import Run, RunState, StageRecord
 
 _PARENT, _OLD_DATASET = "parent", "old-dataset"
-_INHERITED = {"fit", "max_damaged", "merge_labels"}
+_INHERITED = {"fit", "max_damaged", "merge_labels", "task"}
 
 
 class _Settings(Model):
@@ -52,11 +53,11 @@ class LearningRequest:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Those of `data` and `loop`, by their dotted paths."""
     series: str | None = None
+    promote: str | None = None
     files: tuple[str, ...] = ()
     """The fingerprints of the source's files, for the series' ledger."""
 
-    def draft(self, parent: RunState, name: str | None = None, store: Store | None = None) -> Draft:
-        """`store` is where to look for the old dataset of a net that keeps no features."""
+    def draft(self, parent: RunState, name: str | None, store: Store) -> Draft:
         if not (self.source or self.rename or self.remove):
             raise BadInput("there is nothing to learn. Pass --data, --rename or --remove")
         trials, plan = self.trials(parent), Plan()
@@ -71,6 +72,7 @@ class LearningRequest:
             experiment=parent.run.experiment,
             stages=(*(s for s in stages.values() if s.name not in planned), *plan.stages),
             kept=tuple(record.stage.name for record in kept),
+            forced=tuple(stage.name for stage in plan.stages if stage.kind == "promote"),
             parent=parent.run.name,
             series=self.series,
             code_folders=parent.run.code_folders,
@@ -101,9 +103,10 @@ class LearningRequest:
             "data": record.stage.spec.data.model_dump(include=_INHERITED)
             | {"source": resolve_source(self.source) if self.source else "", "min_classes": 1}
             | {"pixel_range": record.metrics.get("pixel_range")}
-            | ({} if _is_ensemble(trial) else {"test_share": 0}),
+            | ({} if _is_ensemble(trial) else {"test_share": 0, "leave_out": self.remove}),
             "loop": getattr(spec, "loop", Loop()).model_dump() | {"processes": 1, "nodes": 1},
-            "learn": {"rename": self.rename, "remove": self.remove, "margin": self.margin},
+            "learn": {"rename": self.rename, "remove": self.remove, "margin": self.margin}
+            | {"is_standing": self.series is not None},
         }
         for path, value in self.settings.items():
             section, _, key = path.partition(".")
@@ -118,35 +121,50 @@ class LearningRequest:
         except ValidationError as error:
             raise BadInput(f"learn has a bad setting:\n{explain(error, _Settings)}") from None
 
-    def _refit(
-        self, parent: RunState, trial: Trial, plan: Plan, store: Store | None
-    ) -> list[StageRecord]:
+    def _refit(self, parent: RunState, trial: Trial, plan: Plan, store: Store) -> list[StageRecord]:
         """Only the parent's model is kept, so that `gc` can remove the old images."""
         settings, model = self.resolved(parent, trial), parent.records[trial.model]
-        earlier, size = model.stage.spec, _size(model)
+        card = json.loads(store.artifacts.open(str(model.artifact)).read("model.json"))
+        blueprint, version = card["blueprint"], _decoding_version(parent)
+        size = blueprint["size"]
         kept, inputs = [_kept_as(_PARENT, model)], {"model": _PARENT}
-        if self.old_images and not isinstance(earlier, SearchSpec | RefitSpec):
+        reading = FeaturesSpec(size=size, loop=settings.loop, seed=trial.seed)
+        if self.old_images and isinstance(model.stage.spec, TrainSpec | LearnSpec):
             if _is_stored(dataset := parent.records["dataset"], store):
                 kept.append(_kept_as(_OLD_DATASET, dataset))
                 inputs[_OLD_DATASET] = _OLD_DATASET
-            elif again := _read_again(dataset, size, _decoding_version(parent)):
+            elif again := _read_again(dataset, size, version):
                 inputs[_OLD_DATASET] = plan.add(_OLD_DATASET, again, {})
-
-        plan.add_dataset(settings.data, [size], _decoding_version(parent))
-        spec = RefitSpec(
-            refit=settings.learn,
+        if _OLD_DATASET in inputs:
+            old = {"model": _PARENT, "dataset": _OLD_DATASET}
+            inputs["old-features"] = plan.add("old-features", reading, old)
+        data = settings.data
+        if all(map(str.isdecimal, blueprint["classes"])) and data.class_names is None:
+            data = data.replace(class_names="")  # Names for the numbers would be new classes.
+        plan.add_dataset(data, [size], version)
+        batch = {"dataset": "dataset"}
+        if self.source:
+            inputs |= batch | {
+                "features": plan.add("features", reading, {"model": _PARENT} | batch)
+            }
+        spec = HeadSpec(
             size=size,
+            refit=settings.learn,
             merge_labels=settings.data.merge_labels,
             files=self.files,
             loop=settings.loop,
             seed=trial.seed,
         )
-        batch = {"dataset": "dataset"}
-        learned = plan.add(f"learn-{trial.arm}", spec, inputs | (batch if self.source else {}))
+        stages = [*(name for name in inputs if "features" in name), plan.add("head", spec, inputs)]
         evaluate = EvaluateSpec(device=settings.loop.device)
-        scored = plan.add(f"evaluate-{trial.arm}", evaluate, {"model": learned} | batch)
-        trial = trial.replace(stages=(learned, scored), model=learned, evaluation=scored)
+        scored = plan.add(f"evaluate-{trial.arm}", evaluate, {"model": "head"} | batch)
+        trial = trial.replace(stages=(*stages, scored), model="head", evaluation=scored)
         plan.add_report(_title(parent), [trial])
+        gate = PromoteSpec(name=self.promote, margin=self.margin, device=evaluate.device)
+        if self.source and (self.promote or self.series):
+            plan.add_promotion(gate, trial)
+        elif self.promote:
+            plan.add("promote", gate, {"model": "head"})
         if not self.source:  # There is nothing to score on, so these stages have no results.
             decoding = {"metrics": _decoding_metrics(parent)}
             kept += [
@@ -157,12 +175,12 @@ class LearningRequest:
         return kept
 
     def _extend_ensembles(
-        self, parent: RunState, trials: Sequence[Trial], plan: Plan, store: Store | None
+        self, parent: RunState, trials: Sequence[Trial], plan: Plan, store: Store
     ) -> list[StageRecord]:
-        if self.rename or self.remove or self.series or self.margin != MARGIN:
+        if self.rename or self.remove or self.series or self.promote or self.margin != MARGIN:
             raise BadInput(
                 f"{parent.run.name!r} holds an ensemble, which takes no --rename, --remove, "
-                "--margin or --series. Those are for a single net, such as `resladder train` makes"
+                "--margin, --promote or --series. Those are for a single net"
             )
         old_data = parent.records["dataset"].stage.spec
         assert isinstance(old_data, DatasetSpec)
@@ -207,13 +225,9 @@ def _title(parent: RunState) -> str:
     return str(parent.run.experiment.get("name", parent.run.name))
 
 
-def _size(model: StageRecord) -> int:
-    spec = model.stage.spec
-    return spec.rung.size if isinstance(spec, TrainSpec) else (spec.dataset_sizes or (0,))[-1]
-
-
 def _decoding_version(parent: RunState) -> DecodingVersion:
-    return 2 if parent.records["dataset"].metrics.get("decoding_version") == 2 else 1
+    version: DecodingVersion = parent.records["dataset"].metrics.get("decoding_version", 1)
+    return version
 
 
 def _decoding_metrics(parent: RunState) -> dict[str, Any]:
@@ -225,12 +239,12 @@ def _kept_as(name: str, record: StageRecord) -> StageRecord:
     return record.replace(stage=record.stage.replace(name=name, inputs={}), status="reused")
 
 
-def _is_stored(dataset: StageRecord, store: Store | None) -> bool:
-    if not (store and dataset.artifact):
+def _is_stored(dataset: StageRecord, store: Store) -> bool:
+    if not dataset.artifact:
         return False
     try:
-        with TemporaryDirectory(prefix="resladder-") as scratch:
-            return store.artifacts.open(dataset.artifact).is_whole(Path(scratch))
+        with scratch_folder() as scratch:
+            return store.artifacts.open(dataset.artifact).is_whole(scratch)
     except DamagedArtifact:
         return False
 

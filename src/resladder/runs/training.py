@@ -1,18 +1,18 @@
-"""The run that `resladder train` makes: one arm that searches, with data sized to its budget."""
+"""The run that `resladder train` makes: an experiment with one arm that searches."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from resladder.data.survey import survey
-from resladder.data.workers import cores
 from resladder.errors import BadInput
 from resladder.experiment import Experiment
+from resladder.experiment.choice import LOW, TOP, features_names, head_name
 from resladder.experiment.loading import resolve_source, revise
 from resladder.experiment.search import Search
-from resladder.experiment.specs import SearchSpec
+from resladder.experiment.specs import Stage
 from resladder.models.families import expand_shorthand
 from resladder.runs.drafts import Draft, new_run
 from resladder.runs.results import Results
@@ -23,16 +23,10 @@ DEFAULT_NETS = {
     "timm:convnext_atto.d2_in1k": 0.0,
     "timm:vit_small_patch14_dinov2.lvd142m": 1.0,
     "timm:mobilenetv3_large_100.ra_in1k": 3.0,
+    "resnet": 0.0,
 }
-"""The fewest minutes in which each is worth trying. All are licensed under Apache 2.0."""
+"""The fewest minutes in which each is worth trying. The pretrained ones are under Apache 2.0."""
 LARGEST_SIZE = 224
-_SCRATCH_SIZES = {64: 0.0, 96: 10.0, 128: 30.0, 160: 90.0}
-"""The fewest minutes in which a net that starts at random gains from each size."""
-_SMALLEST_SIZE = 32
-_DECODING_SHARE = 0.3
-_FEWEST_IMAGES = 128
-_IMAGES_A_CORE_SECOND = 12
-"""About as many as a small backbone can use."""
 _PARENT = "parent"
 _SEARCH = f"arms.{ARM}.search"
 
@@ -49,12 +43,15 @@ class TrainingRequest:
     settings: Mapping[str, Any] = field(default_factory=dict)
     parent: Results | None = None
     """The run to go on from."""
+    promote: str | None = None
     started: datetime = field(default_factory=now)
     """When the budget began."""
 
     def draft(self, name: str | None) -> Draft:
         draft = _searching(self.experiment(), name, self.started)
-        return _continuing(draft, self.parent) if self.parent else draft
+        if not self.parent:
+            return draft
+        return _with_parent(draft, _model_record(self.parent), self.parent.name)
 
     def experiment(self) -> Experiment:
         if self.weights and not (self.net or "").startswith("timm:"):
@@ -63,100 +60,93 @@ class TrainingRequest:
             raise BadInput("--from goes on with the earlier run's nets, so drop --net and --size")
         usual = [name for name, least in DEFAULT_NETS.items() if not self.minutes < least]
         local = {"file": str(Path(self.weights).expanduser().resolve())} if self.weights else {}
-        search = {
-            "minutes": self.minutes,
-            "nets": [
-                expand_shorthand(name) | local for name in ([self.net] if self.net else usual)
-            ],
-            "size": LARGEST_SIZE if self.size is None else self.size,
-            "exports": self.exports,
-            **({"resolutions": [self.size]} if self.size else {}),
-        }
+        nets = [expand_shorthand(name) | local for name in ([self.net] if self.net else usual)]
+        search: dict[str, Any] = {"minutes": self.minutes, "nets": nets, "exports": self.exports}
+        if self.size is None:
+            search |= {"size": LARGEST_SIZE, "shrink": True}
+        else:
+            search |= {"size": self.size, "resolutions": [self.size]}
         fields = {
             "name": "train",
             "data": {"source": resolve_source(self.source)},
             "seeds": [self.seed],
             "arms": {ARM: {"search": search}},
+            **({"promote": self.promote} if self.promote else {}),
         }
         inherited = _settings_like(self.parent, usual) if self.parent else {}
-        experiment = revise(fields, inherited | dict(self.settings), "train")
-        changes = _fit_to_source(experiment, is_size_free=not (self.size or self.parent))
-        return revise(experiment.written(), changes, "train")
+        return revise(fields, inherited | dict(self.settings), "train")
 
 
 def draft_repeat(earlier: Results, source: str, name: str | None) -> Draft:
     """The run that makes `earlier`'s model again, from its recorded choices and seed."""
-    choice = earlier.state.records[earlier.trial().model].metrics.get("choice")
-    if not choice:
+    records = earlier.state.records
+    if not (choice := _model_record(earlier).metrics.get("choice")):
         raise BadInput(f"{earlier.name!r} was not made by `resladder train`. Use `resladder rerun`")
-    changes = {"data.source": resolve_source(source), f"{_SEARCH}.choice": choice}
+    if choice.get("training"):
+        raise BadInput(f"an earlier release trained {earlier.name!r} in another way. Use --from")
+    if choice.get("rungs"):
+        names = (LOW, TOP)[2 - len(choice["rungs"]) :]
+        artifacts = (earlier.store.artifacts.open(str(records[name].artifact)) for name in names)
+        segments = [json.loads(each.read("schedule.json"))["segments"][0] for each in artifacts]
+        rungs = [
+            rung | {"seconds": None, "steps": sum(steps for _, _, steps, *_ in taken)}
+            for rung, taken in zip(choice["rungs"], segments, strict=True)
+        ]
+        choice = choice | {"rungs": rungs, "segments": segments}
+    changes = {"data.source": resolve_source(source), f"{_SEARCH}.choice": choice, "promote": None}
     draft = _searching(revise(earlier.state.run.experiment, changes, "--repeat"), name, now())
-    if _PARENT in earlier.state.records:
-        return _with_model(draft, earlier.state.records[_PARENT], earlier.state.run.parent)
+    if _PARENT in records:
+        return _with_parent(draft, records[_PARENT], earlier.state.run.parent)
     return draft
 
 
 def _searching(experiment: Experiment, name: str | None, started: datetime) -> Draft:
-    """The search depends on the clock, and the report names the run, so neither is reused."""
+    """The search depends on the clock, so it is never reused."""
     draft = new_run(experiment, name)
-    forced = tuple(stage.name for stage in draft.run.stages if stage.kind in ("train", "report"))
+    forced = tuple(dict.fromkeys(["select", *draft.run.forced]))
     return replace(draft, run=draft.run.replace(forced=forced, created=started))
 
 
-def _continuing(draft: Draft, parent: Results) -> Draft:
-    return _with_model(draft, parent.state.records[parent.trial().model], parent.name)
+def _model_record(results: Results) -> StageRecord:
+    return results.state.records[results.trial().model]
 
 
-def _with_model(draft: Draft, record: StageRecord, parent: str | None) -> Draft:
-    """Give the search another run's model as an input."""
+def _with_parent(draft: Draft, record: StageRecord, parent: str | None) -> Draft:
+    """Give the search another run's model, which the new one has to beat.
+
+    If that model's net was trained, it also takes the place of the pretrained ones.
+    """
+    takers = {"select", head_name(tuned=False)}
+    if not record.metrics.get("is_frozen"):
+        search = Experiment.model_validate(draft.run.experiment).arms[ARM].search
+        assert search
+        takers |= {LOW, *features_names(search.shards, tuned=False)}
+
+    def given(stage: Stage) -> Stage:
+        inputs = stage.inputs | {"model": _PARENT}
+        return stage.replace(inputs=inputs) if stage.name in takers else stage
+
     earlier = record.stage.replace(name=_PARENT, inputs={})
-    stages = [
-        stage.replace(inputs=stage.inputs | {"model": earlier.name})
-        if isinstance(stage.spec, SearchSpec)
-        else stage
-        for stage in draft.run.stages
-    ]
-    run = draft.run.replace(stages=(earlier, *stages), kept=(earlier.name,), parent=parent)
+    stages = (earlier, *map(given, draft.run.stages))
+    run = draft.run.replace(stages=stages, kept=(_PARENT,), parent=parent)
     return replace(draft, run=run, inherited=[record.replace(stage=earlier, status="reused")])
 
 
 def _settings_like(parent: Results, usual_nets: list[str]) -> dict[str, Any]:
     """The settings under which a new search sees the data and the nets as `parent` did."""
-    spec = parent.state.records[parent.trial().model].stage.spec
-    if spec.kind != "train" or not spec.dataset_sizes:
+    record, trial = _model_record(parent), parent.trial()
+    if record.stage.kind == "learn" or "old_classes_from" in record.metrics:
         raise BadInput(f"{parent.name!r} was made by learning in batches. Use `resladder learn`")
     earlier = Experiment.model_validate(parent.state.run.experiment)
     data = earlier.data.model_dump(mode="json", exclude_unset=True, exclude={"source", "limit"})
-    settings = {f"data.{key}": value for key, value in data.items()}
-    settings |= {"seeds": earlier.seeds[:1], f"{_SEARCH}.size": max(spec.dataset_sizes)}
-    names = [f"timm:{net.title}" for net in spec.nets]
+    settings = {f"data.{key}": value for key, value in data.items()} | {"seeds": earlier.seeds[:1]}
+    search = earlier.arms[trial.arm].search
+    if search is None:
+        spec = record.stage.spec
+        search = Search(minutes=1, nets=spec.nets, size=max(spec.dataset_sizes or ()))
+    fields = search.model_dump(mode="json", exclude={"minutes", "exports", "choice"})
     # A search that had the usual nets gets those that its new budget allows as well.
-    has_usual = isinstance(spec, SearchSpec) and names == [*DEFAULT_NETS][: len(names)]
-    if not has_usual or len(names) > len(usual_nets):
-        settings[f"{_SEARCH}.nets"] = [net.model_dump(mode="json") for net in spec.nets]
-    if isinstance(spec, SearchSpec):
-        settings[f"{_SEARCH}.resolutions"] = spec.search.resolutions
-    return settings
-
-
-def _fit_to_source(experiment: Experiment, *, is_size_free: bool) -> dict[str, Any]:
-    """The settings that store no more pixels, and decode no more images, than can be used."""
-    search = experiment.arms[ARM].search
-    assert isinstance(search, Search)
-    size, changes = search.size, {}
-    is_size_free = is_size_free and size == LARGEST_SIZE
-    if is_size_free and not any(net.weights for net in search.nets):
-        size = max(side for side, least in _SCRATCH_SIZES.items() if search.minutes >= least)
-    found = survey(experiment.data, size)
-    if is_size_free:
-        changes[f"{_SEARCH}.size"] = max(_SMALLEST_SIZE, found.side // 8 * 8)
-
-    core_seconds = 60 * search.minutes * cores()
-    decodable = _DECODING_SHARE * core_seconds / max(found.decode_seconds, 1e-5)
-    limit = int(decodable * found.train / found.images)
-    if all(net.weights for net in search.nets):
-        limit = min(limit, int(_IMAGES_A_CORE_SECOND * core_seconds))
-    limit = max(limit, _FEWEST_IMAGES)
-    if limit < found.train and experiment.data.limit is None:
-        changes["data.limit"] = limit
-    return changes
+    names = {f"timm:{net.title}" if net.weights else net.title for net in search.nets}
+    if names <= set(usual_nets) and next(iter(DEFAULT_NETS)) in names:
+        del fields["nets"]
+    return settings | {f"{_SEARCH}.{key}": value for key, value in fields.items()}

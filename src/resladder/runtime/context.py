@@ -1,13 +1,15 @@
 """What a stage is given, and what it gives back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from resladder.store import Store
 from resladder.store.artifacts import Artifact
+from resladder.store.records import now
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,14 @@ class Context:
     checkpoint: str
     """The folder in the store where the stage may keep unfinished work."""
     progress: Callable[[str], None]
+    started: datetime = field(default_factory=now)
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether the stage must do its work anew, whatever earlier runs have left."""
+        state = self.store.runs.state(self.run)
+        own = (name for name, r in state.records.items() if r.checkpoint == self.checkpoint)
+        return next(own, None) in state.run.forced
 
     @property
     def out(self) -> Path:

@@ -4,6 +4,7 @@ from typing import Any
 
 from resladder.errors import BadInput
 from resladder.experiment.specs import DeferredSpec, Stage
+from resladder.runtime.budget import was_interrupted
 from resladder.store import Store
 from resladder.store.records import Run, StageRecord
 
@@ -16,10 +17,14 @@ def resolve(store: Store, run: Run, stage: Stage) -> Stage | None:
     if not isinstance(stage.spec, DeferredSpec):
         return stage
     records = {role: _record(store, run, name) for role, name in stage.inputs.items()}
-    chosen = records.pop("select").metrics["specs"].get(stage.spec.deferred)
-    if chosen is None:
+    choice = records["select"].metrics
+    chosen = choice["specs"].get(stage.spec.deferred)
+    is_optional = stage.spec.deferred in choice["optional"]
+    if chosen is None or (is_optional and was_interrupted(store.runs.state(run.name))):
         return None
-    inputs = {role: record.stage.name for role, record in records.items() if record.artifact}
+    # The stages `select` and `after` are waited for and not read, so they are not in the key.
+    read = [role for role in records if records[role].artifact and role not in ("select", "after")]
+    inputs = {role: stage.inputs[role] for role in read}
     # How the stage computes is the plan's to say, so that `rerun --set loop...` takes effect.
     loop = stage.spec.loop
     how = {"loop": loop} if "loop" in chosen else {"device": loop.device}

@@ -1,93 +1,97 @@
-"""A pass of a trained net over a dataset, for its features. It goes on from a checkpoint."""
+"""What the select, features and head stages agree on: the net, and which images it reads."""
 
-from collections.abc import Callable, Sequence
-
-import torch
-from torch import Tensor
+import numpy as np
 
 from resladder.data.database import StoredDataset
-from resladder.ensemble.colour import with_channels
-from resladder.ensemble.memory import NO_GUESS, Memory, Role
+from resladder.data.order import Integers, balanced_order
 from resladder.experiment.data import Split
-from resladder.heads.features import Features, balanced_order, extract
+from resladder.experiment.specs import ExtractionSpec
+from resladder.heads.extraction import Extractor
+from resladder.heads.features import Features
 from resladder.models.classifier import Classifier
-from resladder.models.probe import ProbedClassifier
-from resladder.runtime import files
-from resladder.runtime.partial_work import PartialWork, Piece
+from resladder.models.families import AnyNet
+from resladder.runtime import bundle, files
+from resladder.runtime.context import Context
 from resladder.training.device import Device
 
-_BATCH_PIXELS = 16 * 224 * 224
-_LARGEST_BATCH = 64
+_latest: dict[object, Classifier] = {}
+"""The last pretrained net, so that the stages of a local run load it once."""
 
 
-class Extractor:
-    def __init__(
-        self,
-        model: Classifier,
-        device: Device,
-        work: PartialWork,
-        seed: int,
-        progress: Callable[[str], None],
-    ) -> None:
-        self.model, self.seed = model, seed
-        self.body = model.body if isinstance(model, ProbedClassifier) else model
-        probe = model.blueprint.probe
-        self.device = Device(device.torch, bool(device.bfloat16 and probe and probe.bfloat16))
-        self.depth = len(probe.widths) if probe else self.body.feature_depths
-        self._work, self._progress, self._pieces = work, progress, 0
+def build_net(
+    context: Context, stored: StoredDataset, net: AnyNet, size: int, seed: int
+) -> Classifier:
+    """With its pretrained weights, if it has any."""
+    return files.new_state(stored, net, size, seed, files.pretrained_tensors(context, net)).net
 
-    def admit_colour(self) -> str:
-        """Let a model of grey images see colour, if its net can. Gives what to tell the user."""
-        blueprint = self.body.blueprint
-        if blueprint.net.family != "timm":
-            return (
-                "this batch is in colour, but the net was built for grey images and sees it as "
-                "grey. A pretrained net, which is the default of `resladder train`, can add colour"
-            )
-        # Such a net reads grey as three equal channels, so the kept features still hold.
-        self.body.blueprint = blueprint.replace(channels=3)
-        return (
-            "the model takes colour from now on. It knows its old classes from grey images alone, "
-            "so teach it some of theirs in colour if it will meet those"
-        )
 
-    def rows(
-        self,
-        dataset: StoredDataset,
-        split: Split,
-        labels: Sequence[int | None],
-        role: Role,
-        most: int,
-    ) -> Memory:
-        """At most `most` images, evenly from the classes. Class i gets `labels[i]`, if any."""
-        size = self.body.blueprint.size
-        examples = files.load_examples(dataset, split, size, self.device.torch)
-        table = torch.tensor([NO_GUESS if label is None else label for label in labels])
-        labels_N = table[examples.labels_N.cpu()]
-        order = balanced_order(examples.labels_N.cpu(), self.seed)
-        order = order[labels_N[order] != NO_GUESS][:most]
-        batch, first = max(1, min(_LARGEST_BATCH, _BATCH_PIXELS // size**2)), self._pieces
-        for rows in order.split(batch):
-            if self._pieces == len(self._work.pieces):
-                self._work.add(self._piece(examples.take(rows).permute(0, 3, 1, 2), role))
-            self._pieces += 1
-            done = min(len(order), (self._pieces - first) * batch)
-            self._progress(f"{done:,} of {len(order):,} {split} images")
-        pieces = self._work.pieces[first : self._pieces]
-        values_ND, guesses_N = (torch.cat([p[n] for p in pieces]) for n in ("values", "guesses"))
-        widths = tuple(pieces[0]["widths"].tolist())
-        return Memory.of(Features(values_ND.float(), labels_N[order], widths), role, guesses_N)
+def keep_loaded(context: Context, net: Classifier) -> None:
+    """Let this process's later stages use a pretrained net without building it again."""
+    _latest.clear()
+    _latest[_identity(context, net.blueprint.net, net.blueprint.size)] = net
 
-    @torch.no_grad()
-    def _piece(self, images_NCHW: Tensor, role: Role) -> Piece:
-        images_NCHW = with_channels(images_NCHW, self.body.blueprint.channels)
-        guesses_N = torch.full([len(images_NCHW)], NO_GUESS)
-        features = extract(
-            self.body, self.depth, images_NCHW, guesses_N, bfloat16=self.device.bfloat16
-        )
-        if isinstance(self.model, ProbedClassifier):
-            guesses_N = self.model.head(features.values_ND.to(self.device.torch)).argmax(1)
-        elif role != Role.TRAINED_ON:  # Those are never scored.
-            guesses_N = self.model(images_NCHW).argmax(1)
-        widths = torch.tensor(features.widths)
-        return {"values": features.values_ND.half(), "guesses": guesses_N, "widths": widths}
+
+def release_net() -> None:
+    _latest.clear()
+
+
+def open_extractor(
+    spec: ExtractionSpec, context: Context, stored: StoredDataset | None, device: Device
+) -> Extractor:
+    """The spec's net, or else the net of the input model."""
+    probe = None
+    if spec.net and stored:
+        net = _latest.get(_identity(context, spec.net, spec.size))
+        net = net or build_net(context, stored, spec.net, spec.size, spec.seed)
+        keep_loaded(context, net)
+    else:
+        model, _ = bundle.load_model(context.locate(net_role(context)))
+        net, probe = bundle.net_of(model), bundle.probe_of(model)
+        # timm's nets read grey as three equal channels, so their kept features still hold.
+        if stored and stored.description.channels == 3 and net.blueprint.net.family == "timm":
+            net.blueprint = net.blueprint.replace(channels=3)
+    depth = spec.depth or (len(probe.widths) if probe else net.feature_depths)
+    may_round = spec.bfloat16 or bool(probe and probe.bfloat16)
+    return Extractor(net.to(device.torch).eval(), depth, may_round and offers_bfloat16(device))
+
+
+def net_role(context: Context) -> str:
+    return "trained" if "trained" in context.inputs else "model"
+
+
+def offers_bfloat16(device: Device) -> bool:
+    return device.bfloat16 or "bfloat16" in device.candidates
+
+
+def training_order(stored: StoredDataset, seed: int) -> Integers:
+    """The order in which training images are read, so that any first few are a fair sample."""
+    columns = stored.identities("train"), stored.labels("train"), stored.groups("train")
+    return balanced_order(*columns, seed)
+
+
+def pixel_keys(stored: StoredDataset, split: Split) -> Integers:
+    """What the images' features are cached by."""
+    return np.array(stored.digests(split), np.int64)
+
+
+def labelled(
+    table: Features, stored: StoredDataset, split: Split, rows: Integers | None = None
+) -> Features:
+    """Some rows of a split, all by default, up to the first one that is not in the table."""
+    if not stored.description.counts.get(split):
+        return table[:0]
+    rows = np.arange(stored.description.counts[split]) if rows is None else rows
+    places = table.places_of(pixel_keys(stored, split)[rows])
+    count = int((places >= 0).cumprod().sum())
+    rows = rows[:count]
+    return table[places[:count]].having(
+        identity=stored.identities(split)[rows],
+        label=stored.labels(split)[rows],
+        group=stored.groups(split)[rows],
+    )
+
+
+def _identity(context: Context, net: AnyNet, size: int) -> object:
+    assert net.weights
+    addresses = (context.inputs[role].address for role in (net.weights.role, "dataset"))
+    return net.model_dump_json(), size, *addresses

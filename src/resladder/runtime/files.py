@@ -1,6 +1,6 @@
 """Datasets and models, between an artifact's files and torch."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,21 +8,21 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from resladder.data.database import Description, StoredDataset
+from resladder.data.database import StoredDataset
 from resladder.data.montage import save_montage
 from resladder.experiment.data import Split
 from resladder.models.classifier import Blueprint, Classifier
 from resladder.models.families import Net
 from resladder.models.family import Weights
-from resladder.runtime.bundle import load_model, save_model, storable
+from resladder.runtime.bundle import load_model, net_of, save_model, storable
 from resladder.runtime.context import Context
 from resladder.training.batches import Examples
 from resladder.training.climbing import begin
-from resladder.training.loop import State
 from resladder.training.slots import RULES
+from resladder.training.state import State
 
 _SHOWN_FILTERS = 48
-_MOST_SAVED_SCORES = 4_000_000
+MOST_SAVED_SCORES = 4_000_000
 
 
 def load_examples(
@@ -54,30 +54,28 @@ def new_state(
     return begin(blueprint, torch.from_numpy(stored.mean(size)), seed, pretrained)
 
 
-def save_state(state: State, dataset: Description, folder: Path, *, with_slots: bool) -> None:
-    """Each of the optimiser's slots is a file. There is always one for momentum, if only empty."""
-    save_model(state.net, dataset, folder)
-    for name, slot in {"momentum": {}, **(state.slots if with_slots else {})}.items():
-        save_file(storable(slot), folder / _slot_file(name))
-    save_filters(state.net, folder / "filters.png")
-
-
-def load_state(locate: Callable[[str], Path], slots: Iterable[str] = ("momentum",)) -> State:
-    net, _ = load_model(locate)
-    assert isinstance(net, Classifier)
-    loaded = {name: load_file(locate(_slot_file(name))) for name in slots}
-    return State(net, {name: slot for name, slot in loaded.items() if slot})
+def save_state(state: State, context: Context, *, with_slots: bool) -> None:
+    """The model, and a file for each of the optimiser's slots."""
+    save_model(state.net, context)
+    for name, slot in state.slots.items() if with_slots else ():
+        save_file(storable(slot), context.out / _slot_file(name))
+    save_filters(state.net, context.out / "filters.png")
 
 
 def input_state(context: Context) -> State:
-    """The stage's input model, with every slot that was saved beside it."""
-    held = context.inputs["model"].manifest.files
-    return load_state(context.locate("model"), [name for name in RULES if _slot_file(name) in held])
+    """The net of the stage's input model, with every slot that was saved beside it."""
+    locate, held = context.locate("model"), context.inputs["model"].manifest.files
+    saved = {
+        name: load_file(locate(_slot_file(name))) for name in RULES if _slot_file(name) in held
+    }
+    return State(
+        net_of(load_model(locate)[0]), {name: slot for name, slot in saved.items() if slot}
+    )
 
 
 def save_scores(confidences_NK: Tensor, split: Split, folder: Path) -> None:
     """Keep a model's answers beside it, unless they are too many to be worth storing."""
-    if confidences_NK.numel() <= _MOST_SAVED_SCORES:
+    if confidences_NK.numel() <= MOST_SAVED_SCORES:
         np.save(folder / f"{split}-scores.npy", confidences_NK.cpu().numpy())
 
 

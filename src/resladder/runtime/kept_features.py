@@ -1,51 +1,38 @@
-"""Reading what a model's artifact keeps of its images: features, or validation scores."""
+"""What a model keeps of its images for later learning: a feature vector each, and no pixels."""
 
+import json
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-import numpy as np
 import torch
+from safetensors import safe_open
+from safetensors.torch import load_file
 
-from resladder.ensemble.memory import NOTES, Memory, Role
-from resladder.ensemble.model import Ensemble
-from resladder.ensemble.novelty import Novelty, left_out_familiarities
-from resladder.errors import BadInput
-from resladder.heads.features import FILE, Features
-from resladder.models.classifier import Classifier
-from resladder.models.probe import ProbedClassifier
-from resladder.store.artifacts import Artifact, Manifest
+from resladder.heads.features import Features, Role
+from resladder.heads.retention import UNKNOWN_IDENTITY
+from resladder.store.artifacts import Manifest
 
-_VAL_SCORES = "val-scores.npy"
+KEPT = "kept.npy"
+_FORMAT_2_ROWS, _FORMAT_2_NOTES = "features.safetensors", "features-notes.safetensors"
 
 
-def read_memory(made: Manifest, locate: Callable[[str], Path]) -> Memory | None:
-    """None if it keeps none. A search's rows have no guesses, since it stored none."""
-    if NOTES in made.files:
-        return Memory.load(locate(FILE), locate(NOTES))
-    if FILE not in made.files:
-        return None
-    # A search keeps its training rows, and then those of its validation split.
-    memory = Memory.of(Features.load(locate(FILE)), Role.UNSEEN)
-    if not made.metrics["is_frozen"]:
-        memory.roles_N[torch.arange(len(memory)) < fitted_rows(made)] = Role.TRAINED_ON
-    return memory
+def read_kept(model: Manifest, locate: Callable[[str], Path]) -> Features | None:
+    """None if it keeps none, as a net from `resladder run` does not."""
+    if KEPT in model.files:
+        return Features.open(locate(KEPT))
+    return _from_format_2(model, locate) if _FORMAT_2_ROWS in model.files else None
 
 
-def fitted_rows(search: Manifest) -> int:
-    return int(search.metrics["choice"]["images"])
-
-
-def calibrate_novelty(model: Classifier | Ensemble, artifact: Artifact, share: float) -> Novelty:
-    """The threshold at which `share` of the known classes' images are taken for unknown."""
-    with TemporaryDirectory(prefix="resladder-") as scratch:
-        locate = partial(artifact.fetch, folder=Path(scratch))
-        if isinstance(model, ProbedClassifier) and (kept := read_memory(artifact.manifest, locate)):
-            return Novelty.rejecting(share, left_out_familiarities(model, kept))
-        if _VAL_SCORES in artifact.manifest.files:
-            return Novelty.rejecting(share, torch.from_numpy(np.load(locate(_VAL_SCORES))).amax(1))
-    raise BadInput(
-        "--unknown needs validation figures, which this model does not keep. Use a model from "
-        "`resladder train`, or a single net that was trained with data.val_share"
-    )
+def _from_format_2(model: Manifest, locate: Callable[[str], Path]) -> Features:
+    with safe_open(locate(_FORMAT_2_ROWS), "pt") as file:
+        widths = json.loads(file.metadata()["header"])["widths"]
+        depths, labels_N = file.get_tensor("values").split(widths, 1), file.get_tensor("labels")
+    places_N = torch.arange(len(labels_N))
+    numbers_N = UNKNOWN_IDENTITY - places_N
+    rows = Features.of(depths, identity=numbers_N, label=labels_N, group=numbers_N)
+    if _FORMAT_2_NOTES in model.files:
+        notes = load_file(locate(_FORMAT_2_NOTES))
+        return rows.having(role=notes["roles"], batch=notes["batches"], guess=notes["guesses"])
+    # `train` kept its training rows, and then those of its validation split.
+    trained = 0 if model.metrics["is_frozen"] else model.metrics["choice"]["images"]
+    return rows.having(role=torch.where(places_N < trained, Role.TRAINED_ON, Role.UNSEEN))

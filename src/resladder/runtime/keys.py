@@ -78,7 +78,7 @@ def find_user_code(spec: Spec, inputs: Mapping[str, Artifact], folders: tuple[st
 
 
 def _model(spec: Spec, inputs: Mapping[str, Artifact]) -> Artifact | None:
-    return None if spec.kind == "report" else inputs.get("model")
+    return None if spec.kind == "report" else inputs.get("trained") or inputs.get("model")
 
 
 def _sizes_read(spec: Spec, inputs: Mapping[str, Artifact]) -> set[int] | None:

@@ -1,44 +1,86 @@
-"""The time that a search has left."""
+"""The time that a search has left, by the wall clock or by counting its work."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from resladder.heads.ridge import MOST_CENTRES
+import torch
 
-_HEAD_SECONDS = 4.0
-_PACE_SECONDS = 0.15
+from resladder.heads.fitting import multiplications
+from resladder.models.classifier import Classifier
+
+_PROBE_SECONDS, _PROBE_SIDE = 0.1, 512
 _LOOPS_A_SECOND = 58_000
-"""Of `measure_pace`'s loop, on the machine on which the fixed costs of a run were measured."""
+"""Of `_python_pace`'s loop, on the machine on which the fixed costs below were measured."""
+_STAGE_SECONDS, _CLOSING_SECONDS, _EXPORT_SECONDS = 0.7, 2.0, 12.0
+"""For starting and storing a stage, for scoring and reporting, and for an export."""
+_PATCH = 16
 
 
-@dataclass(frozen=True)
 class Clock:
-    deadline: float
-    """By `time.monotonic`."""
-    pace: float = 1.0
-    """What `measure_pace` gave."""
-    is_interrupted: Callable[[], bool] = lambda: False
-    grace: float = 0.0
-    """Seconds past the deadline, for a first model that would otherwise get few of the images."""
+    """Wall time. Whatever works calls `spend` afterwards, and measures itself by `now`."""
+
+    def __init__(self, seconds: float, is_interrupted: Callable[[], bool] = lambda: False) -> None:
+        self.is_interrupted = is_interrupted
+        self.end = self.now() + seconds
+        self.pace, self.speed = self._measure()
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def spend(self, multiplications: float) -> None:
+        """Wall time has passed by itself."""
 
     @property
     def left(self) -> float:
-        return 0.0 if self.is_interrupted() else self.deadline - time.monotonic()
+        return 0.0 if self.is_interrupted() else self.end - self.now()
 
-    def head_seconds(self, images: int) -> float:
-        """About how long it takes to fit a head to this many images."""
-        centres = min(images, MOST_CENTRES)
-        return self.pace * _HEAD_SECONDS * (images + 3 * centres) * centres / (4 * MOST_CENTRES**2)
+    @property
+    def stage_seconds(self) -> float:
+        return self.pace * _STAGE_SECONDS
+
+    def closing_seconds(self, *, exports: bool) -> float:
+        return self.pace * (_CLOSING_SECONDS + _EXPORT_SECONDS * exports)
+
+    def head_seconds(self, images: int, width: int) -> float:
+        """For the whole head stage."""
+        return 2 * self.stage_seconds + multiplications(images, width) / self.speed
+
+    def _measure(self) -> tuple[float, float]:
+        """How many times longer Python takes than on that machine, and multiplications a second."""
+        matrix = torch.ones(_PROBE_SIDE, _PROBE_SIDE)
+        loops = _rate(lambda: sorted(map(str, range(100))))
+        return _LOOPS_A_SECOND / loops, _rate(lambda: matrix @ matrix) * _PROBE_SIDE**3
 
 
-def measure_pace() -> float:
-    """How many times longer Python code takes here than on that machine, under the present load.
+class CountingClock(Clock):
+    """Time passes only as work is counted, so a search makes the same choices on every machine."""
 
-    Loading, exporting and reporting come after the search, and it must leave time for them.
-    """
-    start, loops = time.monotonic(), 0
-    while (elapsed := time.monotonic() - start) < _PACE_SECONDS:
-        sorted(map(str, range(100)))
-        loops += 1
-    return _LOOPS_A_SECOND * elapsed / loops
+    def __init__(
+        self, seconds: float, speed: float, is_interrupted: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.speed, self._spent = speed, 0.0
+        super().__init__(seconds, is_interrupted)
+
+    def now(self) -> float:
+        return self._spent
+
+    def spend(self, multiplications: float) -> None:
+        self._spent += multiplications / self.speed
+
+    def _measure(self) -> tuple[float, float]:
+        return 0.0, self.speed
+
+
+def image_multiplications(net: Classifier) -> float:
+    """A rough count for one pass, in which each weight is used once for each 16 px patch."""
+    side = net.blueprint.net.side(net.blueprint.size)
+    return sum(weight.numel() for weight in net.parameters()) * (side / _PATCH) ** 2
+
+
+def _rate(work: Callable[[], object]) -> float:
+    work()
+    start, times = time.monotonic(), 0
+    while (elapsed := time.monotonic() - start) < _PROBE_SECONDS:
+        work()
+        times += 1
+    return max(times, 1) / elapsed

@@ -1,184 +1,193 @@
-"""How a search spends its time: the race of frozen nets first, and then training if that pays."""
+"""How a search divides its time between a frozen net and a trained one."""
 
-import time
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from itertools import accumulate
 
-import torch.nn.functional as F
-
-from resladder.experiment.search import Choice, Search, Training
-from resladder.heads.calibration import class_weights
-from resladder.heads.features import Features
-from resladder.heads.ridge import MOST_CENTRES, fit_head
+from resladder.data.view import DatasetView
+from resladder.experiment.choice import Choice, Route
+from resladder.experiment.search import Search
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
-from resladder.search.clock import Clock
-from resladder.search.problem import BATCH, RESIDENT_BYTES, Attempt, Candidate, Problem
-from resladder.search.race import WORTHWHILE, Race
-from resladder.search.tail import Tail
-from resladder.search.tuning import Layers, train_weights
-from resladder.training.state import State
+from resladder.search.ladder import STEP_PASSES, Trainee, at_side, solver_for
+from resladder.search.race import Option, Race, Workload, learning_curve
+from resladder.search.trials import Trials
 
-_EPOCH_COSTS: dict[Layers, float] = {"all": 2.0, "last": 0.8}
-"""An epoch's cost in forward passes. All the layers train up a ladder, which saves a third."""
+_SCRATCH_SIZES = {64: 0.0, 96: 10.0, 128: 30.0, 160: 90.0}
+"""The fewest minutes in which a net that starts at random gains from each size."""
+_SCRATCH_IMAGES, _SCRATCH_EPOCHS = 5_000, 1.5
+"""With fewer images, or time for fewer epochs, a net that starts at random is not worth a trial."""
+_TRIAL_SHARE, _LONGEST_TRIAL = 0.07, 30.0
 _FEWEST_EPOCHS = 4
+"""Of fine-tuning."""
 _MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
-_HEAD_IMAGES = 2 * MOST_CENTRES
-"""A trained net has already learned from every image, so its head needs no more than these."""
+_WITHIN_REACH = 1.5
+"""Fine-tuning is not expected to win from a frozen loss of more than this many times the best."""
+_NEARLY_PERFECT = 0.005
+_HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
+_FEWEST_HOLDOUT = 50
+"""With fewer, a fine-tuned net could beat the frozen one by luck."""
+_HEAD_SHARE, _FEWEST_HEAD_IMAGES = 0.02, 1024
+"""A trained net has learned from every image, so its head gets only this share of the time."""
+_USUAL_WIDTH = 1024
+_SLACK = 1.25
+"""A features stage may read this many times the images that were expected, if it has the time."""
 
 
-@dataclass(frozen=True)
-class Parent:
-    """The model that a search goes on from."""
-
-    body: Classifier
-    is_frozen: bool
-    features: Features | None
-    """Of the same images in the same order, if the data has not changed."""
-
-
+@dataclass
 class Strategy:
-    def __init__(
-        self, problem: Problem, clock: Clock, parent: Parent | None, report: Callable[[str], None]
-    ) -> None:
-        self.problem, self.clock, self.parent, self.report = problem, clock, parent, report
-        self.attempts: list[Attempt] = []
+    search: Search
+    trials: Trials
+    load: Workload
+    budget: float
+    """The second of the run at which the trials' clock ends."""
+    with_holdout: Callable[[int], DatasetView]
+    parent: Classifier | None = None
+    """The net of the run that this one goes on from."""
+    is_parent_trained: bool = False
 
-    def search(self, search: Search) -> Candidate:
-        if search.choice:
-            return self._repeat(search.choice)
-        if self.parent and not self.parent.is_frozen:
-            return self._train_further(self.parent.body)
-        pretrained = [net for net in search.nets if net.weights]
-        if not pretrained:
-            started, body = time.monotonic(), self.problem.build(search.nets[0])
-            return self._finish(body, self._train(body, "all"), started)
-        frozen = self._race([self._ladder(net, search) for net in pretrained])
-        layers = self._affordable_layers(frozen)
-        return self._better(frozen, layers) if layers else frozen
+    def __post_init__(self) -> None:
+        self.clock, self.by_clock = self.trials.clock, self.search.speed is None
+        self.holdout = min(round(_HOLDOUT_SHARE * self.load.images), _MOST_HOLDOUT)
+        self.overrun = 0.0
+        """By how many seconds even the quickest model is expected to miss the budget."""
 
-    def _ladder(self, net: AnyNet, search: Search) -> list[AnyNet]:
-        return [*dict.fromkeys(net.at_resolution(side, search.size) for side in search.resolutions)]
+    def decide(self) -> list[Route]:
+        """The routes in the order in which they run. If there are two, the better model is kept."""
+        if self.parent and self.is_parent_trained:
+            return self._going_on(self.parent)
+        ladders = self._ladders()
+        scratch, error = self._from_scratch(is_alone=not ladders)
+        if scratch and not ladders:
+            return [self._trained(scratch, self.clock.left)]
+        race = Race(self.load, self.clock, self.trials.frozen)
+        frozen = race.run(ladders, error)
+        if scratch and error < frozen.error and not self.clock.is_interrupted():
+            return [self._trained(scratch, self.clock.left)]
+        self.overrun = frozen.seconds - self.clock.left
+        tuned = self._fine_tuned(race, frozen, flip=scratch.flip if scratch else True)
+        return [self._frozen(frozen), *([tuned] if tuned else [])]
 
-    def _race(self, ladders: list[list[AnyNet]]) -> Candidate:
-        race = Race(self.problem, self.clock, self.report)
-        race.attempts = self.attempts
-        if self.parent is None:
-            return race.run(ladders)
-        net = self.parent.body.blueprint.net
-        if own := next((each for each in ladders if net in each), None):
-            ladders.remove(own)
-            entrant = race.enter(own[own.index(net) :], is_last_chance=True)
-            if entrant and (kept := self.parent.features):
-                entrant.extracted[len(kept.widths)] = kept
-                race.finish(entrant, len(kept.widths), len(kept))
-        return race.run(ladders)
+    def _ladders(self) -> list[list[AnyNet]]:
+        """Each pretrained net at rising resolutions. A parent's net goes first, from its own."""
+        size, sides = self.load.size, self.search.resolutions
+        ladders = [
+            [*dict.fromkeys(net.at_resolution(side, size) for side in sides)]
+            for net in self.search.nets
+            if net.weights
+        ]
+        own = self.parent.blueprint.net if self.parent else None
+        first = [ladder[ladder.index(own) :] for ladder in ladders if own and own in ladder]
+        return first + [ladder for ladder in ladders if own not in ladder]
 
-    def _affordable_layers(self, frozen: Candidate) -> Layers | None:
-        """The layers that there is time to fine-tune for enough epochs to be worth trying."""
-        images = len(self.problem.order_N)
-        if frozen.choice.depth < frozen.body.feature_depths or frozen.choice.images < images:
-            return None  # The time was too short even for the frozen net.
-        if frozen.fitted.accuracy > 0.995:
+    def _from_scratch(self, *, is_alone: bool) -> tuple[Trainee | None, float]:
+        """The net without weights, if it is worth a trial, and the error that it should reach."""
+        net = next((net for net in self.search.nets if not net.weights), None)
+        if net is None or not (is_alone or self.load.images >= _SCRATCH_IMAGES):
+            return None, 1.0
+        size = self.load.size
+        if self.search.shrink:
+            minutes = self.search.minutes
+            size = min(
+                size, max(side for side, least in _SCRATCH_SIZES.items() if minutes >= least)
+            )
+        trainee = self.trials.trainee(net, size)
+        if not is_alone and trainee.epochs(self.clock.left, self.load.images) < _SCRATCH_EPOCHS:
+            return None, 1.0
+        seconds, held = self._training_seconds(trainee, self.clock.left), self._held()
+        if not held or seconds <= 0:
+            return (trainee if is_alone else None), 1.0
+        trial = min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL)
+        error, trainee = self.trials.train(trainee, held, trial)
+        return trainee, error * learning_curve(seconds / trial)
+
+    def _fine_tuned(self, race: Race, frozen: Option, *, flip: bool) -> Route | None:
+        """The best entrant that can be trained for long enough after the frozen model is made."""
+        is_starved = frozen.images < self.load.images
+        if is_starved or frozen.error < _NEARLY_PERFECT or self.holdout < _FEWEST_HOLDOUT:
             return None
-        passes = self._training_seconds(frozen.image_seconds) / (frozen.image_seconds * images)
-        if passes > _FEWEST_EPOCHS * _EPOCH_COSTS["all"]:
-            return "all"
-        example = next(self.problem.train.in_order(2))
-        if passes > 1 + _FEWEST_EPOCHS * _EPOCH_COSTS["last"]:
-            tail = Tail.split(frozen.body, example)
-            if tail and 2 * tail.inputs(example)[0].numel() * images < RESIDENT_BYTES:
-                return "last"
+        # The frozen model is then not scored on the test split until it has won.
+        left = self.clock.left - frozen.seconds
+        for entrant in sorted(race.entrants, key=lambda entrant: entrant.kernels[-1].loss):
+            cost = entrant.seconds[-1]
+            is_hopeless = entrant.kernels[-1].loss > _WITHIN_REACH * frozen.kernel.loss
+            if is_hopeless or left < _FEWEST_EPOCHS / 2 * STEP_PASSES * cost * self.load.images:
+                continue
+            place = at_side(entrant.net, entrant.net.side(self.load.size), self.load.size)
+            trainee = self.trials.trainee(*place, cost)._replace(flip=flip)
+            left = self.clock.left - frozen.seconds
+            if (
+                trainee.epochs(self._training_seconds(trainee, left), self.load.images)
+                > _FEWEST_EPOCHS
+            ):
+                return self._trained(trainee, left, bfloat16=entrant.bfloat16)
         return None
 
-    def _better(self, frozen: Candidate, layers: Layers) -> Candidate:
-        """The fine-tuned net, if it does clearly better than the frozen one on the same images."""
-        tuned = self._trained_copy(frozen.body, layers)
-        if tuned is None:
-            return frozen
-        loss, places = frozen.fitted.loss, self.problem.with_validation()[1]
-        if places is not None:
-            labels_N = frozen.train.labels_N[places]
-            losses_N = F.cross_entropy(frozen.fitted.logits_NK[places], labels_N, reduction="none")
-            loss = float((losses_N * class_weights(labels_N)).mean())
-        return tuned if tuned.val and tuned.fitted.loss < WORTHWHILE * loss else frozen
+    def _going_on(self, parent: Classifier) -> list[Route]:
+        """The parent's net under a new head, and then the same net trained further."""
+        net, size, cost = parent.blueprint.net, parent.blueprint.size, self.trials.cost(parent)
+        trainee = Trainee(net, size, solver_for(parent, self.load.images), cost, flip=False)
+        choice = Choice(net=net, images=self._head_images(trainee), holdout=self.holdout)
+        return [Route(choice), self._trained(trainee, self.clock.left - self._ending(trainee))]
 
-    def _train_further(self, body: Classifier) -> Candidate:
-        """Keep the earlier net unless more training makes it better."""
-        earlier = self._finish(body, None, time.monotonic())
-        later = self._trained_copy(body, "all")
-        return later if later and later.fitted.loss < earlier.fitted.loss else earlier
-
-    def _train(self, body: Classifier, layers: Layers) -> Training:
-        problem, image_seconds = self.problem.with_validation()[0], self._image_seconds(body)
-        epochs = _MOST_EPOCHS["pretrained" if body.blueprint.net.weights else "scratch"]
-        enough = epochs * _EPOCH_COSTS[layers] * image_seconds * len(problem.order_N)
-
-        def on_step(state: State) -> bool:
-            self.report(f"training, {state.progress:.0%}, loss {state.loss:.3f}")
-            return not self.clock.is_interrupted()
-
-        seconds = min(self._training_seconds(image_seconds), enough)
-        return train_weights(problem, body, layers, seconds, on_step=on_step)
-
-    def _trained_copy(self, body: Classifier, layers: Layers) -> Candidate | None:
-        """None if it is interrupted, since there is a finished model to fall back on."""
-        started, body = time.monotonic(), deepcopy(body)
-        training = self._train(body, layers)
-        return None if self.clock.is_interrupted() else self._finish(body, training, started)
-
-    def _repeat(self, choice: Choice) -> Candidate:
-        started, parent = time.monotonic(), self.parent
-        body = parent.body if parent and not parent.is_frozen else self.problem.build(choice.net)
-        if training := choice.training:
-            problem = self.problem.with_validation()[0]
-            train_weights(problem, body, training.layers, 1.0, replay=training)
-        bfloat16 = choice.bfloat16 and self.problem.device.bfloat16
-        return self._finish(body, training, started, choice.depth, choice.images, bfloat16=bfloat16)
-
-    def _finish(
-        self,
-        body: Classifier,
-        training: Training | None,
-        started: float,
-        depth: int | None = None,
-        images: int = _HEAD_IMAGES,
-        *,
-        bfloat16: bool | None = None,
-    ) -> Candidate:
-        """Put a head on the net, and note the attempt."""
-        is_trained = training or (self.parent and not self.parent.is_frozen)
-        problem = self.problem.with_validation()[0] if is_trained else self.problem
-        bfloat16 = problem.allows_bfloat16(body) if bfloat16 is None else bfloat16
-        extracting, depth = time.monotonic(), depth or body.feature_depths
-        train = Features.join(
-            [*problem.train_features(body, depth, stop=images, bfloat16=bfloat16)]
-        )
-        image_seconds = (time.monotonic() - extracting) / len(train)
-        val = problem.val_features(body, depth, bfloat16=bfloat16)
-        net = body.blueprint.net
+    def _frozen(self, option: Option) -> Route:
+        entrant, shards = option.entrant, self.search.shards
+        images = round(_SLACK * option.images) if self.by_clock else option.images
         choice = Choice(
-            net=net, depth=depth, images=len(train), training=training, bfloat16=bfloat16
+            net=entrant.net,
+            depth=option.depth,
+            images=images if images < self.load.images else None,
+            bfloat16=entrant.bfloat16,
         )
-        fitted = fit_head(train, len(problem.classes), val)
-        candidate = Candidate(choice, body, train, val, fitted, image_seconds, bool(is_trained))
-        self.attempts.append(candidate.attempt(time.monotonic() - started))
-        return candidate
+        if self.clock.is_interrupted():
+            return Route(choice.replace(images=option.images))
+        if not self.by_clock:
+            return Route(choice)
+        head = self.clock.head_seconds(option.images, sum(entrant.widths[: option.depth]))
+        test = entrant.bfloat16 * option.image_seconds * self.load.scored
+        end = self.budget - head - test
+        # Shards that run one after another each get their own part of the time.
+        each = (end - (self.budget - self.clock.left)) / shards if self.load.parallel == 1 else 0
+        return Route(choice, (), tuple(end - each * later for later in reversed(range(shards))))
 
-    def _training_seconds(self, image_seconds: float) -> float:
-        """What is left once the trained net's head, and its scoring, are paid for."""
-        head_images = min(len(self.problem.order_N), _HEAD_IMAGES)
-        passes = image_seconds * (head_images + self.problem.scored_images)
-        return self.clock.left - passes - self.clock.head_seconds(head_images)
-
-    def _image_seconds(self, body: Classifier) -> float:
-        bfloat16 = self.problem.allows_bfloat16(body)
-        features = partial(
-            self.problem.train_features, body, body.feature_depths, bfloat16=bfloat16
+    def _trained(self, trainee: Trainee, left: float, *, bfloat16: bool = False) -> Route:
+        seconds = self._training_seconds(trainee, left)
+        rungs = trainee.rungs(seconds, self.load.images, by_clock=self.by_clock)
+        choice = Choice(
+            net=trainee.net,
+            images=self._head_images(trainee),
+            bfloat16=bfloat16,
+            rungs=rungs,
+            holdout=self.holdout,
         )
-        next(features())  # The first call is slow.
-        started = time.monotonic()
-        images = sum(map(len, features(stop=4 * BATCH)))
-        return (time.monotonic() - started) / images
+        if not self.by_clock:
+            return Route(choice)
+        after = accumulate(
+            (rung.seconds or 0 for rung in rungs[:0:-1]), initial=self._ending(trainee)
+        )
+        return Route(choice, tuple(self.budget - seconds for seconds in reversed([*after])))
+
+    def _training_seconds(self, trainee: Trainee, left: float) -> float:
+        """What `left` leaves for the rungs, or less if that would be more epochs than help."""
+        most = _MOST_EPOCHS["pretrained" if trainee.net.weights else "scratch"]
+        between = 3 * (self.clock.stage_seconds + trainee.image_seconds * self.holdout)
+        return min(
+            left - self._ending(trainee) - between, most / trainee.epochs(1, self.load.images)
+        )
+
+    def _ending(self, trainee: Trainee) -> float:
+        """The seconds from the end of training to a scored model."""
+        images = (self._head_images(trainee) or self.load.images) + self.holdout
+        reading = trainee.image_seconds * (images + self.holdout + self.load.scored)
+        return (
+            2 * self.clock.stage_seconds + reading + self.clock.head_seconds(images, _USUAL_WIDTH)
+        )
+
+    def _head_images(self, trainee: Trainee) -> int | None:
+        affordable = _HEAD_SHARE * self.budget / trainee.image_seconds
+        images = max(int(affordable), _FEWEST_HEAD_IMAGES, 4 * self.load.classes)
+        return images if images < self.load.images else None
+
+    def _held(self) -> DatasetView | None:
+        held = self.with_holdout(self.holdout)
+        return held if held.description.counts.get("val") else None

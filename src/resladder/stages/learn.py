@@ -8,18 +8,18 @@ import torch
 
 from resladder.data.database import StoredDataset
 from resladder.data.labels import match_classes
-from resladder.ensemble.colour import with_channels
 from resladder.ensemble.learning import Batch, learn
 from resladder.ensemble.model import Ensemble, EnsembleBlueprint
 from resladder.ensemble.partition import split_into_batches
-from resladder.ensemble.refit import forgetting_warnings
+from resladder.errors import BadInput
 from resladder.experiment.refit import MARGIN
-from resladder.experiment.specs import LearnSpec, RefitSpec
+from resladder.experiment.specs import LearnSpec, RetiredSpec
+from resladder.heads.retention import forgetting_warnings
 from resladder.models.classifier import Blueprint, Classifier, build_classifier
+from resladder.models.colour import with_channels
 from resladder.runtime import bundle, files
 from resladder.runtime.context import Context, Outcome
 from resladder.runtime.partial_work import PartialWork
-from resladder.stages import refit
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.scoring import apply
@@ -27,9 +27,9 @@ from resladder.training.scoring import apply
 _BLUEPRINT = "blueprint.json"
 
 
-def run(spec: LearnSpec | RefitSpec, context: Context) -> Outcome:
-    if isinstance(spec, RefitSpec):
-        return refit.run(spec, context)
+def run(spec: LearnSpec | RetiredSpec, context: Context) -> Outcome:
+    if isinstance(spec, RetiredSpec):
+        raise BadInput("an earlier release ran this as one stage. Run `resladder learn` again")
     device = Device.choose(spec.loop)
     stored = StoredDataset(context.locate("dataset"))
     described = stored.description
@@ -50,7 +50,7 @@ def run(spec: LearnSpec | RefitSpec, context: Context) -> Outcome:
     with work.saved_if_interrupted():
         members = _Members(work, device, context.progress)
         discarded = learn(ensemble, batch, spec, device, members, pretrained)
-    bundle.save_model(ensemble, described, context.out)
+    bundle.save_model(ensemble, context)
 
     learned = ensemble.blueprint.batches[-1]
     if discarded and not learned.members:

@@ -13,7 +13,7 @@ from resladder.runtime import files
 from resladder.runtime.context import Context, Outcome
 from resladder.training.batches import Examples
 from resladder.training.device import Device
-from resladder.training.loop import State
+from resladder.training.state import State
 from resladder.training.timing import TimedSteps, time_in_turns
 
 ROUNDS = 5

@@ -7,12 +7,13 @@ from datetime import timedelta
 from functools import reduce
 from typing import Any
 
-from resladder.data.database import StoredDataset
-from resladder.errors import Interrupted
+from resladder.data.view import DatasetView
+from resladder.errors import BadInput, Interrupted
 from resladder.experiment.costs import cost_key
-from resladder.experiment.specs import RungSpec, SearchSpec, TrainSpec
+from resladder.experiment.specs import RetiredSpec, RungSpec, TrainSpec
 from resladder.models.family import Growth
 from resladder.runtime import files
+from resladder.runtime.budget import Deadline, ctrl_c_noted, interruption
 from resladder.runtime.checkpoint import Position, read_checkpoint, restore, write_checkpoint
 from resladder.runtime.context import Context, Outcome
 from resladder.runtime.curve import Scorer, write_curve
@@ -22,18 +23,22 @@ from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples
 from resladder.training.climbing import climb
 from resladder.training.device import Device
-from resladder.training.loop import State, timed
+from resladder.training.loop import timed
+from resladder.training.state import State
 from resladder.training.timing import TimedSteps
 
 _PROGRESS_SECONDS = 0.5
 _PROBED_STEPS = 2
+_INSTANT = 1e-3
+"""The seconds of a rung that has no time left. It still takes one step."""
 
 
-def run(spec: TrainSpec | SearchSpec, context: Context) -> Outcome:
-    if isinstance(spec, SearchSpec):
-        from resladder.stages import search
-
-        return search.run(spec, context)
+def run(spec: TrainSpec | RetiredSpec, context: Context) -> Outcome:
+    if isinstance(spec, RetiredSpec):
+        raise BadInput("an earlier release ran this as one stage. Use `resladder train --repeat`")
+    if spec.until is not None and spec.rung.seconds:
+        seconds = min(spec.rung.seconds, Deadline(context, spec.until).left)
+        spec = spec.replace(rung=spec.rung.replace(seconds=max(seconds, _INSTANT)))
     if spec.loop.world_size > 1:
         from resladder.runtime import distributed  # torch's launcher takes long to import.
 
@@ -51,7 +56,8 @@ class _Training:
         started = time.perf_counter()
         self.spec, self.context = spec, context
         self.device = Device.choose(spec.loop)
-        self.stored = StoredDataset(context.locate("dataset"))
+        self.stored = DatasetView(context.locate("dataset"), spec.holdout)
+        self.is_cut_short = False
         self.position, self.state = self._resume_or_begin()
         self.state.setup_seconds += time.perf_counter() - started
 
@@ -71,7 +77,7 @@ class _Training:
         state, position, described = self.state, self.position, self.stored.description
         if ranks.rank() == 0:
             goes_on = position.rungs[-1].span[1] < 1
-            files.save_state(state, described, self.context.out, with_slots=goes_on)
+            files.save_state(state, self.context, with_slots=goes_on)
             assert scorer.final_NK is not None
             files.save_scores(scorer.final_NK, described.curve_split, self.context.out)
             write_curve(position.curve, described.curve_split, self.context.out)
@@ -80,16 +86,19 @@ class _Training:
         for rung, segments in zip(position.rungs, position.taken, strict=True):
             for segment in segments:
                 steps_by_cost[cost_key(rung, segment.size, self.spec.loop)] += segment.steps
+        shown = sum(part.steps * part.batch for rung in position.taken for part in rung)
         metrics: dict[str, Any] = {
             "top1": position.finished[-1]["top1"],
             "split": described.curve_split,
             "loss": state.loss,
+            "images": min(shown, described.counts["train"]),
             "train_seconds": state.seconds,
             "setup_seconds": state.setup_seconds,
             "eval_seconds": position.eval_seconds,
             "rungs": sorted(position.finished, key=lambda summary: summary["size"]),
             "steps_by_cost": dict(steps_by_cost),
             "resumed_at_step": resumed_at,
+            **interruption(self.is_cut_short),
         }
         device, world = (
             reduce(Device.taking, state.fast_paths or (), self.device),
@@ -104,12 +113,13 @@ class _Training:
             return saved[0], state
         position = Position(rungs=tuple(self._rungs()))
         if "model" in self.context.inputs:
-            return position, files.input_state(self.context)
-        first = position.rungs[0]
-        pretrained = files.pretrained_tensors(self.context, first.net)
-        return position, files.new_state(
-            self.stored, first.net, first.size, self.spec.seed, pretrained
-        )
+            state = files.input_state(self.context)
+        else:
+            first = position.rungs[0]
+            pretrained = files.pretrained_tensors(self.context, first.net)
+            state = files.new_state(self.stored, first.net, first.size, self.spec.seed, pretrained)
+        state.segments = list(self.spec.segments)
+        return position, state
 
     def _rungs(self) -> list[RungSpec]:
         if self.spec.budget is None:
@@ -128,8 +138,12 @@ class _Training:
         state, loop = self.state, self.spec.loop
         last, mark, first = state.step, scorer.mark(state), state.progress
         began = saved = shown = time.perf_counter()
-        with deferred_signals() as signalled:
+        may_hurry = self.spec.holdout > 0 and ranks.world_size() == 1
+        with deferred_signals() as signalled, ctrl_c_noted(enabled=may_hurry) as is_hurried:
             for step in steps:
+                if is_hurried():
+                    self._cut_short()
+                    break
                 now = time.perf_counter()
                 if scorer.leaves_listed_size(state):
                     self._score(scorer, state.size, is_last=True)
@@ -157,6 +171,13 @@ class _Training:
                 last, mark = step, scorer.mark(state)
         self._score(scorer, rung.size, is_last=True)
         self.position = self.position.replace(taken=(*self.position.taken, tuple(state.segments)))
+
+    def _cut_short(self) -> None:
+        """End the rung here, with a record of only the steps that were taken."""
+        *whole, last = self.state.segments
+        steps = self.state.step - sum(segment.steps for segment in whole)
+        self.state.segments = [*whole, last._replace(steps=steps, end=last.progress(steps))]
+        self.is_cut_short = True
 
     def _score(self, scorer: Scorer, size: int, *, is_last: bool) -> None:
         """Add a point to the curve. The last at a size is of the whole split, and is its score."""

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from resladder.heads.features import MOST_KEPT, Features
+from resladder.heads.features import Features, Role
 from resladder.models.classifier import Classifier
 
-_PER_CLASS = 200
+_PER_CLASS, _MOST_ROWS = 200, 10_000
 _PROJECTIONS = 20
 _MOST_LEAD = 16.0
 """A net is surer of its own classes than of strangers, by up to this much in the top logit."""
@@ -37,11 +37,11 @@ def stand_ins(layer: nn.Linear, others: Features, seed: int) -> Features:
     that come from a ReLU stay non-negative.
     """
     generator, classes = torch.Generator().manual_seed(seed), layer.out_features
-    count = max(2, min(_PER_CLASS, MOST_KEPT // 2 // classes))
+    count = max(2, min(_PER_CLASS, _MOST_ROWS // classes))
     labels_N = torch.arange(classes).repeat(count)
     # Every class starts from the same images, so that only the move tells them apart.
     rows_N = torch.randint(len(others), [count], generator=generator).repeat_interleave(classes)
-    values_ND, layer = others.values_ND[rows_N], deepcopy(layer).cpu()
+    values_ND, layer = others[rows_N].read(), deepcopy(layer).cpu()
     sorted_NK, is_label_NK = layer(values_ND).sort().values, F.one_hot(labels_N, classes)
     ranks_NK = (torch.rand(sorted_NK.shape, generator=generator) + is_label_NK).argsort().argsort()
     leads_N1 = _MOST_LEAD * torch.rand(count, 1, generator=generator).square()
@@ -54,4 +54,7 @@ def stand_ins(layer: nn.Linear, others: Features, seed: int) -> Features:
     for _ in range(_PROJECTIONS if is_rectified else 1):
         values_ND = values_ND + (wanted_NK - layer(values_ND)) @ inverse_DK.T
         values_ND = values_ND.relu() if is_rectified else values_ND
-    return Features(values_ND.half().float(), labels_N, others.widths)
+    numbers_N = torch.arange(len(labels_N))
+    return Features.of(
+        [values_ND], identity=numbers_N, label=labels_N, group=numbers_N, role=Role.STAND_IN
+    )

@@ -1,0 +1,170 @@
+"""Fitting a head to features, with every choice made on images that it was not fitted to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from resladder.data.order import balanced_order, class_sample, first_groups
+from resladder.heads.features import NO_GUESS, Features, Role, spread, standardised
+from resladder.heads.kernels import Kernel, choose_kernels, judged
+from resladder.heads.kinship import find_kin
+from resladder.heads.ridge import Ridge
+from resladder.models.head import BLOCK, RandomFeatureHead
+from resladder.tasks.single_label import Calibration, Task
+
+RANK = 2048
+MOST_JUDGED = 8192
+"""Rows that get a held-out score. Every row is fitted, however many there are."""
+_TUNING_ROWS = 768
+_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+_FEWEST_BLOCKS, _MOST_BLOCKS = 4, 32
+_MOST_DIRECTIONS, _ROWS_A_DIRECTION = 64, 4
+
+
+@dataclass(frozen=True)
+class FittedHead:
+    head: RandomFeatureHead
+    judged: Features
+    """The training rows that have held-out scores."""
+    logits_JK: Tensor
+    """Each with its group left out."""
+    kin_J: Tensor
+    kin_logits_JK: Tensor
+    """Each with its whole scene, as `find_kin` sees it, left out."""
+    familiarities_J: Tensor
+    is_fair_J: Tensor
+    """The rows whose held-out scores are most like those of new images."""
+    loss: float
+    score: float
+    """Both on the rows that it was tuned on."""
+
+
+@torch.no_grad()
+def fit_head(
+    train: Features,
+    task: Task,
+    val: Features | None = None,
+    *,
+    seed: int = 0,
+    names: Mapping[int, str] | None = None,
+) -> FittedHead:
+    """A calibrated head. It is tuned on `val`, or else by leaving out each scene in turn.
+
+    `names` gives the images' paths by their identities, as evidence of which are kin.
+    """
+    train = in_balanced_order(train, seed)
+    unseen_first = (train.index["role"] != Role.UNSEEN).argsort(kind="stable")
+    is_kept_N = torch.from_numpy(first_groups(train.index["group"][unseen_first], MOST_JUDGED))
+    is_kept_N = is_kept_N[unseen_first.argsort()]
+    kept = train[is_kept_N]
+    values_JD, labels_J = kept.read(), kept.labels_N
+    paths = (
+        [names.get(identity, "") for identity in kept.index["identity"].tolist()] if names else None
+    )
+    kin_J = find_kin(standardised(values_JD, kept.widths), labels_J, kept.groups_N, paths)
+
+    sample = kept.having(group=kin_J)[class_sample(labels_J.numpy(), _TUNING_ROWS)]
+    head = _untrained(train, choose_kernels(sample, task)[-1], task, seed)
+    ridge = Ridge(train, task, head.expand, RANK, is_kept_N)
+    tuning_J = _tuning_rows(kept, kin_J, task)
+    val = in_balanced_order(val, seed)[:MOST_JUDGED] if val else None
+    val_VP = head.expand(val.read()) if val else None
+
+    def tried(penalty: float) -> tuple[float, float, float, Calibration]:
+        if val and val_VP is not None:
+            scores, labels = val_VP @ ridge.weights(penalty), val.labels_N
+        else:
+            scores, labels = ridge.left_out(penalty, kin_J)[tuning_J], labels_J[tuning_J]
+        calibration = task.calibrate(scores, labels, train.labels_N)
+        loss = float(task.losses(calibration(scores), labels).mean())
+        return loss, task.score(calibration(scores), labels), penalty, calibration
+
+    loss, score, penalty, calibration = min(map(tried, _PENALTIES), key=lambda found: found[0])
+    head.weight_PK, head.bias_K = calibration.gain * ridge.weights(penalty), calibration.bias_K
+    return FittedHead(
+        head=head,
+        judged=kept,
+        logits_JK=calibration(ridge.left_out(penalty, kept.groups_N)),
+        kin_J=kin_J,
+        kin_logits_JK=calibration(ridge.left_out(penalty, kin_J)),
+        familiarities_J=_learn_what_is_usual(head, values_JD, kin_J),
+        is_fair_J=tuning_J,
+        loss=loss,
+        score=score,
+    )
+
+
+def in_balanced_order(rows: Features, seed: int) -> Features:
+    """Batches take turns within a class, so that a small, late one has its share of any sample."""
+    identities, labels, groups, batches = (
+        rows.index[name] for name in ("identity", "label", "group", "batch")
+    )
+    return rows[balanced_order(identities, labels, groups, seed, batches)]
+
+
+@torch.no_grad()
+def apply_head(head: torch.nn.Module, rows: Features) -> Tensor:
+    """The N×K logits."""
+    return torch.cat([head(block.read()) for block in rows.blocks()])
+
+
+def with_guesses(rows: Features, fitted: FittedHead, task: Task) -> Features:
+    """Training or test rows, with the labels that the head gives them when they are held out."""
+    places = fitted.judged.places_of(rows.index["identity"])
+    is_judged_J = task.can_judge(fitted.judged.labels_N, fitted.judged.groups_N)
+    guesses_J = torch.where(is_judged_J, task.decide(fitted.logits_JK), NO_GUESS)
+    guesses_N = F.pad(guesses_J, (0, 1), value=NO_GUESS)[places]
+    if (is_test_N := rows.column("role") == Role.TEST).any():
+        guesses_N[is_test_N] = task.decide(apply_head(fitted.head, rows[is_test_N]))
+    return rows.having(guess=guesses_N)
+
+
+def multiplications(rows: int, width: int) -> float:
+    """About how many `fit_head` takes, as a measure of its time."""
+    rank, tuning = min(rows, RANK), min(rows, _TUNING_ROWS)
+    expanded = width + _blocks(rows) * BLOCK
+    return rows * (expanded * (BLOCK + rank) + 3 * rank**2) + 10 * rank**3 + 100 * tuning**3
+
+
+def _blocks(rows: int) -> int:
+    """Few rows need many random units to match the exact kernel. Many rows are limited by RANK."""
+    return min(max(RANK * _MOST_BLOCKS // rows, _FEWEST_BLOCKS), _MOST_BLOCKS)
+
+
+def _untrained(train: Features, kernel: Kernel, task: Task, seed: int) -> RandomFeatureHead:
+    head = RandomFeatureHead(sum(train.widths), _blocks(len(train)), 0, task.classes)
+    shares = [
+        torch.full([width], (depth in kernel.depths) / (width * len(kernel.depths)))
+        for depth, width in enumerate(train.widths)
+    ]
+    values_RD = train[:RANK].read()
+    head.offset_D = values_RD.mean(0)
+    head.scale_D = torch.cat(shares).sqrt() / spread(values_RD, train.widths)
+    head.signs_BW.bernoulli_(0.5, generator=torch.Generator().manual_seed(seed)).mul_(2).sub_(1)
+    head.curvature.fill_(kernel.curvature)
+    return head
+
+
+def _tuning_rows(rows: Features, kin_J: Tensor, task: Task) -> Tensor:
+    """Rows that the net was trained on make the head too sure, so others are used if possible."""
+    judged_J, batches_J = judged(task, rows.labels_N, kin_J), rows.column("batch")
+    fair_J = judged_J & (rows.column("role") == Role.UNSEEN)
+    return fair_J if fair_J.any() and batches_J[fair_J].min() == batches_J.min() else judged_J
+
+
+def _learn_what_is_usual(head: RandomFeatureHead, values_JD: Tensor, kin_J: Tensor) -> Tensor:
+    """Give the head its usual directions, and give each row's familiarity as a new image's.
+
+    The directions come from half of the scenes, and are used on the other half.
+    """
+    is_even_J, familiarities_J = kin_J.unique(return_inverse=True)[1] % 2 == 0, []
+    for half_J in (~is_even_J, is_even_J):
+        unit_HD = F.normalize(head.scaled(values_JD[half_J][: RANK // 4]), dim=1)
+        count = min(len(unit_HD) // _ROWS_A_DIRECTION, _MOST_DIRECTIONS, unit_HD.shape[1] // 2)
+        mixes_HH = torch.linalg.eigh(unit_HD @ unit_HD.T).eigenvectors.flip(1)
+        head.usual_DR = torch.linalg.qr(unit_HD.T @ mixes_HH[:, :count]).Q.contiguous()
+        familiarities_J.append(head.familiarity(values_JD))
+    return torch.where(is_even_J, *familiarities_J)

@@ -1,0 +1,119 @@
+"""Heads that classify a net's features."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+BLOCK = 512
+"""Random units come in blocks of this many. It is a power of two."""
+LIFT = 0.5
+"""A constant that joins the features before they are normalised, so that their length counts."""
+CONSTANT = 0.5
+"""A feature that is the same for every image, and so stands for a bias."""
+_MEAN, _DEVIATION = math.sqrt(2 / math.pi), math.sqrt(1 - 2 / math.pi)
+"""Of the absolute value of a standard normal number."""
+
+
+def limit_kernel(cosines_NM: Tensor, curvature: float) -> Tensor:
+    """What products of `RandomFeatureHead.expand` tend to as the number of units grows."""
+    t = cosines_NM.clamp(-1, 1)
+    arc = ((1 - t.square()).sqrt() + t * t.asin() - 1) / (math.pi / 2 - 1)
+    return CONSTANT**2 + (1 - curvature) * t + curvature * arc
+
+
+class RandomFeatureHead(nn.Module):
+    """A linear layer on the features and on random functions of them, which approximates a kernel.
+
+    A kernel machine would have to keep its training images' features. This keeps only statistics
+    of the whole set, so it can be handed out.
+    """
+
+    offset_D: Tensor
+    scale_D: Tensor
+    signs_BW: Tensor
+    curvature: Tensor
+    """The share of the kernel that comes from the random units. The rest is linear."""
+    weight_PK: Tensor
+    bias_K: Tensor
+    usual_DR: Tensor
+    """The directions in which the training images vary most."""
+    hadamard: Tensor
+
+    def __init__(self, width: int, blocks: int, directions: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("offset_D", torch.zeros(width))
+        self.register_buffer("scale_D", torch.ones(width))
+        self.register_buffer("signs_BW", torch.ones(blocks, (math.ceil(width / BLOCK) + 1) * BLOCK))
+        self.register_buffer("curvature", torch.zeros(()))
+        self.register_buffer("weight_PK", torch.zeros(width + 2 + blocks * BLOCK, classes))
+        self.register_buffer("bias_K", torch.zeros(classes))
+        self.register_buffer("usual_DR", torch.zeros(width, directions))
+        hadamard = torch.ones(1, 1)
+        while len(hadamard) < BLOCK:
+            hadamard = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), hadamard)
+        self.register_buffer("hadamard", hadamard, persistent=False)
+
+    def scaled(self, features_ND: Tensor) -> Tensor:
+        return (features_ND - self.offset_D) * self.scale_D
+
+    def expand(self, features_ND: Tensor) -> Tensor:
+        """N×P: a constant, the normalised features, and the random units.
+
+        Each block flips the features' signs at random, folds them to `BLOCK` sums and mixes those
+        by a Hadamard matrix. That projects them as a Gaussian matrix would, in far fewer bytes.
+        """
+        unit_ND = F.normalize(F.pad(self.scaled(features_ND), (0, 1), value=LIFT), dim=1)
+        # The lift is spread over a block, since the sums are normal only if no term dominates.
+        lift_NU = (unit_ND[:, -1:] / BLOCK**0.5).expand(-1, BLOCK)
+        padded_NW = torch.cat([F.pad(unit_ND[:, :-1], (0, -len(self.scale_D) % BLOCK)), lift_NU], 1)
+        pieces = zip(padded_NW.split(BLOCK, 1), self.signs_BW.split(BLOCK, 1), strict=True)
+        folded_NBU = sum(piece_NU[:, None] * signs_BU for piece_NU, signs_BU in pieces)
+        units_NM = torch.matmul(torch.as_tensor(folded_NBU), self.hadamard).abs().flatten(1)
+        gain = (self.curvature / (len(self.signs_BW) * BLOCK)).sqrt() / _DEVIATION
+        linear_ND = F.pad(unit_ND * (1 - self.curvature).sqrt(), (1, 0), value=CONSTANT)
+        return torch.cat([linear_ND, (units_NM - _MEAN) * gain], 1)
+
+    def forward(self, features_ND: Tensor) -> Tensor:
+        return self.expand(features_ND) @ self.weight_PK + self.bias_K
+
+    def familiarity(self, features_ND: Tensor) -> Tensor:
+        """From one for an image that varies only in the usual directions, down towards zero."""
+        scaled_ND = self.scaled(features_ND)
+        unusual_N = scaled_ND.square().sum(1) - (scaled_ND @ self.usual_DR).square().sum(1)
+        return 1 / (1 + unusual_N)
+
+
+def squared_distances(points_ND: Tensor, centres_MD: Tensor) -> Tensor:
+    lengths_NM = points_ND.square().sum(1, keepdim=True) + centres_MD.square().sum(1)
+    return torch.addmm(lengths_NM, points_ND, centres_MD.T, alpha=-2).clamp(min=0)
+
+
+class KernelHead(nn.Module):
+    """The head of format 2 models: Gaussian bumps around training images' features."""
+
+    offset_D: Tensor
+    scale_D: Tensor
+    centres_MD: Tensor
+    weight_MK: Tensor
+    bias_K: Tensor
+
+    def __init__(self, width: int, centres: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("offset_D", torch.zeros(width))
+        self.register_buffer("scale_D", torch.ones(width))
+        self.register_buffer("centres_MD", torch.zeros(centres, width))
+        self.register_buffer("weight_MK", torch.zeros(centres, classes))
+        self.register_buffer("bias_K", torch.zeros(classes))
+
+    def similarities(self, features_ND: Tensor) -> Tensor:
+        """N×M, from one at a centre down to zero far from it."""
+        scaled_ND = (features_ND - self.offset_D) * self.scale_D
+        return squared_distances(scaled_ND, self.centres_MD).neg().exp()
+
+    def forward(self, features_ND: Tensor) -> Tensor:
+        return self.similarities(features_ND) @ self.weight_MK + self.bias_K
+
+    def familiarity(self, features_ND: Tensor) -> Tensor:
+        return self.similarities(features_ND).amax(1)

@@ -1,0 +1,109 @@
+"""The rungs on which a search trains a net's own weights: a low one, and then the top one."""
+
+from typing import NamedTuple
+
+from torch import nn
+
+from resladder.experiment.augmentation import Augmentation
+from resladder.experiment.solver import Solver
+from resladder.experiment.specs import RungSpec
+from resladder.models.classifier import Classifier
+from resladder.models.families import AnyNet
+
+STEP_PASSES = 3.0
+"""A training step costs about this many forward passes."""
+_LOW_TIME = 0.5
+"""The low rung's share of the time."""
+_COST_POWER = 1.5
+"""A step's cost grows as this power of the side. Its fixed costs keep that under 2."""
+_FEWEST_STEPS_AN_EPOCH = 20
+_EPOCHS_FOR_FULL_CROPS, _SMALLEST_CROP = 12, 0.6
+
+_ADAMW = Solver(
+    optimizer="adamw",
+    rate=1e-3,
+    balance=True,
+    label_smoothing=0.1,
+    warmup=0.1,
+    schedule="cosine",
+    weight_decay=0.05,
+    clip=1.0,
+    restart=False,
+)
+_MUON = _ADAMW.replace(
+    optimizer="muon",
+    rate=0.2,
+    muon_rate=0.05,
+    schedule="linear",
+    hold=0.4,
+    weight_decay=5e-4,
+    clip=None,
+)
+
+
+class Trainee(NamedTuple):
+    """A net that could be trained, with what a trial showed of it."""
+
+    net: AnyNet
+    size: int
+    solver: Solver
+    image_seconds: float
+    """For a forward pass at `size`."""
+    low: tuple[AnyNet, int] | None = None
+    """The net and size of the low rung, if it can have one."""
+    flip: bool = True
+
+    def epochs(self, seconds: float, images: int) -> float:
+        """How many it can take in this time."""
+        return sum(self._images_shown(seconds)) / images
+
+    def rungs(self, seconds: float, images: int, *, by_clock: bool) -> tuple[RungSpec, ...]:
+        """One schedule that spans them. Without the clock, their steps follow from the cost."""
+        shown = self._images_shown(seconds)
+        # Cropping only pays once the net has seen the images a few times.
+        strength = min(1.0, max(0.0, self.epochs(seconds, images) - 1) / _EPOCHS_FOR_FULL_CROPS)
+        crop = 1 - round(strength * (1 - _SMALLEST_CROP), 2)
+        varied = Augmentation(flip=self.flip, crop=crop, full_at=self.size)
+        places = [*([self.low] if self.low else []), (self.net, self.size)]
+        ends = [0.0, *([round(shown[0] / sum(shown), 3)] if self.low else []), 1.0]
+        return tuple(
+            RungSpec(
+                net=net,
+                size=size,
+                seconds=max(share * seconds, 1e-3) if by_clock else None,
+                steps=None if by_clock else max(1, round(shown[at] / self.solver.batch)),
+                solver=self.solver,
+                augmentation=varied,
+                span=(ends[at], ends[at + 1]),
+            )
+            for at, ((net, size), share) in enumerate(zip(places, self._shares, strict=True))
+        )
+
+    @property
+    def _shares(self) -> list[float]:
+        return [_LOW_TIME, 1 - _LOW_TIME] if self.low else [1.0]
+
+    def _images_shown(self, seconds: float) -> list[float]:
+        costs = [STEP_PASSES * self.image_seconds]
+        if self.low:
+            sides = self.low[0].side(self.low[1]) / self.net.side(self.size)
+            costs.insert(0, costs[0] * sides**_COST_POWER)
+        seconds = max(seconds, 1e-3)
+        return [share * seconds / cost for share, cost in zip(self._shares, costs, strict=True)]
+
+
+def solver_for(net: Classifier, images: int) -> Solver:
+    batch = max(2, min(images // _FEWEST_STEPS_AN_EPOCH, 128), min(images, 16))
+    if net.pretrained_parameters():
+        # Transformers lose what they know at the rates that suit convolutional nets.
+        rate = 5e-5 if getattr(net, "has_attention", False) else 3e-4
+        head = {"head": 3e-3 / rate}  # It is new, and has further to go.
+        return _ADAMW.replace(rate=rate, batch=min(batch, 32), depth_decay=0.9, layer_rates=head)
+    has_norms = any(isinstance(layer, nn.BatchNorm2d) for layer in net.modules())
+    return (_MUON if has_norms else _ADAMW).replace(batch=batch)
+
+
+def at_side(net: AnyNet, side: int, stored: int) -> tuple[AnyNet, int]:
+    """The net and size that see `side` pixels. Past the stored size, the net enlarges them."""
+    size = min(side, stored)
+    return net.at_resolution(side, size), size

@@ -1,0 +1,209 @@
+"""Short trials of nets on a dataset. A search's decisions rest on what these measure."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import accumulate
+from statistics import median
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from resladder.data.order import Integers, class_sample
+from resladder.data.view import DatasetView
+from resladder.errors import BadInput
+from resladder.heads.extraction import Extractor, survives_bfloat16
+from resladder.heads.features import Features, standardised
+from resladder.heads.kernels import choose_kernels
+from resladder.heads.kinship import find_kin
+from resladder.models.classifier import Classifier
+from resladder.models.families import AnyNet
+from resladder.models.family import Growth
+from resladder.search.clock import Clock, image_multiplications
+from resladder.search.ladder import STEP_PASSES, Trainee, at_side, solver_for
+from resladder.search.race import Attempt, Entrant
+from resladder.tasks.single_label import SingleLabel
+from resladder.training.batches import Examples
+from resladder.training.device import Device
+from resladder.training.loop import fit
+from resladder.training.scoring import apply
+from resladder.training.state import State
+
+_SAMPLE_RANGE = 128, 512
+"""The race's sample has an image for each second of the budget, within these bounds."""
+_CHECKED_IMAGES = 8
+_MIRROR_ERRORS = 2.0
+"""Mirroring is taken to change classes if it costs more than this many standard errors."""
+
+
+@dataclass
+class Trials:
+    stored: DatasetView
+    order: Integers
+    """The training images, so that any first few are a fair sample."""
+    keys: Integers
+    """What each training image's features are cached by."""
+    clock: Clock
+    device: Device
+    may_round: bool
+    """The device offers bfloat16."""
+    seed: int
+    build: Callable[[AnyNet, int], Classifier]
+    """Gives a net for a size, with its pretrained weights if it has any."""
+    cache: Callable[[Extractor, Features], list[int]]
+    """Keeps a sample's features, and says how many images' are known down to each depth."""
+    report: Callable[[str], None]
+    attempts: list[Attempt] = field(default_factory=list)
+    nets: dict[AnyNet, Classifier] = field(default_factory=dict)
+    """The frozen nets that have been tried."""
+
+    def __post_init__(self) -> None:
+        self.size = max(self.stored.description.sizes)
+        self._task = SingleLabel(len(self.stored.description.classes))
+        wanted = int(min(max(self.clock.left, _SAMPLE_RANGE[0]), _SAMPLE_RANGE[1])) // 16 * 16
+        self._sample = self.order[class_sample(self.stored.labels("train")[self.order], wanted)]
+        self._kin_N: Tensor | None = None
+
+    def frozen(self, net: AnyNet, seconds: float) -> Entrant | None:
+        """Run a pretrained net over the sample, unless that would take longer than `seconds`."""
+        started, clock = self.clock.now(), self.clock
+        self.report(f"trying {net.title} at {net.side(self.size)} px")
+        body = self.build(net, self.size).to(self.device.torch)
+        checked_NCHW = self._images(self._sample[:_CHECKED_IMAGES], self.size)
+        is_rounded = self.may_round and survives_bfloat16(body, checked_NCHW)
+        extractor, parts, costs = Extractor(body, body.feature_depths, is_rounded), [], []
+        images, before = self.stored.images("train", self.size), clock.now()
+        for batch in extractor.batches(images, self._sample, self.keys):
+            clock.spend(extractor.batch * image_multiplications(body))
+            parts.append(batch)
+            costs.append((clock.now() - before) / extractor.batch)
+            before = clock.now()
+            to_come = min(costs) * (len(self._sample) - sum(map(len, parts)))
+            if seconds < np.inf and (clock.is_interrupted() or (costs[1:] and to_come > seconds)):
+                return None
+        rows = Features.join(parts)
+        sample = rows.having(label=self.stored.labels("train")[self._sample], group=self._kin(rows))
+        kernels = choose_kernels(sample, self._task)
+        shares = self._depth_shares(body, checked_NCHW)
+        self.nets[net] = body
+        self._note(net, self.size, "frozen, on a sample", len(sample), kernels[-1].score, started)
+        return Entrant(
+            net=net,
+            sample=len(sample),
+            sample_classes=len(sample.labels_N.unique()),
+            kernels=kernels,
+            widths=list(sample.widths),
+            # The first batch is slow, and any may be held up.
+            seconds=[median(costs) * share for share in shares],
+            cached=self.cache(extractor, rows),
+            bfloat16=is_rounded,
+        )
+
+    def trainee(self, net: AnyNet, size: int, image_seconds: float | None = None) -> Trainee:
+        """How a net would be trained. Its cost is measured, unless it is given."""
+        body = self.build(net, size).to(self.device.torch)
+        solver = solver_for(body, len(self.order))
+        return Trainee(net, size, solver, image_seconds or self.cost(body), self._low_rung(body))
+
+    def cost(self, body: Classifier) -> float:
+        """The seconds of an image's forward pass."""
+        extractor, costs = Extractor(body.to(self.device.torch), body.feature_depths), []
+        images_NCHW = self._images(np.resize(self.order, extractor.batch), body.blueprint.size)
+        for _ in range(3):
+            started = self.clock.now()
+            extractor(images_NCHW)
+            self.clock.spend(len(images_NCHW) * image_multiplications(body))
+            costs.append((self.clock.now() - started) / len(images_NCHW))
+        return median(costs)
+
+    def train(self, trainee: Trainee, held: DatasetView, seconds: float) -> tuple[float, Trainee]:
+        """Train briefly on the lowest rung, unmirrored. Gives the validation error in `held`.
+
+        Also gives the trainee, with mirroring turned off if the net does worse on mirrored images.
+        """
+        started, (net, size) = self.clock.now(), trainee.low or (trainee.net, trainee.size)
+        brief = trainee._replace(net=net, size=size, low=None, flip=False)
+        train, val = (
+            Examples(
+                held.images(split, size), torch.from_numpy(held.labels(split)).to(self.device.torch)
+            )
+            for split in ("train", "val")
+        )
+        (rung,) = brief.rungs(seconds, len(train), by_clock=True)
+        state = State(self.build(net, size).to(self.device.torch))
+        step = STEP_PASSES * rung.solver.batch * image_multiplications(state.net)
+        for _ in fit(
+            state, rung, train, self.device, self.seed, lambda: self.clock.now() - started
+        ):
+            self.clock.spend(step)
+            self.report(f"trying {net.title} from scratch, loss {state.loss:.3f}")
+            if self.clock.is_interrupted():
+                break
+        body, task = state.net.eval(), self._task
+        logits_NK, mirrored_NK = apply(body, val), apply(lambda batch: body(batch.flip(3)), val)
+        right_N, mirrored_N = (
+            task.decide(each) == val.labels_N for each in (logits_NK, mirrored_NK)
+        )
+        lost, won = int((right_N & ~mirrored_N).sum()), int((mirrored_N & ~right_N).sum())
+        score = task.score(logits_NK, val.labels_N)
+        images = min(state.step * rung.solver.batch, len(train))
+        self._note(net, size, "trained briefly from scratch", images, score, started)
+        return 1 - score, trainee._replace(flip=lost - won <= _MIRROR_ERRORS * (lost + won) ** 0.5)
+
+    def _low_rung(self, top: Classifier) -> tuple[AnyNet, int] | None:
+        """From the middle of the family's lower sizes up, the first that can be upscaled from."""
+        net, size = top.blueprint.net, top.blueprint.size
+        sides = net.lower_sizes(net.side(size))
+        for side in sides[(len(sides) - 1) // 2 :]:
+            low = at_side(net, side, self.size)
+            with suppress(BadInput), torch.no_grad():
+                low[0].check_size(low[1])
+                small = self.build(*low).eval()
+                small(self._images(self.order[:2], low[1]))
+                top.cpu().grow_from(small, Growth())
+                return low
+        return None
+
+    def _kin(self, rows: Features) -> Tensor:
+        """By the first entrant's features, so that every entrant is judged on the same folds."""
+        if self._kin_N is None:
+            labels_N, groups_N = (
+                torch.from_numpy(column("train")[self._sample])
+                for column in (self.stored.labels, self.stored.groups)
+            )
+            names = self.stored.names("train")
+            names = names and [names[row] for row in self._sample]
+            self._kin_N = find_kin(
+                standardised(rows.read(), rows.widths), labels_N, groups_N, names
+            )
+        return self._kin_N
+
+    def _depth_shares(self, body: Classifier, images_NCHW: Tensor) -> list[float]:
+        """The cost down to each depth, as a share of the whole net's."""
+        timings, depths = [], body.feature_depths
+        for depth in range(1, depths + 1):
+            started = self.clock.now()
+            Extractor(body, depth)(images_NCHW)
+            self.clock.spend(len(images_NCHW) * image_multiplications(body) * depth / depths)
+            timings.append(self.clock.now() - started)
+        return [timing / max(timings) for timing in accumulate(timings, max)]
+
+    def _images(self, rows: Integers, size: int) -> Tensor:
+        images_NHWC = self.stored.images("train", size).take(rows.tolist())
+        return torch.from_numpy(images_NHWC).permute(0, 3, 1, 2)
+
+    def _note(
+        self, net: AnyNet, size: int, method: str, images: int, score: float, started: float
+    ) -> None:
+        seconds = self.clock.now() - started
+        self.attempts.append(
+            Attempt(
+                net=net.title,
+                size=net.side(size),
+                method=method,
+                images=images,
+                score=score,
+                seconds=seconds,
+            )
+        )

@@ -1,0 +1,128 @@
+"""The head stage: features go in, and a calibrated model comes out."""
+
+import shutil
+import time
+from typing import Any
+
+import numpy as np
+import torch
+
+from resladder.data.view import DatasetView
+from resladder.experiment.specs import HeadSpec
+from resladder.heads.features import Features, Role
+from resladder.heads.fitting import FittedHead, fit_head
+from resladder.runtime import heads
+from resladder.runtime.context import Context, Outcome
+from resladder.runtime.extraction import labelled, open_extractor, release_net, training_order
+from resladder.runtime.feature_cache import tables_of
+from resladder.runtime.learning import learn_batch
+from resladder.search.race import WORTHWHILE, Attempt
+from resladder.tasks.single_label import SingleLabel, Task
+from resladder.training.device import Device
+
+
+def run(spec: HeadSpec, context: Context) -> Outcome:
+    started, device = time.monotonic(), Device.choose(spec.loop.replace(device="cpu"))
+    metrics = learn_batch(spec, context, device) if spec.refit else _fit(spec, context, device)
+    release_net()
+    seconds = time.monotonic() - started
+    return Outcome(metrics | {"train_seconds": seconds}, Device(device.torch).describe())
+
+
+def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
+    started, stored = time.monotonic(), DatasetView(context.locate("dataset"), spec.holdout)
+    classes, table = stored.description.classes, tables_of(context, "features")
+    task, order = SingleLabel(len(classes)), training_order(stored, spec.seed)
+    train = labelled(table, stored, "train", order[: spec.images])
+    train = train.having(role=Role.UNSEEN if spec.net else Role.TRAINED_ON)
+    val, images = labelled(table, stored, "val"), len(train)
+    # Images that were only kept from the net are the head's to learn, and judge it when left out.
+    rows = Features.join([train, val])
+    own_val = None if stored.holds_out else val
+    fitted_rows = train if own_val else rows
+    fitted = fit_head(fitted_rows, task, own_val, seed=spec.seed, names=heads.names(stored.whole))
+
+    extractor = open_extractor(spec, context, stored, device)
+    heads.save(context, extractor, fitted, rows, classes, bfloat16=spec.bfloat16)
+    heads.save_scores(context, stored.whole, table, fitted, task)
+    blueprint, method = (
+        extractor.net.blueprint,
+        _method(spec, context, extractor.net.feature_depths),
+    )
+    attempt = Attempt(
+        net=blueprint.net.title,
+        size=blueprint.net.side(blueprint.size),
+        method=method,
+        images=len(fitted_rows),
+        score=fitted.score,
+        seconds=time.monotonic() - started,
+    )
+    source = context.inputs.get(blueprint.net.weights.role) if blueprint.net.weights else None
+    rival = context.inputs["model"].manifest.metrics if "model" in context.inputs else {}
+    metrics: dict[str, Any] = {
+        "model": f"{attempt.net} at {attempt.size} px, {method}, with a kernel head",
+        "licence": (source.manifest.metrics if source else rival).get("licence"),
+        "split": "val" if own_val else "cross-validation",
+        "balanced_accuracy": fitted.score,
+        "cross_validation": _cross_validation(
+            fitted, stored, task, rival, is_frozen=bool(spec.net)
+        ),
+        "is_frozen": spec.net is not None,
+        "images": len(fitted_rows),
+        "choice": (spec.choice or {}) | {"images": images if images < len(order) else None},
+        "warnings": [],
+    }
+    if spec.net and 2 * images < len(order):
+        metrics["warnings"].append(
+            f"there was time for only {images:,} of {len(order):,} training images, "
+            "so more --minutes should give a better model"
+        )
+    earlier = rival.get("tried", []) if "trained" in context.inputs else []
+    if not _rival_is_better(context, stored, task, margin=WORTHWHILE if not spec.net else 1.0):
+        earlier = [each | {"chosen": False} for each in earlier]
+        return metrics | {"tried": [*earlier, attempt.replace(chosen=True).model_dump()]}
+    for name in context.inputs["model"].manifest.files:
+        shutil.copyfile(context.locate("model")(name), context.out / name)
+    return rival | {"tried": [*earlier, attempt.model_dump()], "warnings": []}
+
+
+def _method(spec: HeadSpec, context: Context, depths: int) -> str:
+    if spec.net:
+        is_cut = spec.depth and spec.depth < depths
+        return f"frozen and cut at {spec.depth} of {depths} depths" if is_cut else "frozen"
+    if not (rungs := (spec.choice or {}).get("rungs")):
+        return "as the earlier run left it"
+    verb = "fine-tuned" if rungs[-1]["net"].get("pretrained") else "trained from scratch"
+    sides = " and ".join(str(rung["net"].get("resolution") or rung["size"]) for rung in rungs)
+    return f"{verb} up a ladder of {sides} px" if len(rungs) > 1 else verb
+
+
+def _cross_validation(
+    fitted: FittedHead, stored: DatasetView, task: Task, rival: dict[str, Any], *, is_frozen: bool
+) -> dict[str, Any]:
+    figures = heads.cross_validation(fitted, torch.from_numpy(stored.whole.labels("train")), task)
+    if figures and not is_frozen and (frozen := rival.get("cross_validation")):
+        # A trained net has learned from the held-out images' kin, so only the frozen one can tell.
+        figures["kin_top1"] = max(0.0, figures["top1"] - (frozen["top1"] - frozen["kin_top1"]))
+    return figures and figures | {"tuned": not is_frozen}
+
+
+def _rival_is_better(context: Context, stored: DatasetView, task: Task, margin: float) -> bool:
+    """Whether the input model stays, judged on images that both left out."""
+    rival = context.inputs.get("model")
+    split = stored.origin("val") if stored.description.counts.get("val") else "train"
+    name = f"{split}-scores.npy"
+    is_alike = rival and context.inputs["dataset"].address in rival.manifest.inputs.values()
+    if not (rival and is_alike and name in rival.manifest.files and (context.out / name).exists()):
+        return False
+    both_2NK = np.stack([np.load(context.out / name), np.load(context.locate("model")(name))])
+    rows = stored.rows.get("val", stored.rows["train"])
+    rows = rows[np.isfinite(both_2NK[:, rows, 0]).all(0)]
+    if not len(rows):
+        return False
+    labels_N = torch.from_numpy(stored.whole.labels(split)[rows])
+    own, others = (
+        task.losses(scores_NK.clamp(min=1e-30).log(), labels_N).mean()
+        for scores_NK in torch.from_numpy(both_2NK[:, rows])
+    )
+    return bool(own > margin * others)
