@@ -134,7 +134,8 @@ def _by_group(arm: Scores) -> Floats:
     if arm.groups_N is None:
         return excess_SN
     excess_SG: Floats = np.array([group_sums(row, arm.groups_N) for row in excess_SN])
-    return excess_SG * excess_SG.shape[1] / excess_SN.shape[1]
+    excess_SG *= excess_SG.shape[1] / excess_SN.shape[1]
+    return excess_SG
 
 
 def _interaction(excess_SG: Floats) -> float:
