@@ -82,13 +82,13 @@ class Evaluation:
 
     def csv_files(self, split: str) -> dict[str, str]:
         """The text of each file, by its name."""
-        if "confusion" not in self.figures:
-            return {}
 
         def text(split: str, fields: tuple[str, ...], rows: list[Mapping[str, Any]]) -> str:
             return as_csv([("split", *fields), *([split, *map(r.get, fields)] for r in rows)])
 
-        files = {"classes.csv": text(split, _CLASS_FIELDS, [*self.classes])}
+        files = {}
+        if "confusion" in self.figures:
+            files["classes.csv"] = text(split, _CLASS_FIELDS, [*self.classes])
         if "mistakes" in self.figures:
             files["mistakes.csv"] = text(split, _IMAGE_FIELDS, self.figures["mistakes"])
         if "wrong_labels" in self.figures:

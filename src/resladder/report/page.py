@@ -79,6 +79,12 @@ class ReportPage:
         stages = reversed(self.stages(self.shown[self.default.name]))
         return next((record.metrics[name] for record in stages if name in record.metrics), None)
 
+    def tried(self) -> list[dict[str, Any]]:
+        """The first stage's trials, and then the finished models, which the last head lists."""
+        stages = self.stages(self.shown[self.default.name])
+        lists = [record.metrics["tried"] for record in stages if "tried" in record.metrics]
+        return [row for rows in (*lists[:1], *lists[1:][-1:]) for row in rows]
+
     def warnings(self) -> list[str]:
         """Each warning of the stages once, with its arm's name if there are several arms."""
         found = list(self.records["dataset"].metrics.get("warnings", ()))

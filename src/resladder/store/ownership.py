@@ -12,6 +12,7 @@ CHECKPOINT = "checkpoint.safetensors"
 _FOLDER = re.compile(
     r"artifacts/[a-z]+/[0-9a-f]{24}/\d{8}T\d{12}-[0-9a-f]{6}|checkpoints/[0-9a-f]{24}(-[\w-]+)?"
 )
+_FEATURES_PIECE = re.compile(r"piece-[0-9a-f]{64}\.npy")
 _FORMAT_1_FILE = re.compile(
     r"(train|test)-(\d+\.(lmdb|raw)|labels\.npy)|mean-\d+\.npy|samples-\d+\.png|filters\.png"
     r"|(dataset|notes|part|model|curve|evaluation|report)\.json|(model|momentum)\.safetensors"
@@ -36,6 +37,7 @@ def written_by_us(storage: Storage, folder: str, files: list[Entry]) -> list[Ent
     if folder.startswith("checkpoints/"):
         has_checkpoint = CHECKPOINT in by_name and _is_checkpoint(storage, by_name[CHECKPOINT].key)
         ours = {CHECKPOINT} if has_checkpoint else set()
+        ours.update(filter(_FEATURES_PIECE.fullmatch, by_name))
     else:
         ours = {MANIFEST, SEAL, DAMAGED, PENDING, *_artifact_files(storage, folder, set(by_name))}
     return [file for name, file in by_name.items() if name in ours or is_draft(name)]
