@@ -62,8 +62,8 @@ def say_findings(metrics: Mapping[str, Any]) -> None:
         reading = Reading.model_validate(fields)
         notices = reading.notices
         output.say("\n".join(f"  {line}" for line in reading.lines()))
-    if groups := metrics.get("groups"):
-        output.say(f"  groups: {groups['line']}")
+        if groups := metrics.get("groups"):
+            output.say(f"  groups: {groups['line']}")
     output.warn(warning for warning in metrics.get("warnings", ()) if warning not in notices)
 
 
