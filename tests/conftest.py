@@ -20,6 +20,10 @@ from resladder.store.backends import open_storage
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # As in a small pod. Rounding depends on it, and tests run side by side. torch is not imported yet.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Otherwise every process that a test starts would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+gc.set_threshold(50_000)  # Imports make millions of objects, and none of them is garbage.
 settings.register_profile(
     "quick",
     max_examples=30,
@@ -29,6 +33,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "families: takes minutes, so it runs only with -m families")
+
+
+def pytest_collection_modifyitems(config, items):
+    if "families" not in config.option.markexpr:
+        items[:] = [item for item in items if not item.get_closest_marker("families")]
 
 
 def pytest_collection_finish():

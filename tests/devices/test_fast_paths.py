@@ -3,6 +3,7 @@
 The steps are real, and bfloat16 is. The clock is the test's own, which each step moves on.
 """
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -85,7 +86,10 @@ def test_a_short_stage_is_never_compiled(steps):
 
 
 def test_a_path_that_is_ruled_out_is_not_tried(steps):
-    assert steps.choose(OPEN.without("cuda_graph")).chosen == ("bfloat16", "compile")
+    assert steps.choose(replace(OPEN, candidates=("bfloat16", "compile"))).chosen == (
+        "bfloat16",
+        "compile",
+    )
 
 
 def test_without_candidates_no_step_is_made(steps):

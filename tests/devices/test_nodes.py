@@ -1,6 +1,7 @@
 """A training stage that spans two nodes, each a process that reaches the other on loopback."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -10,13 +11,14 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load
-from support.experiments import COMMAND, LADDER, experiment, until, weights
+from support.experiments import LADDER, experiment, until, weights
+from support.processes import exit_status, forked
 
 import resladder
 from resladder import BadInput
 from resladder.errors import ClusterError
 from resladder.runs.drafts import new_run
-from resladder.runtime import rendezvous
+from resladder.runtime import rendezvous, worker
 from resladder.runtime.nodes import run_node
 from resladder.store import Store
 from resladder.store.records import StageRecord
@@ -44,23 +46,11 @@ def start_node():
     with ExitStack() as stack:
 
         def start(rank):
-            node = subprocess.Popen(
-                [
-                    *COMMAND,
-                    "task",
-                    "stage",
-                    "--store=resladder-store",
-                    "--run=two",
-                    "--stage",
-                    STAGE,
-                ],
-                env=os.environ
-                | {"JOB_COMPLETION_INDEX": str(rank), "RESLADDER_NODE_ADDRESS": "127.0.0.1"},
-                stderr=stack.enter_context(Path(f"node-{rank}.log").open("w")),
+            command = "task", "stage", "--store=resladder-store", "--run=two", "--stage", STAGE
+            variables = {"JOB_COMPLETION_INDEX": str(rank), "RESLADDER_NODE_ADDRESS": "127.0.0.1"}
+            return stack.enter_context(
+                forked(*command, log=f"node-{rank}.log", variables=variables)
             )
-            stack.callback(node.wait)
-            stack.callback(node.kill)
-            return node
 
         yield start
 
@@ -68,7 +58,7 @@ def start_node():
 def processes_here():
     """The command lines of training processes that work on this test's store."""
     lines = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True).stdout
-    return [line for line in lines.splitlines() if "stages.worker" in line and os.getcwd() in line]
+    return [line for line in lines.splitlines() if worker.__name__ in line and os.getcwd() in line]
 
 
 def test_two_nodes_resume_after_either_is_lost_and_match_one_process(source, recorded, start_node):
@@ -79,18 +69,24 @@ def test_two_nodes_resume_after_either_is_lost_and_match_one_process(source, rec
     def checkpoints():
         return [path.stat().st_mtime_ns for path in Path(store.uri).glob("checkpoints/*/checkp*")]
 
-    for lost, how in ((1, signal.SIGTERM), (0, signal.SIGKILL)):
+    # Neither ending is that of a node which waited out its peer's silence.
+    for lost, how, ending in (
+        (1, signal.SIGTERM, r"stopped at step \d+ of 400, with a checkpoint$"),
+        (0, signal.SIGKILL, r"^resladder: lost contact with node 0$"),
+    ):
         before, nodes = checkpoints(), [start_node(0), start_node(1)]
         until(lambda before=before: checkpoints() != before)
-        nodes[lost].send_signal(how)
-        assert nodes[1 - lost].wait(120) == 1
-        log = Path(f"node-{1 - lost}.log").read_text()
-        assert ("with a checkpoint" if how == signal.SIGTERM else "lost contact") in log
-        assert "silent" not in log, "it waited out the silence instead of noticing the loss"
+        assert len(processes_here()) == 2
+        os.kill(nodes[lost].pid, how)
+        assert exit_status(nodes[1 - lost]) == 1
+        assert re.search(ending, Path(f"node-{1 - lost}.log").read_text().splitlines()[-1]), Path(
+            f"node-{1 - lost}.log"
+        ).read_text()
+        print(Path(f"node-{1 - lost}.log").read_text())
         assert store.runs.read_stage("two", STAGE).status == "running"
         until(lambda: not processes_here())
 
-    assert [node.wait(300) for node in [start_node(1), start_node(0)]] == [0, 0]
+    assert [exit_status(node) for node in [start_node(1), start_node(0)]] == [0, 0]
     record = store.runs.read_stage("two", STAGE)
     assert record.status == "done"
     assert record.metrics["resumed_at_step"] > 20

@@ -10,7 +10,7 @@ from torch import nn
 from resladder.errors import BadInput
 from resladder.experiment.solver import Solver
 from resladder.experiment.specs import RungSpec
-from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.classifier import Blueprint
 from resladder.models.family import Growth
 from resladder.models.resnet.network import ResNetClassifier
 from resladder.training.batches import Examples
@@ -18,8 +18,7 @@ from resladder.training.climbing import begin, step_up
 from resladder.training.device import Device
 from resladder.training.layers import rate_factors
 from resladder.training.loop import fit
-from resladder.training.scoring import accuracy, scores
-from resladder.training.state import State
+from resladder.training.scoring import scores
 from resladder.training.step import Step
 from resladder.training.update import Update, orthogonalise, rate_factor
 
@@ -185,23 +184,3 @@ def test_one_optimiser_does_not_take_anothers_momentum():
     assert state.slots["momentum"]["head.weight"].any()
     taken = Update(state.net, Solver(optimizer="adamw"), state.slots).slots
     assert not taken["momentum"]["head.weight"].any()
-
-
-def test_a_head_trains_on_cached_activations():
-    class Head(Classifier):
-        def __new__(cls, *_):
-            return object.__new__(cls)
-
-        def build(self):
-            return nn.Linear(5, 3)
-
-        def forward(self, tokens_NTD):
-            return self.body(tokens_NTD.mean(1))
-
-    torch.manual_seed(0)
-    labels = torch.arange(30) % 3
-    cached = Examples(torch.randn(30, 7, 5) + 3 * F.one_hot(labels, 5)[:, None], labels)
-    state = State(Head(untrained().net.blueprint))
-    solver = Solver(optimizer="adamw", batch=10, rate=0.1, balance=True)
-    list(fit(state, RungSpec(net=RESIDUAL, size=8, steps=30, solver=solver), cached, CPU, seed=0))
-    assert accuracy(state.net, cached, CPU, size=8) == 1

@@ -13,12 +13,12 @@ from support.experiments import (
     RESIDUAL,
     experiment,
     folder_of,
-    start,
     until,
     weights,
     with_status,
 )
 from support.images import CLASSES, class_files, write
+from support.processes import exit_status, forked
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import resladder
@@ -280,9 +280,10 @@ def test_two_processes_train_and_resume_to_the_same_weights(source):
     assert "2 processes" in undisturbed.arms["ladder"].devices[0]
 
     Path("two.yaml").write_text(planned.model_dump_json(exclude_unset=True))
-    with start("run", "two.yaml", "--name", "run") as process:
+    with forked("run", "two.yaml", "--name", "run") as process:
         until(lambda: [*Path("resladder-store").glob("checkpoints/*/checkpoint.*")])
         process.terminate()
+        assert exit_status(process) == 1
     resumed = resladder.run(planned, "run")
     assert resumed.state.records["train-ladder-16"].metrics["resumed_at_step"] >= 20
     assert weights(resumed) == weights(undisturbed)

@@ -1,20 +1,25 @@
 """Nothing lost and nothing wrong. benchmarks/kills.py adds a hundred SIGKILLs."""
 
 import os
+import re
+import shutil
 import signal
+import sys
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
 import pytest
-from support.experiments import COMMAND, experiment, folder_of, start, until, weights, with_status
+from support.experiments import experiment, folder_of, start, until, weights, with_status
+from support.processes import exit_status, forked, resume
 
 import resladder
 from resladder.errors import DamagedArtifact
 from resladder.store import records
 from resladder.store.backends import Entry
 
-LONG = ["--set", "arms.ladder.rungs.0.steps=2000", "--set", "loop.checkpoint_every=100"]
+OFTEN = ["--set", "loop.checkpoint_every=5"]
+ENDLESS = [*OFTEN, "--set", "arms.ladder.rungs.0.steps=1e8"]
 
 
 def checkpoints():
@@ -28,21 +33,20 @@ def flip_a_byte(path):
 
 
 @pytest.mark.parametrize("is_checkpoint_whole", [True, False])
-def test_after_sigkill_the_next_run_gives_the_same_weights(cli, tiny, is_checkpoint_whole):
-    cli("run", tiny, *LONG, "--name", "calm", "--store", "other")
-    with start("run", tiny, *LONG, "--name", "run") as process:
-        until(checkpoints)
+def test_after_sigkill_the_next_run_gives_the_same_weights(
+    cli, tiny, finished, is_checkpoint_whole
+):
+    with forked("run", tiny, *OFTEN, "--name", "run", pause=True) as process:
         process.kill()
     if not is_checkpoint_whole:
         flip_a_byte(*checkpoints())
-    shown = cli("run", tiny, *LONG, "--name", "run", "--json").json
-    assert (shown["stages"][1]["metrics"]["resumed_at_step"] >= 100) == is_checkpoint_whole
-    assert weights(resladder.read_run("run")) == weights(resladder.read_run("calm", "other"))
+    shown = cli("run", tiny, "--name", "run", "--json").json
+    assert shown["stages"][1]["metrics"]["resumed_at_step"] == (5 if is_checkpoint_whole else 0)
+    assert weights(resladder.read_run("run")) == weights(finished)
 
 
 def test_a_killed_run_is_not_running_for_ever(tiny, monkeypatch):
-    with start("run", tiny, *LONG, "--name", "run") as process:
-        until(checkpoints)
+    with forked("run", tiny, *OFTEN, "--name", "run", pause=True) as process:
         process.kill()
     assert resladder.read_run("run").status == "running"
     monkeypatch.setattr(records, "SILENCE", timedelta(0))
@@ -51,7 +55,8 @@ def test_a_killed_run_is_not_running_for_ever(tiny, monkeypatch):
 
 @pytest.mark.parametrize("stage", ["dataset", "train-ladder-8"])
 def test_ctrl_c_leaves_no_orphan_and_no_running_run(tiny, stage):
-    arguments = ["run", tiny, *LONG, "--data", "sample:digits", "--name", "run"]
+    arguments = ["run", tiny, *ENDLESS, "--name", "run"]
+    arguments += ["--data", "sample:digits"] if stage == "dataset" else []
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
     with start(*arguments, start_new_session=True, preexec_fn=heed) as process:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
@@ -66,10 +71,10 @@ def test_ctrl_c_leaves_no_orphan_and_no_running_run(tiny, stage):
 
 
 def test_cancel_stops_a_local_run(cli, tiny):
-    with start("run", tiny, *LONG, "--length", "1000", "--name", "run") as process:
-        until(checkpoints)
+    with forked("run", tiny, *ENDLESS, "--name", "run", pause=True) as process:
         assert cli("cancel", "run").status == 0
-    assert (process.returncode, resladder.read_run("run").status) == (1, "cancelled")
+        resume(process)
+        assert (exit_status(process), resladder.read_run("run").status) == (1, "cancelled")
 
 
 @pytest.mark.parametrize(
@@ -80,8 +85,9 @@ def test_cancel_stops_a_local_run(cli, tiny):
         ("train-ladder-8", "manifest.json"),
     ],
 )
-def test_a_flipped_byte_is_caught_and_rebuilt(source, stage, name):
-    first = resladder.run(experiment(source), "first")
+def test_a_flipped_byte_is_caught_and_rebuilt(source, finished, stage, name):
+    shutil.copytree(finished.store.uri, "resladder-store")
+    first = resladder.read_run("first")
     flip_a_byte(folder_of(first, stage) / name)
     second = resladder.run(experiment(source), "second")
     assert stage in with_status(second, "done")
@@ -105,25 +111,46 @@ def unstamped(key, status):
     return Entry(key, status.st_size, "")
 
 
-@pytest.mark.parametrize(
-    ("full", "size"), [("resladder-store", "60k"), ("resladder-store", "260k"), ("scratch", "120k")]
-)
-def test_a_full_disk_is_named_and_the_next_run_finishes(tiny, finished, in_own_mounts, full, size):
-    script = f"""
-        export TMPDIR=$PWD/scratch
-        "$@"; echo status $?
-        mount -o remount,size=64m {full} && "$@" && cp -r resladder-store kept
-    """
-    mounts = f"mkdir resladder-store scratch && mount -t tmpfs -o size={size} none {full}"
-    command = ["sh", "-c", script, "sh", *COMMAND, "run", tiny, "--name", "run"]
-    ended = in_own_mounts(mounts, command)
-    assert "status 1" in ended.stdout
-    assert "the disk is full" in ended.stderr
+FILLING = """
+import os, shutil, subprocess, sys, tempfile
+from resladder.cli import main
+
+def run():
+    try:
+        main()
+    except SystemExit as ended:
+        return ended.code or 0
+
+for case, (full, size) in enumerate([("store", "60k"), ("store", "260k"), ("scratch", "120k")]):
+    for name in ("store", "scratch"):
+        os.makedirs(f"{case}/{name}")
+    subprocess.check_call(["mount", "-t", "tmpfs", "-o", f"size={size}", "none", f"{case}/{full}"])
+    os.environ["RESLADDER_STORE"] = f"{case}/store"
+    tempfile.tempdir = os.path.abspath(f"{case}/scratch")
+    print("case", case, file=sys.stderr)
+    assert run() == 1
+    subprocess.check_call(["mount", "-o", "remount,size=64m", f"{case}/{full}"])
+    assert run() == 0
+    shutil.copytree(f"{case}/store", f"kept-{case}")
+"""
+
+
+def test_a_full_disk_is_named_and_the_next_run_finishes(tiny, finished, in_own_mounts):
+    ended = in_own_mounts("true", [sys.executable, "-c", FILLING, "run", tiny, "--name", "run"])
     assert "Traceback" not in ended.stderr
-    assert weights(resladder.read_run("run", "kept")) == weights(finished)
+    messages = re.split(r"(?m)^case \d$", ended.stderr)[1:]
+    assert ["the disk is full" in message for message in messages] == [True] * 3
+    for case in range(3):
+        assert weights(resladder.read_run("run", f"kept-{case}")) == weights(finished)
 
 
-def test_two_runs_racing_for_the_same_stages_both_succeed(tiny):
-    racers = [start("run", tiny, *LONG, "--name", name) for name in "ab"]
-    assert [racer.communicate() and racer.returncode for racer in racers] == [0, 0]
-    assert weights(resladder.read_run("a")) == weights(resladder.read_run("b"))
+def test_two_runs_racing_for_the_same_stages_both_succeed(tiny, finished):
+    """Both are part of the way through one stage when they are let go."""
+    with (
+        forked("run", tiny, *OFTEN, "--name", "a", pause=True) as first,
+        forked("run", tiny, *OFTEN, "--name", "b", pause=True) as second,
+    ):
+        resume(first)
+        resume(second)
+        assert (exit_status(first), exit_status(second)) == (0, 0)
+    assert weights(resladder.read_run("a")) == weights(resladder.read_run("b")) == weights(finished)

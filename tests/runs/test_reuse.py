@@ -32,8 +32,9 @@ LADDER_STAGES = ["train-ladder-8", "upscale-ladder-16", "train-ladder-16", "eval
 
 
 @pytest.fixture
-def first(source):
-    return resladder.run(experiment(source), "first")
+def first(finished):
+    shutil.copytree(finished.store.uri, "resladder-store")
+    return resladder.read_run("first")
 
 
 def test_show_keeps_the_contract(cli, finished):
@@ -101,12 +102,17 @@ def test_changed_code_is_never_a_hit(tiny, first):
     assert with_status(resladder.read_run("second"), "reused") == {"dataset"}
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_key_covers_all_the_code_that_its_stage_imports(kind):
+@pytest.fixture(scope="module")
+def graph():
     graph = grimp.build_graph("resladder", cache_dir=None, exclude_type_checking_imports=True)
     decide_nothing = ("resladder.store", "resladder.signals", "resladder.experiment.recipes")
     for name in [name for name in graph.modules if name.startswith(decide_nothing)]:
         graph.remove_module(name)
+    return graph
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_key_covers_all_the_code_that_its_stage_imports(graph, kind):
     hashed = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
         for path in code_files(kind)

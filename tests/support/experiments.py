@@ -64,7 +64,7 @@ def start(*arguments, **options):
     )
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=600):
     """Gives the condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -1,6 +1,6 @@
 """What a net learns from each batch: the optimiser and its schedule."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
@@ -47,5 +47,3 @@ class Solver(Model):
     restart: bool = True
     """Start the schedule and momentum anew at each rung. If false, they span the ladder."""
     label_smoothing: Share = 0.0
-    flip: ClassVar[bool] = False
-    shift: ClassVar[float] = 0.0

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tensorboardX import SummaryWriter
 from torch import Tensor
 
 from resladder.data.database import StoredDataset
@@ -13,7 +12,7 @@ from resladder.experiment.data import Split
 from resladder.experiment.specs import RungSpec
 from resladder.runtime import files
 from resladder.training.device import Device
-from resladder.training.scoring import accuracy, confidences, spaced_sample, top_k
+from resladder.training.scoring import accuracy, confidences, share_right, spaced_sample
 from resladder.training.state import State
 
 Point = Mapping[str, int | float]
@@ -62,11 +61,13 @@ class Scorer:
     def top1(self, state: State, size: int, *, whole: bool) -> float:
         if whole and size == self.rung.size:
             self.final_NK = confidences(state.net, self.examples)
-            return top_k(self.final_NK, self.examples.labels_N)
+            return share_right(state.net.task.decide(self.final_NK), self.examples.labels_N)
         return accuracy(state.net, self.examples if whole else self.sample, self.device, size)
 
 
 def write_curve(points: Sequence[Point], split: Split, folder: Path) -> None:
+    from tensorboardX import SummaryWriter  # It takes a second, which only one process need spend.
+
     (folder / "curve.json").write_text(json.dumps({"format": 2, "split": split, "points": points}))
     with SummaryWriter(str(folder)) as events:
         for point in points:

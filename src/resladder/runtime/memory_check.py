@@ -1,12 +1,12 @@
 """Refusing a net that is too large for memory. Linux would grant it, and then kill the process."""
 
 import math
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 from torch.overrides import TorchFunctionMode
 
@@ -18,11 +18,11 @@ _COPIES = 3
 
 def check_fits(blueprint: Blueprint) -> None:
     """Raise `MemoryError` before the weights are allocated, if training could not hold them."""
-    with _Scales(_memory_bytes() // (1 if torch.cuda.is_available() else _COPIES)):
+    with _Allocations(_memory_bytes() // (1 if torch.cuda.is_available() else _COPIES)):
         build_classifier(blueprint)
 
 
-class _Scales(TorchFunctionMode):
+class _Allocations(TorchFunctionMode):
     """Counts the bytes that layers ask for, and skips their initialisation.
 
     The meta device would do the same, but its first use imports the compiler, which takes seconds.
@@ -49,7 +49,7 @@ class _Scales(TorchFunctionMode):
 
 
 def _memory_bytes() -> int:
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    physical: int = psutil.virtual_memory().total
     with suppress(OSError, ValueError):
         return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return physical

@@ -46,6 +46,10 @@ class SingleLabel:
         losses_N = F.cross_entropy(logits_NK, labels_N, reduction="none", label_smoothing=smoothing)
         return losses_N * self.weights(labels_N)
 
+    def training_loss(self, logits_NK: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+        """The mean that gradient descent lowers. `targets` is N labels, or N×K blends of them."""
+        return F.cross_entropy(logits_NK, targets, label_smoothing=smoothing)
+
     def confidences(self, logits_NK: Tensor) -> Tensor:
         return logits_NK.softmax(1)
 

@@ -29,20 +29,13 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
 
 @dataclass(frozen=True)
 class Examples:
-    """`uint8` N×H×W×C images that are resident on the device, or else stream from LMDB.
-
-    A floating-point tensor of any shape stands for cached activations, which a net takes as is.
-    """
+    """`uint8` N×H×W×C images that are resident on the device, or else stream from LMDB."""
 
     images: Tensor | ImageFile
     labels_N: Tensor
 
     def __len__(self) -> int:
         return len(self.labels_N)
-
-    @property
-    def are_images(self) -> bool:
-        return not (isinstance(self.images, Tensor) and self.images.is_floating_point())
 
     def take(self, indices: Tensor) -> Tensor:
         device = self.labels_N.device
@@ -68,9 +61,8 @@ class Examples:
                 yield send(torch.from_numpy(current.result()), self.labels_N.device)
 
     def inputs(self, batches: Iterable[Tensor]) -> Iterator[Tensor]:
-        """The same as a net takes them, which for images is N×C×H×W."""
-        for loaded in self.load(batches):
-            yield loaded.permute(0, 3, 1, 2) if self.are_images else loaded
+        """The same as N×C×H×W, which is what a net takes."""
+        return (images_NHWC.permute(0, 3, 1, 2) for images_NHWC in self.load(batches))
 
     def in_order(self, batch: int) -> Iterator[Tensor]:
         return self.inputs(torch.arange(len(self)).split(batch))

@@ -68,10 +68,6 @@ class Device:
         changes: dict[str, Any] = {path: True}
         return replace(self, **changes, winograd=False, chosen=(*self.chosen, path))
 
-    def without(self, path: FastPath) -> "Device":
-        """The same device, on which `fast_paths.choose` will not try `path`."""
-        return replace(self, candidates=tuple(other for other in self.candidates if other != path))
-
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.torch.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 

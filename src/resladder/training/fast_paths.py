@@ -50,7 +50,7 @@ def choose(device: Device, net: nn.Module, make_step: StepFactory, steps: int) -
     `make_step(device)` gives a function that trains `net` on the next batch and returns the loss.
     Each such function must be warmed up (compiled, captured), own a copy of the optimiser's state,
     use a rate above zero, and draw the same batches, at least 13 of them. `steps` is how many
-    steps the choice is for. Rule out a path that a step cannot take with `device.without(path)`.
+    steps the choice is for.
 
     `net` must be on the device. Its tensors and torch's random state are left as they were. All
     processes call this together, and get the same answer. With no candidates, as on a CPU, it

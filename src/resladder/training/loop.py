@@ -20,7 +20,7 @@ from resladder.training.layers import freezing
 from resladder.training.preparation import make_step
 from resladder.training.sampling import Cursor, Sampler
 from resladder.training.scoring import reestimate_norms
-from resladder.training.state import State as State
+from resladder.training.state import State
 from resladder.training.update import rate_factor
 
 _STEPS_BETWEEN_GPU_WAITS = 16

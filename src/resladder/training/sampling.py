@@ -89,11 +89,8 @@ class Sampler:
             if device.type == "cuda":
                 torch.cuda.manual_seed(step_seed)
             labels = send(self._labels_N[rows], device)
-            if self.examples.are_images:
-                mirrored = self._mirrored_N[rows] ^ bool(epoch % 2)
-                yield augment(inputs, labels, mirrored, augmentation, segment.size, self.classes)
-            else:
-                yield inputs, labels
+            mirrored = self._mirrored_N[rows] ^ bool(epoch % 2)
+            yield augment(inputs, labels, mirrored, augmentation, segment.size, self.classes)
 
     def endless(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Batches at one size, for steps that are only measured."""

@@ -34,16 +34,20 @@ def scores(net: nn.Module, examples: Examples) -> Tensor:
     return outputs
 
 
-def accuracy(net: nn.Module, examples: Examples, device: Device, size: int | None = None) -> float:
+def accuracy(net: Classifier, examples: Examples, device: Device, size: int | None = None) -> float:
     """Top-1 in the precision of training, at `size` if given. Every process scores a share."""
     with device.autocast():
-        guesses_N = _divided(net, lambda inputs: net(inputs).argmax(1), examples, size)
-    return int((guesses_N == examples.labels_N).sum()) / len(examples)
+        guesses_N = _shared_out(net, lambda inputs: net.task.decide(net(inputs)), examples, size)
+    return share_right(guesses_N, examples.labels_N)
+
+
+def share_right(guesses_N: Tensor, labels_N: Tensor) -> float:
+    return int((guesses_N == labels_N).sum()) / len(labels_N)
 
 
 def confidences(net: Classifier, examples: Examples) -> Tensor:
     """What `predict` would give, as N×K scores. Every process scores a share."""
-    return _divided(net, net.confidences, examples, None)
+    return _shared_out(net, net.confidences, examples, None)
 
 
 @torch.no_grad()
@@ -69,13 +73,6 @@ def screened_confidences(net: ProbedClassifier, examples: Examples) -> Tensor:
         batches = examples.inputs(close.split(_batch(examples)))
         logits_NK[close] = torch.cat([*map(net, batches)])
     return logits_NK.softmax(1)
-
-
-def top_k(scores_NK: Tensor, labels_N: Tensor, k: int = 1) -> float:
-    best = (
-        scores_NK.topk(min(k, scores_NK.shape[1])).indices if k > 1 else scores_NK.argmax(1, True)
-    )
-    return int((best == labels_N[:, None]).sum()) / len(labels_N)
 
 
 def spaced_sample(examples: Examples, most: int) -> Examples:
@@ -107,7 +104,7 @@ def reestimate_norms(net: Classifier, examples: Examples, frozen: Frozen = 0) ->
 
 
 @torch.no_grad()
-def _divided(
+def _shared_out(
     net: nn.Module, function: Callable[[Tensor], Tensor], examples: Examples, size: int | None
 ) -> Tensor:
     def compute(rows: Tensor) -> Tensor:
@@ -123,9 +120,8 @@ def _divided(
 
 def _inputs(examples: Examples, batches: tuple[Tensor, ...], size: int | None) -> Iterator[Tensor]:
     for inputs in examples.inputs(batches):
-        yield resize(inputs, size) if size and examples.are_images else inputs
+        yield resize(inputs, size) if size else inputs
 
 
 def _batch(examples: Examples) -> int:
-    shape = examples.images.shape
-    return max(16, _PIXELS_PER_BATCH // math.prod(shape[1:3] if examples.are_images else shape[1:]))
+    return max(16, _PIXELS_PER_BATCH // math.prod(examples.images.shape[1:3]))

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 import torch.distributed as dist
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from resladder.experiment.solver import Solver
@@ -69,7 +68,7 @@ class Step:
     def _backward(self, images: Tensor, labels: Tensor, share: float) -> Tensor:
         with self.device.autocast():
             logits = self.forward(images)
-        loss = F.cross_entropy(logits.float(), labels, label_smoothing=self.solver.label_smoothing)
+        loss = self.net.task.training_loss(logits.float(), labels, self.solver.label_smoothing)
         if share != 1:
             loss = loss * share
         loss.backward()

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from resladder.experiment.specs import RungSpec
 from resladder.training import ranks
@@ -52,22 +53,17 @@ class TimedSteps:
 
     def flops(self) -> int:
         """The arithmetic of a step's convolutions and matrix products, done in the direct way."""
-        from torch.utils.flop_counter import FlopCounterMode  # It takes long to import.
-
         images, _ = next(self.batches)
         sample = images[:2]
-        counter = FlopCounterMode(
-            display=False, custom_mapping={torch.ops.aten.convolution_backward: _backward_flops}
-        )
         # The counter does not see inside the kernels that nets use in training, or fused attention.
         self.net.eval()
         with (
             freezing(self.net, self.solver.frozen),
             sdpa_kernel(SDPBackend.MATH),
-            counter,
+            _Flops() as count,
         ):
             self.net(sample).sum().backward()
-        return counter.get_total_flops() * len(images) // len(sample)
+        return count.total * len(images) // len(sample)
 
 
 def time_in_turns(
@@ -85,9 +81,22 @@ def time_in_turns(
     return seconds
 
 
-def _backward_flops(
-    output: torch.Size, _: torch.Size, weight: torch.Size, *rest: Any, **__: Any
-) -> int:
-    """Each gradient costs what the forward pass does. torch's own formula ignores groups."""
-    wanted = rest[-1]
-    return 2 * math.prod(output) * math.prod(weight[1:]) * int(sum(wanted[:2]))
+class _Flops(TorchDispatchMode):
+    """torch's own counter ignores a convolution's groups in the backward pass."""
+
+    total = 0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Otherwise torch imports its compiler, which takes seconds.
+
+    def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, aten = func(*args, **kwargs or {}), torch.ops.aten
+        if func.overloadpacket in (aten.mm, aten.addmm, aten.bmm, aten.baddbmm):
+            self.total += 2 * result.numel() * args[-1].shape[-2]
+        elif func.overloadpacket is aten.convolution:
+            self.total += 2 * result.numel() * math.prod(args[1].shape[1:])
+        elif func.overloadpacket is aten.convolution_backward:
+            gradient, _, weight, *_, wanted = args
+            self.total += 2 * gradient.numel() * math.prod(weight.shape[1:]) * sum(wanted[:2])
+        return result

@@ -1,5 +1,7 @@
 """A timm backbone under a new head."""
 
+import inspect
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -7,6 +9,7 @@ from typing import Self, cast
 
 import torch
 import torch.nn.functional as F
+from timm.layers.patch_embed import PatchEmbed
 from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
 
@@ -17,6 +20,7 @@ from resladder.models.timm.backbone import create_backbone, fit_tensors
 from resladder.models.timm.settings import TimmNet
 
 _MOST_STAGES, _TRANSFORMER_TAPS = 5, 4
+_ABOUT_SIZE = re.compile(r"AssertionError|size|shape", re.IGNORECASE)
 
 
 class Body(nn.Module):
@@ -44,8 +48,8 @@ class TimmClassifier(Classifier):
         super().__init__(blueprint, mean_CHW)
         self.register_buffer("spread", self._configured("std")[None])
         patches = getattr(self.body.backbone, "patch_embed", None)
-        if patch := getattr(patches, "patch_size", None):
-            self.net.replace(patch=patch[0]).check_size(blueprint.size)
+        if isinstance(patches, PatchEmbed):
+            self.net.replace(patch=patches.patch_size[0]).check_size(blueprint.size)
 
     @property
     def net(self) -> TimmNet:
@@ -100,9 +104,16 @@ class TimmClassifier(Classifier):
 
     def layer_groups(self) -> list[list[str]]:
         backbone = self.body.backbone
+        if not hasattr(backbone, "group_matcher"):
+            return super().layer_groups()
         groups = group_parameters(backbone, backbone.group_matcher(coarse=False))
         named = [[f"backbone.{name}" for name in group] for _, group in sorted(groups.items())]
         return [*named, [f"head.{name}" for name, _ in self.body.head.named_parameters()]]
+
+    def layer_of(self, parameter: str) -> str:
+        """A child of the backbone, or one numbered member of it, such as `backbone.stages.2`."""
+        layer = re.match(r"backbone\.\w+(\.\d+)?", parameter)
+        return layer[0] if layer else "head"
 
     def pretrained_parameters(self) -> set[str]:
         names = (name for name, _ in self.body.named_parameters())
@@ -118,7 +129,7 @@ class TimmClassifier(Classifier):
             stop_early=True,
             intermediates_only=True,
         )
-        if isinstance(backbone, VisionTransformer) and backbone.has_class_token:
+        if self._reads_class_token:
             layers = tap(x, norm=True, return_prefix_tokens=True, output_fmt="NLC")
             return [torch.cat([prefix[:, 0], self._pool(rest, (1,))], 1) for rest, prefix in layers]
         return [self._pool(map_NCHW, (2, 3)) for map_NCHW in tap(x)]
@@ -128,16 +139,29 @@ class TimmClassifier(Classifier):
             return x.mean(positions)
         return torch.cat([x.mean(positions), x.amax(positions), x.amin(positions)], 1)
 
+    @property
+    def _reads_class_token(self) -> bool:
+        backbone = self.body.backbone
+        if self.net.feature_version == 1 and not isinstance(backbone, VisionTransformer):
+            return False
+        options = inspect.signature(backbone.forward_intermediates).parameters
+        return "return_prefix_tokens" in options and any(
+            name.endswith("cls_token") for name, _ in backbone.named_parameters()
+        )
+
     @contextmanager
     def _refusing_sizes(self, images_NCHW: Tensor) -> Iterator[None]:
-        """timm asserts that a size suits a net's patches, and torch that it leaves a map."""
+        """timm does not list the sizes that a net takes, so the only test is to try one."""
         try:
             yield
-        except (AssertionError, RuntimeError) as error:
-            if isinstance(error, RuntimeError) and "input size" not in str(error):
-                raise
+        except (AssertionError, RuntimeError, ValueError) as error:
             side = self.net.side(images_NCHW.shape[3])
-            raise BadInput(f"net: {self.net.name} cannot take {side} px images: {error}") from error
+            own = self.body.backbone.pretrained_cfg["input_size"][-1]
+            if side == own or not _ABOUT_SIZE.search(f"{error!r}"):
+                raise
+            raise BadInput(
+                f"net: {self.net.name} cannot take {side} px images. It was made for {own} px"
+            ) from error
 
     @property
     def _tapped_layers(self) -> list[int]:

@@ -13,7 +13,6 @@ import resladder
 from resladder import BadInput
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.family import Growth
-from resladder.search.tail import Tail
 
 KINDS = ["test_resnet", "test_convnext", "test_efficientnet", "test_vit"]
 
@@ -58,15 +57,6 @@ def test_shallow_features_do_not_depend_on_the_deeper_layers(name):
     torch.testing.assert_close(
         net.features(images, 2), net.features(images, net.feature_depths)[:2]
     )
-
-
-@pytest.mark.parametrize("name", KINDS)
-def test_the_last_layers_give_the_nets_answer_from_cached_outputs(name):
-    net, images = classifier(name, 64), pixels(64)
-    torch.nn.init.normal_(net.body.head.weight)
-    tail = Tail.split(net, images)
-    torch.testing.assert_close(tail(tail.inputs(images)), net(images))
-    assert 0 < len([*tail.parameters()]) < len([*net.parameters()]) * 0.7
 
 
 def test_a_transformer_upscales_to_what_it_computes_at_that_size_anyway():
@@ -156,7 +146,7 @@ def test_a_published_net_gives_timms_own_features(source):
     name = "convnext_atto.d2_in1k"
     skip_without_hub(name)
     results = resladder.train(source, 0.5, net=f"timm:{name}", size=32)
-    assert results.state.records["train-model"].metrics["licence"] == "apache-2.0"
+    assert results.state.records["head"].metrics["licence"] == "apache-2.0"
     body = resladder.load_model(results).module.body
     reference = timm.create_model(name, pretrained=True, num_classes=0).eval()
     x = body.prepare(pixels(32))
