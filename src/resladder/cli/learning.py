@@ -42,6 +42,7 @@ def learn(
     ] = True,
     arm: opt.Arm = None,
     settings: opt.Settings = None,
+    promote: opt.Promote = None,
     dry_run: opt.DryRun = False,
     later: opt.Later,
     engine: opt.AnyEngine = "local",
@@ -69,6 +70,7 @@ def learn(
         old_images=old_images,
         settings=parse_settings(settings or ()),
         series=series,
+        promote=promote,
     )
     opened = Store(store)
     if later.is_asked:

@@ -1,7 +1,6 @@
 """What runs inside pods. Names and addresses arrive percent-encoded.
 
 Documents and schedules outlive the release that compiled them, so no option here may be dropped.
-An empty run's name means that a scheduled `learn` found nothing new, and so recorded no run.
 """
 
 import json
@@ -56,10 +55,12 @@ def stage(
     from resladder.engines.kfp.task import KubeflowTask
     from resladder.store import Store
 
-    if not run:
-        return
     opened = Store(store)
     task = KubeflowTask(json.loads(kubeflow)) if kubeflow else None
+    if task:
+        stage = stage or unquote(task.parameter("stage")) or kind
+    if in_pod.is_spare(opened, run, stage):
+        return
     with in_pod.final_failures(), show_stages() as observe:
         if task:
             recorded, planned = task.stage(opened, run, stage, kind, spec, source)

@@ -40,6 +40,7 @@ def train(
     ] = None,
     export: Annotated[bool, Option(help="Export the model at the end.")] = True,
     settings: opt.Settings = None,
+    promote: opt.Promote = None,
     dry_run: opt.DryRun = False,
     later: opt.Later,
     engine: opt.AnyEngine = "local",
@@ -59,7 +60,7 @@ def train(
     from resladder.runs.training import TrainingRequest, draft_repeat
     from resladder.store import Store
 
-    if repeat and (parent or net or weights or size or settings):
+    if repeat and (parent or net or weights or size or settings or promote):
         raise BadInput("--repeat takes the earlier run's choices and settings, so give no others")
     exports = export and (engine == "local" or wait) and not later.is_asked
     request = TrainingRequest(
@@ -73,6 +74,7 @@ def train(
         settings=parse_settings(settings or ()),
         parent=api.read_run(parent, store) if parent else None,
         started=started,
+        promote=promote,
     )
     if later.is_asked:
         if repeat or parent:

@@ -66,12 +66,6 @@ def learning_launch(
         raise BadInput(f"pods cannot watch {learning.source}. Pass --data s3://BUCKET/PREFIX")
     draft = learning.draft(Results.read(store, parent).state, name, store)
     stages = tuple(stage.name for stage in draft.run.to_run)
-    if (
-        timetable
-        and target.engine != "kubernetes"
-        and "learn" in {s.kind for s in draft.run.to_run}
-    ):
-        raise BadInput("an ensemble's stages differ from night to night. Use --engine kubernetes")
     request = RunRequest(
         learning=Learning(parent=parent, fields=asdict(learning), stages=stages),
         engine=target.engine,

@@ -46,6 +46,16 @@ def final_failures() -> Iterator[None]:
         raise
 
 
+def is_spare(store: Store, name: str, stage: str) -> bool:
+    """A scheduled `learn` has one document for every night, and a night may need fewer stages.
+
+    One that has nothing new to learn needs none, and its tasks are given an empty name.
+    """
+    if not (name and (run := store.runs.find(name))):
+        return not name
+    return bool(run.series and run.parent) and all(s.name != stage for s in run.to_run)
+
+
 def planned_stage(store: Store, name: str, stage: str) -> tuple[Run, Stage]:
     run = store.runs.find(name)
     for planned in run.stages if run else ():

@@ -85,12 +85,11 @@ class RunRequest(Model):
             return
         request = LearningRequest(**self.learning.fields)
         with learning_draft(store, self.learning.parent, request, self._new_name()) as (_, draft):
-            needed = tuple(stage.name for stage in draft.run.to_run) if draft else ()
-            if draft and self.engine != "kubernetes" and needed != self.learning.stages:
+            needed = {stage.name for stage in draft.run.to_run} if draft else set()
+            if self.engine != "kubernetes" and (absent := needed - set(self.learning.stages)):
                 raise BadInput(
-                    f"this run needs the stages {', '.join(needed)}, and its document has "
-                    f"{', '.join(self.learning.stages)}. "
-                    "Start it with `resladder learn`, then compile or schedule again"
+                    f"this run needs {', '.join(sorted(absent))}, which its document lacks. "
+                    "Compile or schedule it again"
                 )
             yield draft and self.placed(draft)
 

@@ -68,6 +68,7 @@ class _Builder:
     def __init__(self, launch: Launch, version: Version) -> None:
         self.launch, self.version = launch, version
         self.component = cache(components.stage_component)
+        self.is_night = bool(launch.series and launch.run.parent)
         self.run: Any = literal(launch.run.name)
         """The run's name, or the output that will hold it."""
         self.steps: dict[str, Any] = {}
@@ -117,8 +118,8 @@ class _Builder:
         declared = component.component_spec.inputs
         # The spec and the source come from the run's record. KFP 2.17 fills in no defaults.
         given = {name: declared[name].default for name in ("spec", "source") if name in declared}
-        # These only draw the lineage in KFP's UI. A run that learns nothing has no artifacts.
-        for role, name in () if self.launch.run.parent else stage.inputs.items():
+        # These only draw the lineage in KFP's UI. A night of `learn` may lack some stages.
+        for role, name in () if self.is_night else stage.inputs.items():
             if role in declared and task_name(name) in self.steps:
                 given[role] = self.steps[task_name(name)].outputs["result"]
         is_first = not (self.launch.request or first.after or first.gate)

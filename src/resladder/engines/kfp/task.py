@@ -35,7 +35,6 @@ class KubeflowTask:
         self, store: Store, run: str, name: str, kind: str, spec: str, source: str
     ) -> tuple[Run, Stage]:
         """The planned stage, or in a hand-wired pipeline, the one that KFP describes."""
-        name = name or unquote(self.parameter("stage")) or kind
         with suppress(FileExistsError):
             store.runs.create(Run(name=run, engine="kfp"))
         recorded = store.runs.find(run)
