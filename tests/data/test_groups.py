@@ -102,6 +102,24 @@ def test_parts_under_a_fixed_camera_are_split_and_the_setting_is_named():
     assert not built(files, near_copies=False)[0]["warnings"]
 
 
+def test_bursts_are_found_among_scenes_that_all_look_alike():
+    files = {
+        f"{n % 2}/{4 * n + frame}.png": encoded(
+            scene(0) // 2 + scene(1 + n) // 8 + noise([n, frame], 48) // 64
+        )
+        for n in range(20)
+        for frame in range(4)
+    }
+    assert built(files)[0]["groups"]["count"] == 20
+
+
+def test_adding_smaller_copies_moves_no_image():
+    files = {f"{n % 2}/{n}.png": encoded(scene(n)) for n in range(30)}
+    copies = {f"{n % 2}/{n}.jpg": encoded(scene(n), "JPEG") for n in range(30)}
+    before, after = (places(built(each, test_share=0.5)[1]) for each in (files, files | copies))
+    assert before.items() < after.items()
+
+
 def test_stated_groups_are_joined_by_copies_and_a_class_of_one_group_is_named():
     files = {f"a/p{n // 3}_{n}.png": encoded(noise(n)) for n in range(30)}
     files |= {f"b/p10_{n}.png": encoded(noise(n)) for n in range(30, 34)}
@@ -113,6 +131,25 @@ def test_stated_groups_are_joined_by_copies_and_a_class_of_one_group_is_named():
     assert found["p10_30.png"][0] == "train"
     assert (metrics["groups"]["count"], len(metrics["groups"]["origins"])) == (10, 2)
     assert any("of b are in one group" in w and "group_pattern" in w for w in metrics["warnings"])
+
+
+def test_file_names_make_groups_only_if_the_images_bear_them_out():
+    def frames(name):
+        """Tracks that all look alike, each with frames that are a little more alike."""
+        return {
+            name(track, frame): encoded(
+                scene(0, 32) // 2 + scene(1 + track, 32) // 7 + scene([1 + track, frame], 32) // 5
+            )
+            for track in range(16)
+            for frame in range(6)
+        }
+
+    tracks = frames(lambda track, frame: f"{track % 2}/t{track}_{frame}.png")
+    groups = built(tracks)[0]["groups"]
+    assert (groups["count"], groups["origins"]) == (16, ["file names that start alike"])
+    misnamed = frames(lambda track, frame: f"{track % 2}/t{frame}_{track}.png")
+    assert built(misnamed)[0]["groups"]["count"] == 96
+    assert built(tracks, group_pattern="")[0]["groups"]["count"] == 96
 
 
 def test_files_keep_their_sides_when_others_come_and_they_are_renamed_and_relabelled():

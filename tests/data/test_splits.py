@@ -25,7 +25,7 @@ def split(labels, groups=None, sides=None, unread=None, **settings):
     reading = Reading(
         classes=tuple(map(str, range(labels.max() + 1))), counts=Counter(sides.tolist())
     )
-    images = Images(sides, labels, rows, 0 * rows, np.zeros((len(rows), 0), np.uint8))
+    images = Images(sides, [], labels, rows, 0 * rows, np.zeros((len(rows), 0), np.uint8))
     groups = rows if groups is None else np.array(groups)
     found = make_splits(images, groups, Data(**settings), reading, unread)
     return {side: members.tolist() for side, members in found.rows.items()}

@@ -215,7 +215,7 @@ class StoredDataset:
         return np.array(self.digests(split), np.int64)
 
     def groups(self, split: Split) -> NDArray[np.int64]:
-        """Equal for related images. Formats 1 and 2 know only of exact copies."""
+        """Equal for related images, and negative if stated. Formats 1 and 2 know only of copies."""
         if self.description.has_groups:
             return self._array(split, "groups")
         return self.identities(split)

@@ -9,7 +9,7 @@ import numpy as np
 
 from resladder.data.decode import DamagedImage, Decoded, decode_all
 from resladder.data.depth import Pixels, choose_range
-from resladder.data.groups import content_key
+from resladder.data.groups import identity
 from resladder.data.likeness import SIDE, sketch
 from resladder.data.picture import Source, open_image
 from resladder.data.sources.tree import Example, Location
@@ -34,7 +34,7 @@ def decode_examples(
     identities = []
 
     def source(example: Example, content: bytes | DamagedImage) -> Source | DamagedImage:
-        identities.append(content_key(content) if isinstance(content, bytes) else 0)
+        identities.append(identity(content) if isinstance(content, bytes) else 0)
         if isinstance(content, bytes) and (location := example.location) and location.shape:
             return np.frombuffer(content, location.dtype).reshape(location.shape)
         return content

@@ -1,23 +1,28 @@
 """Groups of related images: those that the source states, joined with copies and near copies."""
 
 import hashlib
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from resladder.data.depth import Pixels
-from resladder.data.likeness import alike_pairs
+from resladder.data.likeness import Pairs, alike_pairs
+from resladder.data.linking import LIMITS, joined, near_copy_sets
+from resladder.data.namesakes import namesakes
 from resladder.data.neighbours import Integers
 from resladder.data.sources.summary import Reading, counted, listed
 from resladder.experiment.data import Data
 from resladder.schema import Model
 
-_LIMITS = 0.00625 * 2 ** (np.arange(13) / 2)
-"""Differences, in steps of √2. Under the first, images are always linked. Over 0.2, never."""
-_JOINS_STATED = 0.015
-"""Only copies this close join two groups that the source says are different."""
+_MANY = 0.25
+"""Names are consulted if this share of the images resemble an image of another group."""
 _SMALL = 12
+"""A class that is one group of at most this many images may simply be one burst."""
 _NEARLY_ALL = 0.9
 
 
@@ -27,11 +32,18 @@ class Images:
 
     splits: NDArray[np.str_]
     """The split that the source puts each one in."""
+    names: Sequence[str]
     labels: Integers
     identities: Integers
     stated: Integers
     """The `stated_key` of each one's group."""
     sketches: Pixels
+
+
+class Grouping(NamedTuple):
+    groups: Integers
+    origins: tuple[str, ...]
+    notices: tuple[str, ...]
 
 
 class GroupCounts(Model):
@@ -49,32 +61,39 @@ def content_key(content: bytes) -> int:
     return int.from_bytes(hashlib.sha256(content).digest()[:7])
 
 
+def identity(content: bytes) -> int:
+    """A digest of an image's bytes, whose top bits fall as the file grows.
+
+    So a group is numbered after its largest file, and stays put when a smaller copy is added.
+    """
+    smallness = 127 - min(127, int(4 * math.log2(len(content) or 1)))
+    return smallness << 56 | content_key(content)
+
+
 def stated_key(group: str | None) -> int:
     """Negative, so that a stated group gives its number to whatever joins it. Zero for none."""
     return 0 if group is None else -1 - content_key(group.encode(errors="backslashreplace"))
 
 
-def find_groups(images: Images, data: Data, reading: Reading) -> tuple[Integers, list[str]]:
-    """Each image's group, and notices. A group's number is the least key among its images."""
-    keys = np.where(images.stated, images.stated, images.identities)
-    groups = _joined(keys, _copy_sets(images, data.near_copies))
-
-    # Images that all look alike are not a burst. A small class alone in that state may be one.
-    sole = _sole_groups(images, groups)
-    are_all_sole = len(sole) == len(reading.classes)
-    dissolved = {
-        label: group
-        for label, group in sole.items()
-        if len(np.unique(keys[(groups == group) & (images.labels == label)])) > 1
-        and (are_all_sole or np.count_nonzero(groups == group) > _SMALL)
-    }
-    groups = np.where(np.isin(groups, [*dissolved.values()]), keys, groups)
+def find_groups(images: Images, data: Data, reading: Reading) -> Grouping:
+    """A group's number is the least key among its images: a stated key, or else an identity."""
+    pairs = _pairs(images, data.near_copies)
+    origins = [reading.groups_from or "the source"] if images.stated.any() else []
+    groups, alike = _grouped(images, pairs)
+    if (
+        not origins
+        and data.group_pattern is None
+        and (named := _named(images, groups, pairs)).any()
+    ):
+        origins.append("file names that start alike")
+        images = replace(images, stated=named)
+        groups, alike = _grouped(images, pairs)
 
     notices = []
-    if names := [reading.classes[label] for label in dissolved]:
+    if names := [reading.classes[label] for label in alike]:
         notices.append(
-            f"nearly all the images of {listed(names)} are near copies of each other, so they are "
-            "split as if they were unrelated. That is right for parts under a fixed camera, and "
+            f"nearly all the images of {listed(names)} are near copies of each other, so only the "
+            "closest are kept together. That is right for parts under a fixed camera, and "
             "data.near_copies=false says so. If they show one scene, the figures are too high"
         )
     if names := [reading.classes[label] for label in _sole_groups(images, groups)]:
@@ -83,14 +102,14 @@ def find_groups(images: Images, data: Data, reading: Reading) -> tuple[Integers,
             "learned and tested. Add images of other groups, or change data.group_column, "
             "data.group_pattern or data.near_copies"
         )
-    return groups, notices
-
-
-def count_groups(groups: Integers, stated: Integers, reading: Reading) -> GroupCounts:
-    sizes = np.unique(groups, return_counts=True)[1]
-    origins = [reading.groups_from or "the source"] if stated.any() else []
-    if len(sizes) < len(np.unique(stated[stated != 0])) + np.count_nonzero(stated == 0):
+    as_stated = np.where(images.stated, images.stated, np.arange(len(groups)))
+    if len(np.unique(groups)) < len(np.unique(as_stated)):
         origins.append("copies and near copies")
+    return Grouping(groups, tuple(origins), tuple(notices))
+
+
+def count_groups(groups: Integers, origins: tuple[str, ...]) -> GroupCounts:
+    sizes = np.unique(groups, return_counts=True)[1]
     line = (
         f"{counted(len(sizes), 'group')} among {counted(len(groups), 'image')}, from "
         f"{', and '.join(origins)}; the largest has {sizes.max():,}"
@@ -100,52 +119,58 @@ def count_groups(groups: Integers, stated: Integers, reading: Reading) -> GroupC
         images=len(groups),
         grouped=int(sizes[sizes > 1].sum()),
         largest=int(sizes.max()),
-        origins=tuple(origins),
+        origins=origins,
         line=line if origins else f"none stated or found among {counted(len(groups), 'image')}",
     )
 
 
-def _copy_sets(images: Images, near_copies: bool) -> Integers:
-    """Equal numbers for copies and near copies.
+def _pairs(images: Images, near_copies: bool) -> Pairs:
+    """Among the first copies of the images, taken in an order that depends on content alone."""
+    rows = np.unique(images.identities, return_index=True)[1]
+    rows = rows[images.sketches.any(1)[rows] & near_copies]
+    first, second, difference = alike_pairs(images.sketches[rows])
+    return Pairs(rows[first], rows[second], difference)
 
-    Distinct images that look alike, such as handwritten digits, are linked at every degree of
-    difference. A burst stands apart: it gains almost no member when the limit is doubled.
+
+def _grouped(images: Images, pairs: Pairs) -> tuple[Integers, list[int]]:
+    """The groups, and the classes whose images all look alike.
+
+    Such a class is not one burst, so its near copies are judged ever more strictly until it parts.
     """
-    _, rows, image_of = np.unique(images.identities, return_index=True, return_inverse=True)
-    if not near_copies:
-        return image_of
-    sketched = np.flatnonzero(images.sketches.any(1)[rows])
-    first, second, difference = alike_pairs(images.sketches[rows[sketched]])
-    first, second = sketched[first], sketched[second]
-    one, other = images.stated[rows[first]], images.stated[rows[second]]
-    may_link = (one == other) | (one == 0) | (other == 0) | (difference < _JOINS_STATED)
-    linked = [
-        _components(first[link], second[link], len(rows))
-        for link in (may_link & (difference < limit) for limit in _LIMITS)
-    ]
-    sets = linked[0]
-    for strict, loose in zip(linked[1:], linked[3:], strict=False):
-        stands_apart = np.bincount(strict)[strict] >= _NEARLY_ALL * np.bincount(loose)[loose]
-        sets = np.where(stands_apart, strict, sets)
-    return sets[image_of]
+    keys = np.where(images.stated, images.stated, images.identities)
+    exact = joined(keys, images.identities)
+    groupings = chain(
+        (joined(exact, sets) for sets in near_copy_sets(pairs, images.stated)), [keys]
+    )
+    groups, alike = next(groupings), set[int]()
+    while True:
+        sole = _sole_groups(images, groups)
+        are_all_sole = len(sole) == len(np.unique(images.labels))
+        to_part = {
+            label: group
+            for label, group in sole.items()
+            if len(np.unique(keys[(groups == group) & (images.labels == label)])) > 1
+            and (are_all_sole or label in alike or np.count_nonzero(groups == group) > _SMALL)
+        }
+        if not to_part:
+            return groups, sorted(alike)
+        alike |= to_part.keys()
+        groups = np.where(np.isin(groups, [*to_part.values()]), next(groupings, keys), groups)
 
 
-def _joined(keys: Integers, sets: Integers) -> Integers:
-    """For each image, the least key that it can reach through equal keys and equal sets."""
-    known, key_of = np.unique(keys, return_inverse=True)
-    _, leaders, set_of = np.unique(sets, return_index=True, return_inverse=True)
-    return known[_components(key_of, key_of[leaders[set_of]], len(known))[key_of]]
-
-
-def _components(first: Integers, second: Integers, count: int) -> Integers:
-    """For each of `count` nodes, the least node that it is connected to by the given edges."""
-    least = np.arange(count)
-    while (least[first] != least[second]).any():
-        ends = least[first], least[second]
-        np.minimum.at(least, np.maximum(*ends), np.minimum(*ends))
-        while (least[least] != least).any():
-            least = least[least]
-    return least
+def _named(images: Images, groups: Integers, pairs: Pairs) -> Integers:
+    """Keys like stated ones for the groups that names suggest, if many images bear them out."""
+    order = pairs.difference.argsort()[: np.count_nonzero(pairs.difference < LIMITS[-1])]
+    ends = np.stack([pairs.first[order], pairs.second[order]], 1)
+    labels, own = images.labels[ends], groups[ends]
+    ends = ends[(labels[:, 0] == labels[:, 1]) & (own[:, 0] != own[:, 1])]
+    rows, best = np.unique(ends, return_index=True)
+    if len(rows) <= _MANY * np.count_nonzero(images.sketches.any(1)):
+        return images.stated
+    starts = namesakes(images.names, images.labels, groups, rows, ends[:, ::-1].ravel()[best])
+    if starts is None:
+        return images.stated
+    return np.where(np.bincount(starts)[starts] > 1, -1 - joined(images.identities, starts), 0)
 
 
 def _sole_groups(images: Images, groups: Integers) -> dict[int, int]:

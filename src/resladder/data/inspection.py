@@ -114,7 +114,7 @@ def inspect_source(source: Data | str | PathLike[str]) -> Inspection:
     seen = {at: result for at, result in decoded.items() if isinstance(result, Seen)}
     byte_keys |= {at: image.identity for at, image in seen.items()}
     images = _images(members, found.reading.classes, byte_keys, seen)
-    groups, notices = find_groups(images, data, found.reading)
+    groups, origins, notices = find_groups(images, data, found.reading)
     reading = found.reading.replace(notices=(*found.reading.notices, *notices))
     rows, _, reading = make_splits(images, groups, data, reading)
     used = {
@@ -139,7 +139,7 @@ def inspect_source(source: Data | str | PathLike[str]) -> Inspection:
         decoded=len(decoded.keys() | causes.keys()),
         compared=compared + len(missing),
         sizes=_sizes([image.size for image in seen.values()]),
-        groups=count_groups(groups[[*used]], images.stated[[*used]], reading),
+        groups=count_groups(groups[[*used]], origins),
         duplicates=duplicates,
         conflicts=[group for group in duplicates if len({image.label for image in group}) > 1],
         damaged=[(members[at][1].name, cause) for at, cause in sorted(causes.items())],
@@ -165,6 +165,7 @@ def _images(
         sketches[at] = image.sketch
     return Images(
         splits=np.array([split for split, _ in members]),
+        names=[example.name for _, example in members],
         labels=np.array([index[example.label] for _, example in members]),
         identities=np.array(
             [identities.get(at) or content_key(b"%d" % at) for at in range(len(members))]

@@ -37,7 +37,7 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
     first, images = parts.parts[0], parts.images
     _check_damage(parts, data)
     reading = first.reading.replace(classes=first.classes)
-    groups, notices = find_groups(images, data, reading)
+    groups, origins, notices = find_groups(images, data, reading)
     reading = reading.replace(notices=(*reading.notices, *notices))
     rows, drawn, reading = make_splits(images, groups, data, reading, _unread(parts))
     entries = {
@@ -95,7 +95,7 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
         "channels": description.channels,
         "sizes": list(description.sizes),
         "drawn": list(drawn),
-        "groups": count_groups(groups[used], images.stated[used], reading).model_dump(mode="json"),
+        "groups": count_groups(groups[used], origins).model_dump(mode="json"),
         "damaged": len(notes["damaged"]),
         "decoding_version": description.decoding_version,
         "pixel_range": description.pixel_range and list(description.pixel_range),

@@ -82,6 +82,7 @@ class Parts:
         self.entries = [entries[row] for row in order]
         self.images = Images(
             splits=np.array([entry.split for entry in self.entries]),
+            names=[entry.name for entry in self.entries],
             labels=np.array([entry.label for entry in self.entries], np.int64),
             identities=np.array([entry.identity for entry in self.entries], np.int64),
             stated=np.array([entry.stated for entry in self.entries], np.int64),

@@ -13,7 +13,7 @@ from resladder.data.database import digest
 from resladder.data.decode import Decoded
 from resladder.data.depth import Pixels
 from resladder.data.examples import FETCHES, decode_examples, width_and_height
-from resladder.data.groups import content_key
+from resladder.data.groups import identity
 from resladder.data.likeness import SIDE
 from resladder.data.sources.tree import Example, Location
 from resladder.data.workers import in_order, worker_pool
@@ -93,7 +93,7 @@ def _within(budget: _Budget, groups: list[list[int]], places: Mapping[int, Locat
 
 def _identity(location: Location) -> int | None:
     with suppress(OSError):
-        return content_key(content) if (content := location.read()) else None
+        return identity(content) if (content := location.read()) else None
     return None
 
 
@@ -104,12 +104,12 @@ def _look(locations: Sequence[Location], decoding: Decoding) -> list[Seen | str]
     return [
         Seen(
             width_and_height(at),
-            identity,
+            key,
             digest(i.squares[SIDE] if i.measured else i.pixels(SIDE, None)),
             next(sketch_of),
             i.has_more,
         )
         if isinstance(i, Decoded)
         else str(i)
-        for at, i, identity in zip(locations, images, identities, strict=True)
+        for at, i, key in zip(locations, images, identities, strict=True)
     ]

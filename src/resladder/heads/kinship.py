@@ -1,13 +1,101 @@
-"""Finding images of one scene, such as a shelf from another angle, by their features."""
+"""Finding images of one scene, such as a shelf from another angle, by their features.
+
+Any class can be cut into clusters, and leaving one out always costs accuracy. A cluster is taken
+for a scene only if it stands apart: its images are far nearer to each other than to any other.
+"""
 
 from collections.abc import Sequence
 
+import numpy as np
+import torch
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
 from torch import Tensor
+
+from resladder.data.linking import joined
+from resladder.data.namesakes import namesakes
+from resladder.data.neighbours import Floats, Integers
+
+_WIDTH = 512
+_CUTS = (0.3, 0.45, 0.6, 0.75, 0.9)
+"""Heights at which a class's tree is cut, as shares of its median squared distance."""
+_APART = 0.5
+"""In a scene, the squared distance to the nearest member, over that to the nearest stranger."""
+_COMMON = 1 / 3
+"""Where a smaller share of the images is in scenes, they must pass a second test."""
 
 
 def find_kin(
     features_ND: Tensor, labels_N: Tensor, groups_N: Tensor, names: Sequence[str] | None
 ) -> Tensor:
-    """Number each image's scene from zero. No group of `groups_N` is divided."""
-    kin_N: Tensor = groups_N.unique(return_inverse=True)[1]
-    return kin_N
+    """Number each image's scene from zero. No group of `groups_N` is divided.
+
+    The features are standardised, and `names` are the images' paths. Stated or named groups, which
+    have negative numbers, are trusted as they are.
+    """
+    labels, groups = labels_N.cpu().numpy(), groups_N.cpu().numpy()
+    scenes, free = np.arange(len(labels)), np.flatnonzero(groups >= 0)
+    if len(free):
+        distances_NN = _distances(features_ND.detach().cpu()[free].float())
+        paths = names and [names[row] for row in free]
+        scenes[free] = len(labels) + _scenes(distances_NN, labels[free], groups[free], paths)
+    numbers = np.unique(joined(groups, scenes), return_inverse=True)[1]
+    return torch.from_numpy(numbers).to(labels_N.device)
+
+
+def _scenes(
+    distances_NN: Floats, labels: Integers, groups: Integers, names: Sequence[str] | None
+) -> Integers:
+    scenes, nearest = np.arange(len(labels)), np.arange(len(labels))
+    np.fill_diagonal(distances_NN, np.inf)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        if len(rows) < 2:
+            continue
+        distances_CN = distances_NN[rows]
+        within_CC = distances_CN[:, rows]
+        pairs = squareform(within_CC, checks=False)
+        # Images that are already in one group are no evidence for a larger one.
+        within_CC[groups[rows, None] == groups[rows]] = np.inf
+        distances_CN[:, rows] = np.inf
+        nearest[rows] = rows[within_CC.argmin(1)]
+        scenes[rows] = rows[_apart(pairs, within_CC, distances_CN.min(1))]
+
+    rows = np.flatnonzero(groups[nearest] != groups)
+    if names and (named := namesakes(names, labels, groups, rows, nearest[rows])) is not None:
+        return named
+    if np.mean(np.bincount(scenes)[scenes] > 1) < _COMMON:
+        # A look that another class shares, such as that of one camera, gives no label away.
+        closest = distances_NN.argmin(1)
+        is_shared = np.isin(scenes, scenes[closest[labels[closest] != labels]])
+        return np.where(is_shared, np.arange(len(labels)), scenes)
+    return scenes
+
+
+def _distances(features_ND: Tensor) -> Floats:
+    """Squared distances, after folding the features to `_WIDTH` with random signs."""
+    count, width = features_ND.shape
+    signs_D = torch.randint(2, (width,), generator=torch.Generator().manual_seed(0)) * 2.0 - 1
+    folded_NW = torch.zeros(count, min(width, _WIDTH))
+    for part, signs in zip(features_ND.split(_WIDTH, 1), signs_D.split(_WIDTH), strict=True):
+        folded_NW[:, : len(signs)].addcmul_(part, signs)
+    squares_N = folded_NW.square().sum(1)
+    distances_NN = torch.addmm(squares_N, folded_NW, folded_NW.T, alpha=-2)
+    return distances_NN.add_(squares_N[:, None]).clamp_(min=0).numpy()
+
+
+def _apart(pairs: Floats, within_CC: Floats, other_class_C: Floats) -> Integers:
+    """For each of a class's C images, the first image of its largest cluster that stands apart."""
+    tree, usual = linkage(pairs, "average"), np.median(pairs)
+    scenes = np.arange(len(within_CC))
+    for cut in _CUTS:
+        clusters = fcluster(tree, cut * usual, "distance") - 1
+        _, firsts, sizes = np.unique(clusters, return_index=True, return_counts=True)
+        rows = np.flatnonzero(sizes[clusters] > 1)
+        is_member_RC, within_RC = clusters[rows, None] == clusters, within_CC[rows]
+        member_R = np.where(is_member_RC, within_RC, np.inf).min(1)
+        within_RC[is_member_RC] = np.inf
+        stranger_R = np.minimum(within_RC.min(1), other_class_C[rows])
+        votes = np.bincount(clusters[rows], member_R < _APART * stranger_R, len(sizes))
+        scenes = np.where((2 * votes > sizes)[clusters], firsts[clusters], scenes)
+    return scenes
