@@ -25,17 +25,18 @@ _RETENTION = "retention.npz"
 
 @dataclass(frozen=True)
 class Contender:
-    """A run's default model."""
+    """The model of a run's arm, or of its default arm."""
 
     results: Results
+    arm: str | None = None
 
     @cached_property
     def model(self) -> Artifact:
-        return self.results.model_artifact()
+        return self.results.model_artifact(self.arm)
 
     @cached_property
     def predictor(self) -> Predictor:
-        return load_model(self.results)
+        return load_model(self.results, self.arm)
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
@@ -45,7 +46,7 @@ class Contender:
     @cached_property
     def answers(self) -> Answers:
         """On its own test split. A run that did not keep them is scored again."""
-        evaluation = self._artifact(self.results.trial().evaluation)
+        evaluation = self._artifact(self.results.trial(self.arm).evaluation)
         if evaluation and ANSWERS in evaluation.manifest.files:
             return Answers.of(np.load(io.BytesIO(evaluation.read(ANSWERS))))
         return self._score(self)

@@ -10,8 +10,7 @@ from resladder.experiment.specs import PromoteSpec
 from resladder.runs.results import Results
 from resladder.runs.series import is_night, set_aside, source_names
 from resladder.runtime.context import Context, Outcome
-from resladder.serving.contenders import Contender
-from resladder.serving.loading import load_model
+from resladder.serving.contenders import Contender, for_the_gate
 from resladder.serving.promotion import promote
 
 _MOST_NAMED = 10
@@ -20,12 +19,12 @@ _MOST_NAMED = 10
 def run(spec: PromoteSpec, context: Context) -> Outcome:
     results = Results.read(context.store, context.run)
     metrics: dict[str, Any] = {}
-    if is_night(results) and len(old := Contender(results).retention()[0]):
-        judgement = judge(old, spec.margin)
-        if judgement.is_worse:
-            opening = f"{results.name} did harm to the images learned before"
+    if is_night(results) and "dataset" in context.inputs:
+        pairs, origin = for_the_gate(_parent(results), Contender(results))
+        if len(pairs) and (judgement := judge(pairs, spec.margin)).is_worse:
+            opening = f"{results.name} did harm, as judged on {origin}"
             raise _night_refused(results, context, "\n  ".join([opening, *judgement.lines()]))
-        metrics["old_images"] = judgement.overall.model_dump(mode="json")
+        metrics["against_parent"] = pairs.difference().model_dump() if len(pairs) else None
     if spec.name is None:
         return Outcome(metrics)
     try:
@@ -38,6 +37,10 @@ def run(spec: PromoteSpec, context: Context) -> Outcome:
         raise
     moved = {"promoted": move.name, "reason": move.reason, "warnings": list(move.warnings)}
     return Outcome(metrics | moved)
+
+
+def _parent(night: Results) -> Contender:
+    return Contender(Results.read(night.store, str(night.state.run.parent)), night.trial().arm)
 
 
 def _night_refused(night: Results, context: Context, figures: str) -> Refused:
@@ -57,7 +60,7 @@ def _night_refused(night: Results, context: Context, figures: str) -> Refused:
 def _most_doubtful_first(night: Results, batch: StoredDataset) -> list[str]:
     """The night's files, beginning with those whose label the last good model contradicts."""
     names = source_names(batch.names("train") or ())
-    parent = load_model(Results.read(night.store, str(night.state.run.parent)))
+    parent = _parent(night).predictor
     found = parent.evaluate_stored(batch, "train")["per_image"]
     is_contradicted_N = np.isin(found["labels"], parent.classes) & ~np.array(found["correct"])
     return [
