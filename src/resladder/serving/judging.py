@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from resladder.data.decode import DamagedImage, Decoded, decode_all
 from resladder.data.depth import Pixels, Range, choose_range
@@ -47,9 +48,12 @@ def _ahead(
     decode: Callable[[Sequence[Input]], _Batch], batches: list[Sequence[Input]]
 ) -> Iterator[_Batch]:
     """Like `map`, with a few results prepared in advance."""
-    if len(batches) < 2:
+    # One Pillow image may be given twice, and two threads must not load it at once.
+    has_open = any(isinstance(each.image, Image.Image) for batch in batches for each in batch)
+    if has_open or len(batches) < 2:
         yield from map(decode, batches)
         return
+    Image.init()  # Threads that raced to load Pillow's formats could miss one.
     with ThreadPoolExecutor(_DECODERS) as pool:
         pending: deque[Future[_Batch]] = deque()
         for batch in batches:

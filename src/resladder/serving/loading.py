@@ -25,7 +25,7 @@ def load_model(
 
     The default arm is the ensemble, or else the best on validation.
     """
-    if isinstance(results, str | PathLike) and is_file(results):
+    if isinstance(results, str | PathLike) and is_file(results, store):
         if arm:
             raise BadInput(f"{results} holds one model, so it takes no --arm")
         return load_file(Path(results), store)
@@ -37,11 +37,13 @@ def load_model(
     return load_run(results, arm)
 
 
-def is_file(model: str | PathLike[str]) -> bool:
+def is_file(model: str | PathLike[str], store: "StoreLike" = None) -> bool:
     """Whether a model is given as a file, and not as the name of a run."""
-    return (
-        not isinstance(model, str) or model.lower().endswith(".onnx") or Path(model).name != model
-    )
+    if not isinstance(model, str) or Path(model).name != model:
+        return True
+    if not model.lower().endswith((".onnx", ".pt2", ".safetensors")):
+        return False
+    return Path(model).exists() or not open_store(store).runs.find(model)
 
 
 def load_file(path: Path, store: "StoreLike" = None) -> Predictor:

@@ -37,9 +37,12 @@ class Live:
         precision: float | None = None,
     ) -> None:
         self._store, self._arm, self._marks = store, arm, (unknown, precision)
-        self._is_followed = model.startswith("@") and not is_file(model)
-        self.name = Path(model).stem if is_file(model) else model.removeprefix("@")
-        self.current = self._load(model)
+        if is_file(model, store):
+            self.name, self._is_followed = Path(model).stem, False
+            self.current = self._checked(self.name, load_model(model, arm, store=store))
+        else:
+            self.name, self._is_followed = model.removeprefix("@"), model.startswith("@")
+            self.current = self._load(model)
 
     def refresh(self) -> bool:
         """Switch to the run that the name now points at. A failure leaves the old model in use."""
@@ -72,13 +75,12 @@ class Live:
         finally:
             stopped.set()
 
-    def _load(self, given: str) -> Served:
-        if is_file(given):
-            version, model = self.name, load_model(given, self._arm)
-        else:
-            results = Results.read(self._store, given)
-            version, model = results.name, load_run(results, self._arm, exported=True)
-        # The first call is slow, and shows that the net works before any request depends on it.
+    def _load(self, run: str) -> Served:
+        results = Results.read(self._store, run)
+        return self._checked(results.name, load_run(results, self._arm, exported=True))
+
+    def _checked(self, version: str, model: Predictor) -> Served:
+        """The first call is slow, and shows that the net works before a request depends on it."""
         blank = np.zeros((1, model.card.channels, model.size, model.size), np.uint8)
         if not np.isfinite(model.net.judge(blank)[0]).all():
             raise BadInput(f"{model.name} gives scores that are not numbers. Train it again")

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -33,6 +34,7 @@ _UPLOAD_SECONDS = 60
 
 
 def make_app(live: Live) -> Starlette:
+    Image.init()  # Threads that raced to load Pillow's formats could miss one.
     handlers = _Handlers(live)
     routes = [
         Route("/v2", handlers.server),
