@@ -53,6 +53,7 @@ def train(
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     parent: Results | None = None,
+    promote: str | None = None,
     store: Location | None = None,
     target: Target | None = None,
     observe: Observer = _quiet,
@@ -60,6 +61,7 @@ def train(
     """The best model that `minutes` of wall time allow, here or on `target`.
 
     `net` and `size` fix those choices. With `parent`, the search goes on from that run's model.
+    With `promote`, the run ends by pointing that name at its model, if the model is no worse.
     """
     from resladder.runs.training import TrainingRequest
 
@@ -72,6 +74,7 @@ def train(
         seed=seed,
         settings=settings or {},
         parent=parent,
+        promote=promote,
     )
     return start(request.draft(name), parent.store if parent else Store(store), target, observe)
 
@@ -114,10 +117,11 @@ def learn(
     arm: str | None = None,
     old_images: bool = True,
     settings: Mapping[str, Any] | None = None,
+    promote: str | None = None,
 ) -> Results:
     """A new run in which the parent's model learns one more batch, here or on `target`.
 
-    Classes that `rename` gives the same name are merged.
+    Classes that `rename` gives the same name are merged. `promote` is as in `train`.
     """
     request = LearningRequest(
         source=None if data is None else as_source(data),
@@ -126,6 +130,7 @@ def learn(
         margin=margin,
         arm=arm,
         old_images=old_images,
+        promote=promote,
         settings=settings or {},
     )
     return start(request.draft(parent.state, name, parent.store), parent.store, target)

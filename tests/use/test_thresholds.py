@@ -32,7 +32,7 @@ def test_thresholds_hold_on_new_images(count, target):
 
 def test_too_few_images_are_refused():
     ones = np.ones(9)
-    held_out = HeldOutScores.of(ones, ones, ones)
+    held_out = HeldOutScores.of(ones, ones > 0, ones)
     assert held_out.precision(0.9).answered == 1
     with pytest.raises(BadInput, match=r"9 held-out images support at most 0\.9$"):
         held_out.precision(0.95)

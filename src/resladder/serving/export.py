@@ -75,8 +75,8 @@ def _write(model: "Predictor", origin: Origin, path: Path) -> None:
             stored.fetch(EXPORT, path.parent).replace(path)
             _describe_onnx(path, description)
             return
+    from resladder.runtime.bundle import exportable
     from resladder.serving import torch_files
-    from resladder.serving.interim_torch import exportable
 
     module = exportable(origin.model)
     if suffix == ".onnx":
@@ -89,7 +89,7 @@ def _write(model: "Predictor", origin: Origin, path: Path) -> None:
 
 
 def _description(model: "Predictor") -> dict[str, Any]:
-    held_out, unknown = model.net.held_out(), None
+    held_out, unknown = model.net.held_out(exported=True), None
     if held_out:
         with suppress(BadInput):  # There may be too few held-out images.
             threshold = held_out.unknown_below(_UNKNOWN_SHARE)

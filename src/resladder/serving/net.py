@@ -25,7 +25,8 @@ class Net(Protocol):
     def judge(self, images_NCHW: Pixels) -> tuple[Scores, Scores]:
         """The N×K confidences, and how familiar each image is."""
 
-    def held_out(self) -> HeldOutScores | None: ...
+    def held_out(self, *, exported: bool = False) -> HeldOutScores | None:
+        """Its scores on images that it did not learn from, or those that its export would give."""
 
 
 class OnnxNet:
@@ -51,7 +52,7 @@ class OnnxNet:
         scores_NK, *others = self._session.run(None, {"images": images_NCHW})
         return scores_NK, others[0] if others else scores_NK.max(1)  # Format 1 has one output.
 
-    def held_out(self) -> HeldOutScores | None:
+    def held_out(self, *, exported: bool = False) -> HeldOutScores | None:
         scores = json.loads(self._metadata.get("held_out", "null"))
         return HeldOutScores(**scores) if scores else None
 

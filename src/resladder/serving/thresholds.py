@@ -39,18 +39,18 @@ class HeldOutScores:
 
     @classmethod
     def of(
-        cls, confidence_N: NDArray[Any], correct_N: NDArray[Any], familiarity_N: NDArray[Any]
+        cls, confidence_N: NDArray[Any], correct_N: NDArray[Any] | None, familiarity_N: NDArray[Any]
     ) -> Self:
-        def listed(values: NDArray[Any], of: int) -> list[float]:
-            kept = np.sort(values)[:: ceil(of / _MOST_SCORES) or 1]
+        """Without `correct_N`, no precision can be set."""
+
+        def listed(values: NDArray[Any]) -> list[float]:
+            kept = np.sort(values)[:: ceil(len(confidence_N) / _MOST_SCORES) or 1]
             return [float(f"{value:.4g}") for value in kept.tolist()]
 
-        correct_N, count = correct_N.astype(bool), len(correct_N)
-        return cls(
-            listed(confidence_N[correct_N], count),
-            listed(confidence_N[~correct_N], count),
-            listed(familiarity_N, len(familiarity_N)),
-        )
+        if correct_N is None:
+            return cls([], [], listed(familiarity_N))
+        right, wrong = confidence_N[correct_N], confidence_N[~correct_N]
+        return cls(listed(right), listed(wrong), listed(familiarity_N))
 
     def unknown_below(self, share: float) -> float:
         """At most `share` of new images of the known classes are less familiar, on average."""

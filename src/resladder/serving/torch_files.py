@@ -17,7 +17,6 @@ from resladder.ensemble.model import Ensemble
 from resladder.models.classifier import Classifier
 from resladder.runtime.bundle import storable
 from resladder.serving.card import Card
-from resladder.serving.interim_torch import judge
 
 Module = Classifier | Ensemble
 
@@ -33,7 +32,7 @@ class _Scores(nn.Module):
 
 class _ScoresAndFamiliarity(_Scores):
     def forward(self, images: Tensor) -> Any:
-        return judge(self.model, images)
+        return self.model.judge(images)
 
 
 def write_onnx(module: Module, card: Card, path: Path) -> None:

@@ -2,9 +2,12 @@
 
 from copy import deepcopy
 from functools import cached_property, partial
+from io import BytesIO
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from resladder.data.depth import Pixels
 from resladder.ensemble.model import Ensemble
@@ -12,10 +15,10 @@ from resladder.models.classifier import Classifier
 from resladder.runtime import bundle
 from resladder.scratch import scratch_folder
 from resladder.serving.card import Card
-from resladder.serving.interim_torch import held_out, judge
 from resladder.serving.net import Scores
+from resladder.serving.origin import open_if_there
 from resladder.serving.thresholds import HeldOutScores
-from resladder.store.artifacts import Artifact
+from resladder.store.artifacts import Artifact, Artifacts
 
 
 class TorchNet:
@@ -38,14 +41,25 @@ class TorchNet:
     @torch.no_grad()
     def judge(self, images_NCHW: Pixels) -> tuple[Scores, Scores]:
         images = torch.from_numpy(images_NCHW).to("cuda" if self.on_gpu else "cpu")
-        scores_NK, familiarity_N = judge(self._placed, images)
+        scores_NK, familiarity_N = self._placed.judge(images)
         return scores_NK.numpy(force=True), familiarity_N.numpy(force=True)
 
-    def held_out(self) -> HeldOutScores | None:
-        kept = held_out(self._artifact)
+    def held_out(self, *, exported: bool = False) -> HeldOutScores | None:
+        kept = bundle.held_out(self._artifact, exported=exported)
         if kept is None:
             return None
-        return HeldOutScores.of(kept.confidence_N, kept.correct_N, kept.familiarity_N)
+        correct_N = self._correct_on_val() if kept.correct_N is None else kept.correct_N
+        return HeldOutScores.of(kept.confidence_N, correct_N, kept.familiarity_N)
+
+    def _correct_on_val(self) -> NDArray[np.bool_] | None:
+        """A net with no head keeps its validation scores, and its dataset has their labels."""
+        model = self._artifact
+        dataset = open_if_there(Artifacts(model.storage), model.manifest.inputs.get("dataset"))
+        if dataset is None:
+            return None
+        scores_NK = np.load(BytesIO(model.read("val-scores.npy")))
+        labels_N = np.load(BytesIO(dataset.read("val-labels.npy")))
+        return np.asarray(scores_NK.argmax(1) == labels_N)
 
     @cached_property
     def _placed(self) -> Classifier | Ensemble:
