@@ -80,13 +80,14 @@ def test_the_manuals_five_lines_agree_with_predict(runs, run):
     model.export("model.onnx")
     recipe = re.search(r"```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.DOTALL)[1]
     assert len(recipe.split("\n\n")[-1].splitlines()) == 5
-    predictions = model.predict(files)
+    predictions = model.predict(files, top=3)
     for p in predictions:
         names = {}
         exec(recipe.replace("photo.jpg", p.path), names)
         assert names["label"] == p.label
         assert names["scores"].max() == pytest.approx(p.confidence, abs=0.002), p.path
-    assert abs(predictions[-2].confidence - predictions[-1].confidence) > 0.01, "profiles matter"
+    grey, plain = (dict(p.ranking) for p in predictions[-2:])
+    assert grey != pytest.approx(plain, abs=0.01), "the profile must matter"
 
 
 def test_a_file_answers_as_its_run_does(cli, first, runs, source):

@@ -80,7 +80,7 @@ def evaluate(
 
     scored = _load(model, store, arm).evaluate(data)
     del scored["per_image"]
-    say_findings(scored)
+    say_findings({key: scored[key] for key in ("reading", "warnings")})
     if as_json:
         output.print_json(scored)
         return
