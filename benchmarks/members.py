@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -23,8 +24,10 @@ from torch import Tensor
 import resladder
 from resladder.ensemble.boosting import boost, draw
 from resladder.experiment.arms import Learner
-from resladder.heads.features import FILE, Features, balanced_order
-from resladder.heads.ridge import fit_head
+from resladder.heads.features import Features, spread
+from resladder.heads.fitting import fit_head
+from resladder.runtime.kept_features import KEPT
+from resladder.tasks.single_label import SingleLabel
 
 RANDOM_BATCHES = 4
 VOTE_SHARES = (0.1, 0.25, 0.5, 0.75)
@@ -32,8 +35,9 @@ VOTE_SHARES = (0.1, 0.25, 0.5, 0.75)
 
 def votes(batch: Features, scored_ND: Tensor, classes: int) -> Tensor:
     """The weighted votes of one batch's members, which sum to one for each image."""
-    mean_D, spread_D = batch.values_ND.mean(0), batch.spread() * batch.values_ND.shape[1] ** 0.5
-    own_ND, scored_ND = ((values - mean_D) / spread_D for values in (batch.values_ND, scored_ND))
+    own_ND = batch.read()
+    mean_D, spread_D = own_ND.mean(0), spread(own_ND, batch.widths) * own_ND.shape[1] ** 0.5
+    own_ND, scored_ND = ((values - mean_D) / spread_D for values in (own_ND, scored_ND))
     known, labels_N = batch.labels_N.unique(return_inverse=True)
 
     def member(distribution_N: Tensor) -> tuple[Tensor, Tensor]:
@@ -55,8 +59,8 @@ def measure(features: Features, seed: int) -> Iterator[tuple[str, float]]:
     torch.manual_seed(seed)
     classes, shuffled = int(features.labels_N.max()) + 1, features[torch.randperm(len(features))]
     scored, train = shuffled[: len(features) // 4], shuffled[len(features) // 4 :]
-    head = fit_head(train[balanced_order(train.labels_N, seed)], classes).head
-    confidences_NK = head(scored.values_ND).softmax(1)
+    head = fit_head(train, SingleLabel(classes), seed=seed).head
+    confidences_NK = head(scored.read()).softmax(1)
 
     def top1(scores_NK: Tensor) -> float:
         return float((scores_NK.argmax(1) == scored.labels_N).float().mean())
@@ -68,7 +72,7 @@ def measure(features: Features, seed: int) -> Iterator[tuple[str, float]]:
     }
     for name, batches_N in splits.items():
         batches = (train[batches_N == number] for number in batches_N.unique())
-        each = [votes(batch, scored.values_ND, classes) for batch in batches]
+        each = [votes(batch, scored.read(), classes) for batch in batches]
         votes_NK = torch.stack(each).mean(0)
         mixed = partial(torch.lerp, confidences_NK, votes_NK)
         yield f"{name}: members alone", top1(votes_NK)
@@ -78,7 +82,7 @@ def measure(features: Features, seed: int) -> Iterator[tuple[str, float]]:
 def main(run: str, store: str | None, seeds: int) -> None:
     with TemporaryDirectory() as scratch:
         artifact = resladder.read_run(run, store).model_artifact("model")
-        features = Features.load(artifact.fetch(FILE, Path(scratch)))
+        features = Features.open(np.load(artifact.fetch(KEPT, Path(scratch))))
     figures = defaultdict(list)
     for seed in range(seeds):
         for name, value in measure(features, seed):

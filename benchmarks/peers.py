@@ -36,10 +36,8 @@ def tuned_rate(options: argparse.Namespace, name: str) -> float:
 
 
 def ours(options: argparse.Namespace, minutes: float, seed: int, *more: str) -> tuple[float, float]:
-    images = sum(1 for _ in Path(options.source).glob("*/*/*"))
     with TemporaryDirectory() as store:
         command = [sys.executable, "-m", "resladder", "train", options.source, "--no-export"]
-        command += ["--set", f"data.limit={images}"]  # A short budget would leave some files out.
         seconds, out = timed(
             *command, "--minutes", minutes, "--seed", seed, "--store", store, "--json", *more
         )

@@ -70,14 +70,14 @@ class Statistics(nn.Module):
 
     def discriminant(self) -> nn.Linear:
         """Gives the logits of a Gaussian model with one covariance and equal priors."""
-        covariance = self.scatter_DD.double() / self.counts_K.sum()
+        # On the CPU, since `mps` has no float64.
+        count, means_KD = int(self.counts_K.sum()), self.means_KD.cpu().double()
+        covariance = self.scatter_DD.cpu().double() / count
         # With a handful of images the scatter is near zero, and this becomes nearest-mean.
-        ridge = covariance.diagonal().mean() * (
-            _SHRINKAGE + len(covariance) / self.counts_K.sum() / 10
-        )
+        ridge = covariance.diagonal().mean() * (_SHRINKAGE + len(covariance) / count / 10)
         covariance.diagonal().add_(ridge + 1e-6)
-        weight_KD = torch.linalg.solve(covariance, self.means_KD.double().T).T
+        weight_KD = torch.linalg.solve(covariance, means_KD.T).T
         head = nn.Linear(len(covariance), len(weight_KD))
-        bias_K = -(weight_KD * self.means_KD).sum(1) / 2
+        bias_K = -(weight_KD * means_KD).sum(1) / 2
         head.load_state_dict({"weight": weight_KD / _TEMPERATURE, "bias": bias_K / _TEMPERATURE})
         return head

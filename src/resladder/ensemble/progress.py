@@ -23,12 +23,12 @@ def learning_curves(ensemble: Ensemble, test: Examples) -> dict[str, Any]:
     def guesses(images: Tensor) -> Tensor:
         return torch.stack([scores.argmax(1) for scores in ensemble.replay(images, moments)], 1)
 
-    right_NM = (apply(guesses, test) == test.labels_N[:, None]).double()
+    right_NM = (apply(guesses, test) == test.labels_N[:, None]).cpu().double()
     batch_ends = list({batch: at for at, (batch, _) in enumerate(moments)}.values())
     columns: list[list[Any]] = []
     for learned in batches:
         own = test.labels_N.new_tensor([classes.index(name) for name in learned.counts])
-        rows = right_NM[torch.isin(test.labels_N, own)]
+        rows = right_NM[torch.isin(test.labels_N, own).cpu()]
         columns.append(rows[:, batch_ends].mean(0).tolist() if len(rows) else [None] * len(batches))
     falls = [max(c[j:-1]) - c[-1] for j, c in enumerate(columns[:-1]) if c[-1] is not None]
     accuracies = right_NM.mean(0).tolist()

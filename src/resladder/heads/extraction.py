@@ -39,7 +39,9 @@ class Extractor:
         """Rounded to half precision, as they are stored."""
         device = self.net.mean.device
         images_NCHW = with_channels(images_NCHW.to(device), self.net.blueprint.channels)
-        with torch.autocast(device.type, torch.bfloat16, self.bfloat16):
+        # TF32 rounds by the algorithm that cuDNN picks, so an image's features would vary.
+        exact = torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False)
+        with exact, torch.autocast(device.type, torch.bfloat16, self.bfloat16):
             return Features.of(self.net.eval().features(images_NCHW, self.depth))
 
     def batches(self, images: ImageFile, rows: Integers, keys: Integers) -> Iterator[Features]:

@@ -121,6 +121,12 @@ class Classifier(nn.Module):
                 hook.remove()
         return [(read[-1] if read else logits).flatten(1)]
 
+    @torch.no_grad()
+    def check_runs(self) -> None:
+        """Classify a blank image, so that a size that the net cannot take is refused now."""
+        size = self.blueprint.size
+        self.eval()(torch.zeros(1, self.blueprint.channels, size, size, device=self.mean.device))
+
     def grow_from(self, small: Self, growth: Growth) -> None:
         """Take over a smaller net's weights, keeping its function as nearly as possible."""
         old, fresh = small.body.state_dict(), self.body.state_dict()

@@ -97,14 +97,14 @@ class LearningRequest:
 
     def resolved(self, parent: RunState, trial: Trial) -> _Settings:
         """New images are decoded as the model's were. A single net sets none aside for a test."""
-        record, spec = parent.records["dataset"], parent.records[trial.model].stage.spec
+        record, loop = parent.records["dataset"], parent.records[trial.model].stage.loop
         assert isinstance(record.stage.spec, DatasetSpec)
         fields: dict[str, dict[str, Any]] = {
             "data": record.stage.spec.data.model_dump(include=_INHERITED)
             | {"source": resolve_source(self.source) if self.source else "", "min_classes": 1}
             | {"pixel_range": record.metrics.get("pixel_range")}
             | ({} if _is_ensemble(trial) else {"test_share": 0, "leave_out": self.remove}),
-            "loop": getattr(spec, "loop", Loop()).model_dump() | {"processes": 1, "nodes": 1},
+            "loop": loop.model_dump() | {"processes": 1, "nodes": 1},
             "learn": {"rename": self.rename, "remove": self.remove, "margin": self.margin}
             | {"is_standing": self.series is not None},
         }

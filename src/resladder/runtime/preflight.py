@@ -75,6 +75,7 @@ def _climb(
         try:
             above = build(plan)
             above.grow_from(below, growth)
+            above.check_runs()
         except BadInput as error:
             raise BadInput(f"the net cannot climb to {plan.size} px: {error}") from error
         below = above

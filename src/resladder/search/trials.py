@@ -157,10 +157,10 @@ class Trials:
         sides = net.lower_sizes(net.side(size))
         for side in sides[(len(sides) - 1) // 2 :]:
             low = at_side(net, side, self.size)
-            with suppress(BadInput), torch.no_grad():
+            with suppress(BadInput):
                 low[0].check_size(low[1])
-                small = self.build(*low).eval()
-                small(self._images(self.order[:2], low[1]))
+                small = self.build(*low)
+                small.check_runs()
                 top.cpu().grow_from(small, Growth())
                 return low
         return None

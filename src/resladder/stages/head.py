@@ -112,9 +112,13 @@ def _rival_is_better(context: Context, stored: DatasetView, task: Task, margin: 
     rival = context.inputs.get("model")
     split = stored.origin("val") if stored.description.counts.get("val") else "train"
     name = f"{split}-scores.npy"
-    is_alike = rival and context.inputs["dataset"].address in rival.manifest.inputs.values()
-    if not (rival and is_alike and name in rival.manifest.files and (context.out / name).exists()):
+    if not (rival and name in rival.manifest.files and (context.out / name).exists()):
         return False
+    read = context.fetched("dataset")
+    if any(
+        read.get(file, digest) != digest for file, digest in rival.manifest.dataset_files.items()
+    ):
+        return False  # Its scores are of other images.
     both_2NK = np.stack([np.load(context.out / name), np.load(context.locate("model")(name))])
     rows = stored.rows.get("val", stored.rows["train"])
     rows = rows[np.isfinite(both_2NK[:, rows, 0]).all(0)]

@@ -146,5 +146,5 @@ def _before_and_after(
         replayed = ensemble.replay(with_channels(images_NCHW, blueprint.channels), ends)
         return torch.stack([scores_NK.argmax(1) for scores_NK in replayed], 1)
 
-    before, after = (apply(guesses, test) == labels_N[:, None]).double().mean(0).tolist()
+    before, after = (apply(guesses, test) == labels_N[:, None]).cpu().double().mean(0).tolist()
     return {"before": before, "after": after, "images": len(test)}
