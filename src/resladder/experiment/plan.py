@@ -71,7 +71,7 @@ class Plan:
         searches: Sequence[Search] = (),
     ) -> None:
         """If every arm is one of `searches`, the dataset is sized to their budgets."""
-        is_timed = searches and not any(search.choice or search.speed for search in searches)
+        is_timed = searches and not any(search.speed for search in searches)
         spec = DatasetSpec(
             data=data,
             sizes=tuple(sorted(set(sizes))),

@@ -8,7 +8,7 @@ from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.experiment.loading import resolve_source, revise
 from resladder.experiment.plan import make_plan
-from resladder.experiment.specs import LearnSpec, ReportSpec, Stage
+from resladder.experiment.specs import DatasetSpec, LearnSpec, ReportSpec, Stage
 from resladder.store.records import Run
 
 _IN_NO_STAGE = ("cluster", "track")
@@ -82,7 +82,9 @@ def _handed_on(stage: Stage) -> object:
     spec = stage.spec
     if isinstance(spec, LearnSpec):
         return spec.nets, spec.dataset_sizes, spec.learner.method, spec.learner.vote, spec.batches
-    return spec if stage.kind in ("dataset", "weights") else spec.nets
+    if isinstance(spec, DatasetSpec):  # A new budget for the search need not decode it again.
+        return spec.replace(seconds=None)
+    return spec if stage.kind == "weights" else spec.nets
 
 
 def _changed_by(
