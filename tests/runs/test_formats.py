@@ -9,8 +9,9 @@ import torch
 from support.images import CLASSES
 
 import resladder
+from resladder.runtime.bundle import load_model
 from resladder.runtime.checkpoint import read_checkpoint, restore
-from resladder.runtime.files import load_state
+from resladder.training.state import State
 
 
 @pytest.fixture
@@ -45,7 +46,8 @@ def test_a_dataset_opens(stored):
 
 def test_a_checkpoint_opens(stored):
     results = resladder.read_run("ladder")
-    state = load_state(Path(results.uri(results.state.records["train-ladder-8"])).joinpath)
+    net, _ = load_model(Path(results.uri(results.state.records["train-ladder-8"])).joinpath)
+    state = State(net)
     folder = resladder.read_run("stopped").state.records["train-ladder-8"].checkpoint
     restore(state, *read_checkpoint(results.store.storage, folder))
     assert state.step == stored["checkpoint step"]
