@@ -46,6 +46,7 @@ def test_the_smallest_and_flattest_inputs_have_no_kin():
     for count in (1, 2, 5):
         kin = find_kin(torch.zeros(count, 3), ROWS[:count] % 2, ROWS[:count], [""] * count)
         assert kin.tolist() == [*range(count)]
+    assert same_partition(find_kin(features(0, of_image=0), LABELS, ROWS, None), ROWS)
 
 
 def folds(top1, kin_top1, groups=1000, **more):

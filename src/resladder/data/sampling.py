@@ -101,15 +101,13 @@ def _look(locations: Sequence[Location], decoding: Decoding) -> list[Seen | str]
     examples = [Example("", "", location) for location in locations]
     images, identities, sketches = decode_examples(examples, [SIDE], decoding)
     sketch_of = iter(sketches)
+
+    def seen(location: Location, image: Decoded, key: int) -> Seen:
+        square = image.squares[SIDE] if image.measured else image.pixels(SIDE, None)
+        size = width_and_height(location)
+        return Seen(size, key, digest(square), next(sketch_of), image.has_more)
+
     return [
-        Seen(
-            width_and_height(at),
-            key,
-            digest(i.squares[SIDE] if i.measured else i.pixels(SIDE, None)),
-            next(sketch_of),
-            i.has_more,
-        )
-        if isinstance(i, Decoded)
-        else str(i)
-        for at, i, key in zip(locations, images, identities, strict=True)
+        seen(location, image, key) if isinstance(image, Decoded) else str(image)
+        for location, image, key in zip(locations, images, identities, strict=True)
     ]

@@ -97,5 +97,6 @@ def _apart(pairs: Floats, within_CC: Floats, other_class_C: Floats) -> Integers:
         within_RC[is_member_RC] = np.inf
         stranger_R = np.minimum(within_RC.min(1), other_class_C[rows])
         votes = np.bincount(clusters[rows], member_R < _APART * stranger_R, len(sizes))
-        scenes = np.where((2 * votes > sizes)[clusters], firsts[clusters], scenes)
+        stands_apart = (2 * votes > sizes) & (len(sizes) > 1)
+        scenes = np.where(stands_apart[clusters], firsts[clusters], scenes)
     return scenes
