@@ -45,6 +45,15 @@ def learned(run):
     return next(stage["metrics"] for stage in run["stages"] if stage["name"] == "head")
 
 
+def test_skipped_stages_have_no_result_and_count_for_no_time(cli, store):
+    shown = cli("show", "first", "--json").json
+    skipped = [stage for stage in shown["stages"] if stage["status"] == "skipped"]
+    assert {(s["uri"], s["device"], len(s["metrics"])) for s in skipped} == {(None, None, 0)}
+    seconds = sum(stage["metrics"].get("train_seconds", 0) for stage in shown["stages"])
+    assert shown["arms"][0]["train_seconds"] == pytest.approx(seconds)
+    assert b"<h1>first</h1>" in resladder.read_run("first").report_html()
+
+
 def test_a_night_of_bad_labels_fails_and_the_series_goes_on(cli, store, night):
     arrive("cat", "cat", range(100, 106))
     monday = night("monday").json

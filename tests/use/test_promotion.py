@@ -9,7 +9,6 @@ from support.experiments import LADDER, experiment
 from support.images import CLASSES, class_files, write
 
 import resladder
-from resladder.serving import promotion
 from resladder.serving.predictor import Predictor
 from resladder.store import Store
 from resladder.store.names import Move
@@ -82,15 +81,12 @@ def test_images_that_a_model_learned_from_cannot_pass_it(cli, store, trained):
 
 
 def test_a_run_is_judged_again_if_the_name_moved_meanwhile(cli, store, monkeypatch):
-    cli("promote", "bad", "--as", "live")
-
     def overtaken(_):
-        if store.names.resolve("live") == "bad":
-            store.names.record(Move(name="live", number=2, run="good", reason=""))
+        store.names.record(Move(name="live", number=1, run="good", reason=""))
 
     monkeypatch.setattr(Predictor, "store_export", overtaken)
-    move = promotion.promote(resladder.read_run("equal"), "live", force=True)
-    assert (move.number, move.back_to) == (3, 2)
+    assert cli("promote", "bad", "--as", "live").status == 1
+    assert store.names.resolve("live") == "good"
 
 
 @pytest.mark.parametrize("place", ["folder", "s3"])

@@ -22,7 +22,7 @@ class ArmResult(Model):
     top1_interval: tuple[float, float] | None = None
     """Its 90% interval, over the groups of images and any seeds."""
     basis: Literal["test", "cross-validation", "range"] = "test"
-    """What those two rest on. A range spans the test figure and a lower, cross-validated one."""
+    """What those two rest on. See `analysis.expected`."""
     basis_note: str | None = None
     measured_top1: float | None = None
     """On `split` alone. None, like the other figures of `split`, if that has no images."""
@@ -65,6 +65,7 @@ class ArmResult(Model):
     @property
     def top1_from(self) -> str:
         """The word that goes before "top-1" wherever `top1` is shown."""
-        return {"cross-validation": "cross-validated", "range": "expected"}.get(
-            self.basis, self.split
-        )
+        if self.basis == "test":
+            return self.split
+        is_alone = self.basis == "cross-validation" and self.measured_top1 is None
+        return "cross-validated" if is_alone else "expected"

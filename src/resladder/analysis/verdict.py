@@ -69,15 +69,18 @@ def of_model(arm: ArmResult, records: ArmRecords) -> str:
     model = f"The model is {_described(records)}"
     if arm.top1 is None:
         return f"{model}. It has no figures, since there are no {arm.split} images."
-    ends = "{:.1%} to {:.1%}".format(*arm.top1_interval) if arm.top1_interval else None
     figures = f"{arm.top1_from} top-1 is {arm.top1:.1%}"
-    figures += f" ({LEVEL:.0%} interval: {ends})" if ends else ""
+    if arm.top1_interval:
+        low, high = arm.top1_interval
+        kind = "range" if arm.basis == "range" else f"{LEVEL:.0%} interval"
+        figures += f" ({kind}: {low:.1%} to {high:.1%})"
+    validated = arm.cross_validation or {}
+    folds = _on(validated.get("images"), validated.get("groups"))
     if arm.measured_top1 is None:
-        validated = arm.cross_validation or {}
-        return f"{model}. Its {figures}{_on(validated.get('images'), validated.get('groups'))}."
+        return f"{model}. Its {figures}{folds}."
     if arm.basis != "test":
-        model += f". Expect a top-1 of {ends} on new images"
-        figures = f"{arm.split} top-1 is {arm.measured_top1:.1%}"
+        model += f". Its {figures}, from the {arm.split} split and cross-validation"
+        figures = f"{arm.split} top-1 alone is {arm.measured_top1:.1%}"
     if arm.balanced_accuracy is not None and arm.macro_f1 is not None:
         figures += (
             f", balanced accuracy {arm.balanced_accuracy:.1%} and macro F1 {arm.macro_f1:.1%}"

@@ -1,12 +1,13 @@
 """The geometry of line charts and of the DAG. The templates turn it into SVG."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
-from resladder.experiment.specs import Stage
+from resladder.report.graph import direct_inputs
+from resladder.store.records import StageRecord
 
 WIDTH, HEIGHT = 560, 320
 LEFT, RIGHT, TOP, BOTTOM = 56, 544, 14, 272
@@ -91,21 +92,20 @@ def _axis(
     ]
 
 
-def dag_cells(stages: Sequence[Stage]) -> dict[str, tuple[int, int]]:
-    """Each stage's (column, row). A chain of stages keeps to one row."""
-    cells: dict[str, tuple[int, int]] = {}
-    continued: Counter[str] = Counter()
-    rows = 0
-    for stage in stages:
-        parents = [name for name in stage.upstream if name in cells]
-        column = max((cells[name][0] + 1 for name in parents), default=0)
-        lead = stage.inputs.get("model")
-        if lead in cells and not continued[lead]:
-            row = cells[lead][1]
-            continued[lead] += 1
-        elif stage.kind == "report" or stage.name == "dataset":
-            row = 0
-        else:
-            row, rows = rows, rows + 1
-        cells[stage.name] = column, row
+class Cell(NamedTuple):
+    column: int
+    row: int
+    parents: list[str]
+
+
+def dag_cells(records: Mapping[str, StageRecord]) -> dict[str, Cell]:
+    """Where each stage that was not skipped is drawn. A chain of stages keeps to one row."""
+    hidden = {name for name, record in records.items() if record.status == "skipped"}
+    cells: dict[str, Cell] = {}
+    continued, rows = set(), count()
+    for name, parents in direct_inputs([r.stage for r in records.values()], hidden).items():
+        lead = max(parents, key=lambda parent: cells[parent].column, default=None)
+        row = next(rows) if lead is None or lead in continued else cells[lead].row
+        cells[name] = Cell(0 if lead is None else cells[lead].column + 1, row, parents)
+        continued.add(lead)
     return cells

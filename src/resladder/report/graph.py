@@ -1,6 +1,6 @@
 """A plan's stages, drawn as text."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rich.text import Text
 from rich.tree import Tree
@@ -19,14 +19,23 @@ def as_tree(stages: Sequence[Stage]) -> Tree:
 
 
 def as_mermaid(stages: Sequence[Stage]) -> str:
-    """An edge that a longer path implies is left out."""
     ids = {stage.name: f"s{index}" for index, stage in enumerate(stages)}
-    ancestors: dict[str, set[str]] = {}
     lines = ["flowchart LR"]
-    for stage in stages:
-        implied = set[str]().union(*(ancestors[name] for name in stage.upstream))
-        ancestors[stage.name] = implied | set(stage.upstream)
-        label = "".join(c if c.isalnum() or c in "-_ " else f"#{ord(c)};" for c in stage.name)
-        lines.append(f'  {ids[stage.name]}["{label}"]')
-        lines += [f"  {ids[n]} --> {ids[stage.name]}" for n in stage.upstream if n not in implied]
+    for name, parents in direct_inputs(stages).items():
+        label = "".join(c if c.isalnum() or c in "-_ " else f"#{ord(c)};" for c in name)
+        lines.append(f'  {ids[name]}["{label}"]')
+        lines += [f"  {ids[parent]} --> {ids[name]}" for parent in parents]
     return "\n".join(lines)
+
+
+def direct_inputs(stages: Sequence[Stage], hidden: Collection[str] = ()) -> dict[str, list[str]]:
+    """Each stage's inputs, less any that a longer path implies. Edges pass through `hidden`."""
+    ancestors: dict[str, set[str]] = {}
+    direct: dict[str, list[str]] = {}
+    for stage in stages:
+        given = (direct[n] if n in hidden else [n] for n in stage.upstream if n in direct)
+        parents = list(dict.fromkeys(name for names in given for name in names))
+        implied = set[str]().union(*(ancestors[name] for name in parents))
+        ancestors[stage.name] = implied | set(parents)
+        direct[stage.name] = [name for name in parents if name not in implied]
+    return {name: parents for name, parents in direct.items() if name not in hidden}

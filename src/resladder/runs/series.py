@@ -6,7 +6,7 @@ build on its model nor learn its files.
 
 import csv
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -97,7 +97,7 @@ def next_in_series(
             without_images = replace(request, source=None)
             yield without_images.draft(parent.state, name, parent.store) if is_changed else None
             return
-        _copy(new, folder := scratch / "batch")
+        _copy(new.values(), folder := scratch / "batch")
         staged = _STAGED | {key: getattr(data, key) for key in _ABOUT_DECODING}
         staged["group_column"] = "group" if any(e.group for e in new.values()) else ""
         settings = {path: v for path, v in request.settings.items() if not path.startswith("data.")}
@@ -125,17 +125,10 @@ def set_aside(night: Results, reason: str) -> str:
             ]
     except DamagedArtifact:
         pass  # The whole ledger will do, since the parent has learned the rest of it.
-    listed = SetAside(
-        run=run.name, run_id=run.id, reason=reason, names=source_names(names), files=files
-    )
+    listed = SetAside(run=run.name, run_id=run.id, reason=reason, names=tuple(names), files=files)
     key = f"series/{run.series}/{run.name}.{run.id}.json"
     night.store.storage.write(key, listed.encode())
     return f"{night.store.uri}/{key}"
-
-
-def source_names(staged: Sequence[str]) -> tuple[str, ...]:
-    """The names that a night's images have in the series' source."""
-    return tuple(name.split("/", 2)[-1] for name in staged)
 
 
 def _set_aside(store: Store, series: str) -> list[SetAside]:
@@ -169,12 +162,13 @@ def _new_examples(
     return new
 
 
-def _copy(examples: dict[str, Example], folder: Path) -> None:
-    def fetch(mark: str) -> tuple[str, str, str]:
-        example = examples[mark]
+def _copy(examples: Iterable[Example], folder: Path) -> None:
+    """Each file keeps its path, so that reports name it as the source does."""
+
+    def fetch(example: Example) -> tuple[str, str, str]:
         assert example.location
-        name = f"images/{mark}/{example.location.key}"
-        (folder / name).parent.mkdir(parents=True)
+        name = example.location.key
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(example.location.read())
         return name, example.label, example.group or ""
 

@@ -9,24 +9,29 @@ import torch
 
 from resladder.analysis.intervals import Floats, Labels
 from resladder.data.database import StoredDataset
-from resladder.ensemble.colour import with_channels
 from resladder.ensemble.model import Ensemble
 from resladder.ensemble.progress import learning_curves
 from resladder.experiment.data import Split
 from resladder.experiment.loop import Loop
+from resladder.models.colour import with_channels
+from resladder.models.probe import ProbedClassifier
 from resladder.runtime import bundle, files
 from resladder.training.batches import Examples
 from resladder.training.device import Device
-from resladder.training.scoring import apply
+from resladder.training.scoring import apply, screened_confidences
 
 
 class Forward:
     def __init__(self, locate: Callable[[str], Path], stored: StoredDataset, device: str) -> None:
-        self.stored, self.device = stored, Device(Device.choose(Loop(device=device)).torch)
+        chosen = Device.choose(Loop(device=device))
+        self.stored, self.device, self.has_bfloat16 = stored, Device(chosen.torch), chosen.bfloat16
         self.model = bundle.load_model(locate)[0].to(self.device.torch)
 
     def confidences(self, split: Split, rows: Labels) -> Floats:
-        return apply(self.model.confidences, self._examples(split, rows)).cpu().numpy()
+        model, examples = self.model, self._examples(split, rows)
+        if isinstance(model, ProbedClassifier) and model.probe.bfloat16 and self.has_bfloat16:
+            return screened_confidences(model, examples).cpu().numpy()
+        return apply(model.confidences, examples).cpu().numpy()
 
     def learning_curves(self, rows: Labels, labels_N: Labels) -> dict[str, Any]:
         """An ensemble's accuracy on these test images after each member and batch."""

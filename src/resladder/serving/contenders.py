@@ -117,7 +117,7 @@ class Contender:
                 stored = StoredDataset(partial(dataset.fetch, folder=scratch))
                 described = stored.description
                 if described.counts.get("test") and (
-                    max(described.sizes) >= self.predictor.size
+                    max(dataset.manifest.spec["sizes"]) >= self.predictor.size
                     and described.fit == self.predictor.card.fit
                 ):
                     return Answers.of(self.predictor.evaluate_stored(stored, "test")["per_image"])
@@ -134,10 +134,15 @@ def pair(first: Contender, second: Contender, images: Answers, owner: Contender)
 
 
 def on_both_test_splits(first: Contender, second: Contender) -> Pairs:
-    """Each image counts once. One that the two runs label differently is left out."""
+    """Each image counts once. One that the two runs label differently is left out.
+
+    Runs of `learn` may have no test split, and are then compared as the gate compares them.
+    """
     if set(first.classes).isdisjoint(second.classes):
         return Pairs.none()
     ours, theirs = first.answers, second.answers
+    if not (len(ours) or len(theirs)):
+        return for_the_gate(first, second)[0]
     relabelled = replace(theirs, guesses=theirs.labels).guesses_for(ours.identities)
     agreed = ours[(relabelled == NO_CLASS) | (relabelled == second.naming(first)(ours.labels))]
     others = theirs[~np.isin(theirs.identities, ours.identities)]

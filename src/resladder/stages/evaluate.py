@@ -12,6 +12,7 @@ from resladder.analysis import metrics, packing
 from resladder.analysis.intervals import Floats, Labels
 from resladder.analysis.pairing import ANSWERS
 from resladder.data.database import StoredDataset
+from resladder.data.view import DatasetView
 from resladder.experiment.data import Split
 from resladder.experiment.specs import EvaluateSpec
 from resladder.runtime import lineage
@@ -96,7 +97,11 @@ class _Evaluation:
         """Imported only if needed: torch is slow to load, and saved scores may cover everything."""
         from resladder.runtime.forward import Forward
 
-        forward = Forward(self.context.locate("model"), self.stored, self.spec.device)
+        forward = Forward(
+            self.context.locate("model"),
+            DatasetView(self.context.locate("dataset")),
+            self.spec.device,
+        )
         self.device = forward.device.describe()
         return forward
 

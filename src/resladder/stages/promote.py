@@ -8,7 +8,7 @@ from resladder.analysis.gate import Refused, judge
 from resladder.data.database import StoredDataset
 from resladder.experiment.specs import PromoteSpec
 from resladder.runs.results import Results
-from resladder.runs.series import is_night, set_aside, source_names
+from resladder.runs.series import is_night, set_aside
 from resladder.runtime.context import Context, Outcome
 from resladder.serving.contenders import Contender, for_the_gate
 from resladder.serving.promotion import promote
@@ -59,7 +59,7 @@ def _night_refused(night: Results, context: Context, figures: str) -> Refused:
 
 def _most_doubtful_first(night: Results, batch: StoredDataset) -> list[str]:
     """The night's files, beginning with those whose label the last good model contradicts."""
-    names = source_names(batch.names("train") or ())
+    names = batch.names("train") or []
     parent = _parent(night).predictor
     found = parent.evaluate_stored(batch, "train")["per_image"]
     is_contradicted_N = np.isin(found["labels"], parent.classes) & ~np.array(found["correct"])
