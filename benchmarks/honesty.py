@@ -26,7 +26,7 @@ def measure(folder: Path, seed: int, options: argparse.Namespace) -> tuple[float
             net=options.net,
             seed=seed,
             settings=settings,
-            store=options.store or store,
+            store=store,
         )
         (arm,) = results.arms.values()
         true = resladder.load_model(results).evaluate(folder / "test")
@@ -47,7 +47,6 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--pattern", help="data.group_pattern")
     parser.add_argument("--net", help="Fix the net, which `train` would otherwise choose")
-    parser.add_argument("--store", help="Keep the runs, and reuse fetched weights")
     options = parser.parse_args()
     print("| set | seed | groups | stated | interval | basis | true | test images |")
     print("|---|---|---|---|---|---|---|---|")

@@ -127,7 +127,7 @@ def count_groups(groups: Integers, origins: tuple[str, ...]) -> GroupCounts:
 def _pairs(images: Images, near_copies: bool) -> Pairs:
     """Among the first copies of the images, taken in an order that depends on content alone."""
     rows = np.unique(images.identities, return_index=True)[1]
-    rows = rows[images.sketches.any(1)[rows] & near_copies]
+    rows = rows[(images.sketches.max(1, initial=0)[rows] > 0) & near_copies]
     first, second, difference = alike_pairs(images.sketches[rows])
     return Pairs(rows[first], rows[second], difference)
 

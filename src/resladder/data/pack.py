@@ -60,13 +60,14 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
     )
     for split, chosen in entries.items():
         (out / f"{split}-names.json").write_bytes(Names(names=[e.name for e in chosen]).encode())
-        for name, values in {
+        arrays: dict[str, NDArray[Any]] = {
             "labels": images.labels[rows[split]],
             "digests": np.array([entry.digest for entry in chosen], np.int64),
             "identities": images.identities[rows[split]],
             "groups": groups[rows[split]],
             "fingerprints": fingerprint(coarse_colours(images.sketches)[rows[split]]),
-        }.items():
+        }
+        for name, values in arrays.items():
             np.save(out / f"{split}-{name}.npy", values)
     # Reading, summing and LMDB all release the GIL.
     with ThreadPoolExecutor(cores()) as writers:

@@ -37,7 +37,7 @@ def find_kin(
     scenes, free = np.arange(len(labels)), np.flatnonzero(groups >= 0)
     if len(free):
         distances_NN = _distances(features_ND.detach().cpu()[free].float())
-        paths = names and [names[row] for row in free]
+        paths = names and [names[row] for row in free.tolist()]
         scenes[free] = len(labels) + _scenes(distances_NN, labels[free], groups[free], paths)
     numbers = np.unique(joined(groups, scenes), return_inverse=True)[1]
     return torch.from_numpy(numbers).to(labels_N.device)

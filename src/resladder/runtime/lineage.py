@@ -131,8 +131,8 @@ def _rows(stored: StoredDataset, split: Split) -> Rows:
 
 def _name_keys(stored: StoredDataset, split: Split) -> list[int]:
     """Of the files' names without their folders, which hold labels. Zeros for format 1."""
-    names = stored.names(split) or [None] * stored.description.counts[split]
-    return [stated_key(name and name.rpartition("/")[2]) for name in names]
+    names = stored.names(split) or [""] * stored.description.counts[split]
+    return [stated_key(name.rpartition("/")[2] or None) for name in names]
 
 
 def _same_images(rows: Rows, stored: StoredDataset, splits: list[Split]) -> tuple[Bools, Bools]:
