@@ -28,9 +28,11 @@ Request = Annotated[str, Option("--request", "--opening", help="A run to record,
 @app.callback()
 def prepare() -> None:
     from resladder.engines import in_pod
-    from resladder.engines.kfp.cluster_side import SETS_RETRY_POLICY, set_retry_policy
+    from resladder.engines.kfp.cluster_side import PID_FILE, SETS_RETRY_POLICY, set_retry_policy
 
     in_pod.adopt_own_settings()
+    if "KFP_POD_NAME" in os.environ:
+        PID_FILE.write_text(str(os.getpid()))
     if os.environ.get(SETS_RETRY_POLICY):
         try:
             set_retry_policy()

@@ -2,6 +2,7 @@
 
 import os
 from datetime import datetime
+from pathlib import Path
 
 from resladder.engines.argo.failures import RETRY_EXPRESSION
 from resladder.engines.client import WORKFLOWS, Namespace
@@ -12,14 +13,18 @@ from resladder.store.records import now
 
 SETS_RETRY_POLICY = "RESLADDER_SET_RETRY_POLICY"
 """The variable that tells a task to call `set_retry_policy`."""
+PID_FILE = Path("/tmp/resladder-task.pid")
+"""Where a task leaves its process id for the hook below."""
+_STOP_TASK = f"task=$(cat {PID_FILE}) && kill $task && while kill -0 $task; do sleep 0.2; done"
 _LOG_LINES = 30
 
 
 def set_retry_policy() -> None:
-    """Make this pod's Workflow retry a task whether it failed or its pod was lost.
+    """Make this pod's Workflow resume a task whose pod is evicted, and give up on bad input.
 
-    Before 2.18 a pipeline cannot ask for that, and a pod that is evicted may be counted as either.
-    No release lets it ask to give up on bad input. Only tasks that ask for retries are changed.
+    Before 2.18 a pipeline cannot ask to retry both failed and lost pods, and an eviction may count
+    as either. KFP's launcher also ends the container as soon as it is told to stop, so a hook tells
+    our process first, and waits for its checkpoint. Only tasks that ask for retries are changed.
     """
     namespace = Namespace.of_this_pod()
     name = namespace.pod(os.environ["KFP_POD_NAME"])["metadata"]["ownerReferences"][0]["name"]
@@ -27,6 +32,8 @@ def set_retry_policy() -> None:
     for template in templates:
         if "container" in template and "retryStrategy" in template:
             template["retryStrategy"] |= {"retryPolicy": "Always", "expression": RETRY_EXPRESSION}
+            hook = {"exec": {"command": ["sh", "-c", _STOP_TASK]}}
+            template["container"]["lifecycle"] = {"preStop": hook}
     namespace.patch(WORKFLOWS, name, {"spec": {"templates": templates}})
 
 
