@@ -62,6 +62,11 @@ def test_a_model_knows_its_ancestors_images_after_they_and_their_datasets_are_de
     assert doubts(child) == []
 
 
+def test_old_images_that_learn_reads_again_are_recorded_too():
+    (old, stored), (new, _) = (dataset(scenes(range(at, at + 8))) for at in (0, 8))
+    assert seen(trained(dataset=new, **{"old-dataset": old}), stored) == {*stored.names("train")}
+
+
 def test_copies_and_relatives_of_training_images_are_seen_but_were_not_learned():
     files = scenes(range(10)) | {"0/patient7_a.png": encoded(noise(0))}
     model = trained(dataset=dataset(files, test_share=0, group_pattern=r"(patient\d)")[0])

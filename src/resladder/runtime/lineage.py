@@ -65,14 +65,15 @@ class _Ancestry:
 
 
 def write_lineage(context: Context, splits: Sequence[Split] = ("train",)) -> None:
-    """Record that the stage's model learned from these splits, and from all its parent did."""
+    """Record that the stage's model learned these splits of its datasets, and all its parent did."""
     ancestry = _trace(parent) if (parent := context.inputs.get("model")) else _Ancestry()
     rows, is_covered = [ancestry.rows()], ancestry.is_gap_covered
-    if "dataset" in context.inputs:
-        stored = StoredDataset(context.locate("dataset"))
-        if ancestry.has_gap and not is_covered:
-            splits, is_covered = (*splits, *stored.description.drawn), True
-        rows += [_rows(stored, split) for split in splits if split in stored.description.counts]
+    for role in (role for role in context.inputs if role.endswith("dataset")):
+        stored = StoredDataset(context.locate(role))
+        recorded = set(splits)
+        if ancestry.has_gap and not ancestry.is_gap_covered:
+            recorded, is_covered = recorded.union(stored.description.drawn), True
+        rows += [_rows(stored, split) for split in recorded & stored.description.counts.keys()]
     distinct = np.unique(np.concatenate(rows).view(f"V{_ROW.itemsize}")).view(_ROW)
     np.savez(context.out / LINEAGE, rows=distinct, gap=np.array([ancestry.has_gap, is_covered]))
 
