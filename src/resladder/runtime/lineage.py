@@ -65,7 +65,7 @@ class _Ancestry:
 
 
 def write_lineage(context: Context, splits: Sequence[Split] = ("train",)) -> None:
-    """Record that the stage's model learned these splits of its datasets, and all its parent did."""
+    """Record that the model learned these splits of its datasets, and all that its parent did."""
     ancestry = _trace(parent) if (parent := context.inputs.get("model")) else _Ancestry()
     rows, is_covered = [ancestry.rows()], ancestry.is_gap_covered
     for role in (role for role in context.inputs if role.endswith("dataset")):
