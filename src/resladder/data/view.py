@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from resladder.data.database import ImageFile, StoredDataset
 from resladder.data.depth import Pixels
+from resladder.data.fingerprints import Fingerprints
 from resladder.data.order import Integers, scrambled
 from resladder.data.resize import to_square
 from resladder.experiment.data import Split
@@ -79,8 +80,11 @@ class DatasetView(StoredDataset):
     def groups(self, split: Split) -> Integers:
         return self.whole.groups(self.origin(split))[self.rows[split]]
 
-    def digests(self, split: Split) -> list[int]:
-        digests = self.whole.digests(self.origin(split))
+    def fingerprints(self, split: Split) -> Fingerprints:
+        return self.whole.fingerprints(self.origin(split))[self.rows[split]]
+
+    def digests(self, split: Split, size: int | None = None) -> list[int]:
+        digests = self.whole.digests(self.origin(split), size)
         return [digests[row] for row in self.rows[split]]
 
     def names(self, split: Split) -> list[str] | None:

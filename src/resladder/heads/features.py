@@ -31,7 +31,7 @@ class Role(IntEnum):
     TRAINED_ON = 1
     """The net was trained on it, so leaving it out of the head would still flatter."""
     TEST = 2
-    """From an old test split. It is scored, and nothing is fitted to it."""
+    """From a validation or test split. It is scored, and nothing is fitted to it."""
     STAND_IN = 3
     """Made up from a net's last layer, since the real images were gone."""
 

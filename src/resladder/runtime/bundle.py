@@ -1,7 +1,7 @@
 """A trained model as the files of an artifact: net, head, classes, decoding and calibration."""
 
 import io
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,7 +14,6 @@ from torch import Tensor
 
 from resladder.data.database import DESCRIPTION, DecodedDocument, Description
 from resladder.ensemble.model import Ensemble, EnsembleBlueprint
-from resladder.experiment.data import Split
 from resladder.heads.features import Role
 from resladder.heads.fitting import FittedHead, fit_head
 from resladder.models.classifier import Blueprint, Classifier, Probe, build_classifier
@@ -70,9 +69,7 @@ def storable(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     }
 
 
-def save_model(
-    model: Classifier | Ensemble, context: Context, learned: Sequence[Split] = ("train",)
-) -> None:
+def save_model(model: Classifier | Ensemble, context: Context) -> None:
     """Write a stage's model. It is decoded as the stage's dataset is, or else as its parent."""
     if "dataset" in context.inputs:
         like: DecodedDocument = Description.parse(context.inputs["dataset"].read(DESCRIPTION), "")
@@ -81,7 +78,7 @@ def save_model(
     decoding = like.model_dump(include={"fit", "decoding_version", "pixel_range"})
     (context.out / CARD).write_bytes(Card(blueprint=model.blueprint, **decoding).encode())
     save_file(storable(model.state_dict()), context.out / WEIGHTS)
-    write_lineage(context, learned)
+    write_lineage(context)
 
 
 def load_model(locate: Callable[[str], Path]) -> tuple[Classifier | Ensemble, Card]:

@@ -35,7 +35,7 @@ from resladder.training.scoring import apply
 
 RETENTION = "retention.npz"
 _INHERITED = ("model", "licence", "is_frozen")
-_ROLES: dict[Split, Role] = {"train": Role.TRAINED_ON, "val": Role.UNSEEN, "test": Role.TEST}
+_ROLES: dict[Split, Role] = {"train": Role.TRAINED_ON, "val": Role.TEST, "test": Role.TEST}
 """Of the splits of the dataset that a net was trained on."""
 _COLOUR = (
     "the model takes colour from now on. It knows its old classes from grey images alone, "
@@ -45,7 +45,7 @@ _GREY = (
     "this batch is in colour, but the net was built for grey images and sees it as grey. "
     "A pretrained net, which is the default of `resladder train`, can add colour"
 )
-_SOURCES = {Role.UNSEEN: "kept features, each left out in turn", Role.TEST: "the old test split"}
+_SOURCES = {Role.UNSEEN: "kept features, each left out in turn", Role.TEST: "the old scored splits"}
 
 
 def learn_batch(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:

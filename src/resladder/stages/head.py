@@ -37,8 +37,8 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     train = train.having(role=Role.UNSEEN if spec.net else Role.TRAINED_ON)
     val, images = labelled(table, stored, "val"), len(train)
     # Images that were only kept from the net are the head's to learn, and judge it when left out.
-    rows = Features.join([train, val])
-    own_val = None if stored.holds_out else val
+    own_val = None if stored.holds_out else val.having(role=Role.TEST)
+    rows = Features.join([train, own_val or val])
     fitted_rows = train if own_val else rows
     fitted = fit_head(fitted_rows, task, own_val, seed=spec.seed, names=heads.names(stored.whole))
 
