@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from typing import NamedTuple
 
 import pytest
@@ -101,6 +102,18 @@ def learned(tmp_path_factory, source):
     return resladder.run(
         experiment(source, LEARNING), "first", store=tmp_path_factory.mktemp("store")
     )
+
+
+@pytest.fixture(scope="session")
+def unpack(tmp_path_factory):
+    """Puts an archive's files in the test's folder. Each archive is decompressed only once."""
+
+    @cache
+    def unpacked(archive):
+        shutil.unpack_archive(archive, folder := tmp_path_factory.mktemp("archive"), filter="data")
+        return folder
+
+    return lambda archive: shutil.copytree(unpacked(archive), ".", dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")

@@ -79,10 +79,7 @@ def test_two_nodes_resume_after_either_is_lost_and_match_one_process(source, rec
         assert len(processes_here()) == 2
         os.kill(nodes[lost].pid, how)
         assert exit_status(nodes[1 - lost]) == 1
-        assert re.search(ending, Path(f"node-{1 - lost}.log").read_text().splitlines()[-1]), Path(
-            f"node-{1 - lost}.log"
-        ).read_text()
-        print(Path(f"node-{1 - lost}.log").read_text())
+        assert re.search(ending, Path(f"node-{1 - lost}.log").read_text().splitlines()[-1])
         assert store.runs.read_stage("two", STAGE).status == "running"
         until(lambda: not processes_here())
 

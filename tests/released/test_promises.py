@@ -4,7 +4,6 @@ The files beside this one came from commit 6d5d63b. Never rewrite them.
 """
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -17,8 +16,8 @@ EXPECTED = json.loads((HERE / "expected.json").read_text())
 
 
 @pytest.fixture
-def _stored():
-    shutil.unpack_archive(HERE / "store.tar.xz", filter="data")
+def _stored(unpack):
+    unpack(HERE / "store.tar.xz")
 
 
 @pytest.mark.parametrize("case", released.CASES)

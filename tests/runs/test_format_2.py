@@ -5,8 +5,6 @@ no longer exist. They were `support.images.class_files()`, and the class "dog" f
 """
 
 import json
-import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -22,18 +20,9 @@ STORE = Path("resladder-store")
 LEARNED = ["renamed", "removed", "scratch-learned", "plain-learned", "night-2", "ensemble-learned"]
 
 
-@pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format-2")
-    archive = Path(__file__).parents[1] / "formats/format-2.tar.xz"
-    shutil.unpack_archive(archive, folder, filter="data")
-    return folder
-
-
 @pytest.fixture
-def expected(unpacked):
-    """Puts the store in the test's folder. Links will do, since a store only replaces files."""
-    shutil.copytree(unpacked, ".", copy_function=os.link, dirs_exist_ok=True)
+def expected(unpack):
+    unpack(Path(__file__).parents[1] / "formats/format-2.tar.xz")
     return json.loads(Path("expected.json").read_text())
 
 

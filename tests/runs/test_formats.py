@@ -1,7 +1,6 @@
 """What the first release stored still opens. Files in tests/formats are never rewritten."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -15,8 +14,8 @@ from resladder.training.state import State
 
 
 @pytest.fixture
-def stored():
-    shutil.unpack_archive(Path(__file__).parents[1] / "formats/format-1.tar.xz", filter="data")
+def stored(unpack):
+    unpack(Path(__file__).parents[1] / "formats/format-1.tar.xz")
     return json.loads(Path("expected.json").read_text())
 
 

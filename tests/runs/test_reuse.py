@@ -243,7 +243,7 @@ def test_rerun_from_the_stage_that_it_names_applies_the_setting(first):
     )
     held = resladder.rerun(first, "dataset", settings={"data.holdout": 0.5})
     counts = [run.state.records["dataset"].metrics["train"] for run in (first, held)]
-    assert counts[1] == counts[0] // 2
+    assert counts == [60, 29]  # Each image is drawn by its content, so it is about half.
 
 
 def test_a_run_stored_in_format_1_takes_settings():
