@@ -24,7 +24,8 @@ def load_run(results: Results, arm: str | None = None, *, exported: bool = False
     address = records["dataset"].artifact if "dataset" in records else None
     origin = Origin(results.model_artifact(arm), open_if_there(results.store.artifacts, address))
     name = f"{results.name}/{trial.arm}"
-    figures = records[trial.evaluation].metrics if records[trial.evaluation].is_current else {}
+    evaluation = records[trial.evaluation]
+    figures = _figures(evaluation.metrics if evaluation.is_current else {})
     if (reported := results.arms.get(trial.arm)) and reported.seeds == 1:
         figures = figures | {"top1": reported.top1, "top1_interval": reported.top1_interval}
 
@@ -47,17 +48,21 @@ def load_artifact(
     model: Artifact, name: str, dataset: Artifact | None = None, evaluation: Artifact | None = None
 ) -> Predictor:
     """For a stage, which has a model's artifacts and not its run."""
-    return _by_torch(
-        Origin(model, dataset), name, evaluation.manifest.metrics if evaluation else {}
-    )
+    figures = _figures(evaluation.manifest.metrics if evaluation else {})
+    return _by_torch(Origin(model, dataset), name, figures)
 
 
-def _by_torch(origin: Origin, name: str, figures: Mapping[str, Any]) -> Predictor:
+def _figures(evaluated: Mapping[str, Any]) -> dict[str, Any]:
+    """For the card: the top-1 to expect, and what was measured on the test split."""
+    test = {key: evaluated[key] for key in _FIGURES if evaluated.get(key) is not None}
+    return {"top1": test.get("top1"), "top1_interval": test.get("top1_interval"), "test": test}
+
+
+def _by_torch(origin: Origin, name: str, figures: dict[str, Any]) -> Predictor:
     from resladder.serving.torch_net import TorchNet
 
     if change := changed_code(origin.model):
         warnings.warn(change, stacklevel=4)
     net = TorchNet(origin.model)
-    shown = {key: figures[key] for key in _FIGURES if figures.get(key) is not None}
-    card = replace(net.card, model=name, figures=shown, **origin.describe())
+    card = replace(net.card, model=name, figures=figures, **origin.describe())
     return Predictor(name, card, net, lambda: origin)
