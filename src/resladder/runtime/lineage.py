@@ -5,7 +5,7 @@ and 2 have none, so their rows are worked out from the datasets that they were t
 """
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -64,13 +64,13 @@ class _Ancestry:
         return np.concatenate(rows)
 
 
-def write_lineage(context: Context, splits: Sequence[Split] = ("train",)) -> None:
-    """Record that the model learned these splits of its datasets, and all that its parent did."""
+def write_lineage(context: Context) -> None:
+    """Record that the model learned its datasets' training splits, and all that its parent did."""
     ancestry = _trace(parent) if (parent := context.inputs.get("model")) else _Ancestry()
     rows, is_covered = [ancestry.rows()], ancestry.is_gap_covered
     for role in (role for role in context.inputs if role.endswith("dataset")):
         stored = StoredDataset(context.locate(role))
-        recorded = set(splits)
+        recorded: set[Split] = {"train"}
         if ancestry.has_gap and not ancestry.is_gap_covered:
             recorded, is_covered = recorded.union(stored.description.drawn), True
         rows += [_rows(stored, split) for split in recorded & stored.description.counts.keys()]
