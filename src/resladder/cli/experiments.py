@@ -29,7 +29,7 @@ def graph(
     from resladder.experiment.plan import make_plan
     from resladder.report.graph import as_mermaid, as_tree
 
-    loaded = opt.load(experiment, data, None, None, settings)
+    loaded = opt.Changes(data=data, settings=settings).load(experiment)
     stages = make_plan(
         loaded.replace(data=loaded.data.replace(source=loaded.data.source or "?"))
     ).stages
