@@ -167,4 +167,4 @@ def _learn_what_is_usual(head: RandomFeatureHead, values_JD: Tensor, kin_J: Tens
         mixes_HH = torch.linalg.eigh(unit_HD @ unit_HD.T).eigenvectors.flip(1)
         head.usual_DR = torch.linalg.qr(unit_HD.T @ mixes_HH[:, :count]).Q.contiguous()
         familiarities_J.append(head.familiarity(values_JD))
-    return torch.where(is_even_J, *familiarities_J)
+    return torch.where(is_even_J, familiarities_J[0], familiarities_J[1])

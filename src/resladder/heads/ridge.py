@@ -49,6 +49,8 @@ class Ridge:
             kept.append(basis_BR[kept_N[rows]])
 
         # Turned so that the Gram matrix is diagonal, every penalty costs one division.
+        strengths_R: Tensor
+        rotation_RR: Tensor
         strengths_R, rotation_RR = torch.linalg.eigh(gram_RR)
         self._strengths_R, self._moments_RK = strengths_R.clamp(min=0), rotation_RR.T @ moments_RK
         self._upper_RR, self._rotation_RR = upper_RR, rotation_RR

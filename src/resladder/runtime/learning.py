@@ -143,9 +143,12 @@ class _Learning:
         index, is_new = before.index, np.arange(len(before)) >= old
         is_fair = np.isin(index["role"], (Role.UNSEEN, Role.TEST))
         is_fair &= (after.index["guess"] != NO_GUESS) & (is_new | (index["guess"] != NO_GUESS))
-        rights = ((rows.index["guess"] == index["label"])[is_fair] for rows in (before, after))
         retention = Retention(
-            index["label"][is_fair], index["group"][is_fair], *rights, is_new[is_fair]
+            labels=index["label"][is_fair],
+            groups=index["group"][is_fair],
+            before=(index["guess"] == index["label"])[is_fair],
+            after=(after.index["guess"] == index["label"])[is_fair],
+            is_new=is_new[is_fair],
         )
         np.savez(self.context.out / RETENTION, **asdict(retention))
         figures = retention.figures(classes)

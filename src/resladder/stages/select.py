@@ -39,8 +39,9 @@ def run(spec: SelectSpec, context: Context) -> Outcome:
     stored = DatasetView(context.locate("dataset"))
     parent = _parent(context, stored)
     is_own_net = not parent or context.inputs["model"].manifest.metrics.get("is_frozen", False)
+    metrics: dict[str, Any] = {}
     if spec.search.choice:
-        routes, metrics = [Route(_recorded(spec.search.choice))], {}
+        routes = [Route(_recorded(spec.search.choice))]
     else:
         routes, metrics = _search(spec, context, stored, device, parent, is_own_net=is_own_net)
 

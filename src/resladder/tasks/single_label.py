@@ -65,7 +65,8 @@ class SingleLabel:
     def can_judge(self, labels_N: Tensor, groups_N: Tensor) -> Tensor:
         """Which images still have their class in the training set once their group is left out."""
         pairs_P2 = torch.stack([labels_N, groups_N], 1).unique(dim=0)
-        return pairs_P2[:, 0].bincount(minlength=self.classes)[labels_N] > 1
+        groups_K = torch.bincount(pairs_P2[:, 0], minlength=self.classes)
+        return groups_K[labels_N] > 1
 
     def calibrate(self, scores_NK: Tensor, labels_N: Tensor, fitted_N: Tensor) -> Calibration:
         """The temperature, and the correction for class sizes, that give the least loss.
