@@ -45,7 +45,9 @@ def test_the_yaml_examples_make_a_plan(page):
         if "apiVersion" in fields:
             assert fields["kind"]
             continue
-        Path("e.yaml").write_text(yaml.safe_dump(read_fields("resnet") | {"data": "photos"} | fields))
+        Path("e.yaml").write_text(
+            yaml.safe_dump(read_fields("resnet") | {"data": "photos"} | fields)
+        )
         experiment = load_experiment("e.yaml")
         assert "report" in [stage.name for stage in make_plan(experiment).stages]
         if "sweep" in fields:

@@ -22,7 +22,7 @@ _MOST = {
 _LENGTHS = ("epochs", "steps", "seconds")
 _MAY_BE_HUGE = (
     "seeds split_seed pixel_range limit images checkpoint_seconds checkpoint_every test_every "
-    "memory_mb"
+    "memory_mb speed"
 ).split()
 """Seeds have a bound of their own. For the rest, a huge value just means "all" or "never"."""
 

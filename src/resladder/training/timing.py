@@ -57,11 +57,8 @@ class TimedSteps:
         sample = images[:2]
         # The counter does not see inside the kernels that nets use in training, or fused attention.
         self.net.eval()
-        with (
-            freezing(self.net, self.solver.frozen),
-            sdpa_kernel(SDPBackend.MATH),
-            _Flops() as count,
-        ):
+        count = _Flops()
+        with freezing(self.net, self.solver.frozen), sdpa_kernel(SDPBackend.MATH), count:
             self.net(sample).sum().backward()
         return count.total * len(images) // len(sample)
 
