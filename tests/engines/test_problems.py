@@ -1,6 +1,13 @@
 """What is made of the states of pods."""
 
+from support.experiments import experiment
+
+from resladder.engines.failures import record_failure
+from resladder.engines.logs import own_lines
 from resladder.engines.problems import PodMonitor
+from resladder.runs.drafts import new_run
+from resladder.store import Store
+from resladder.store.records import StageRecord
 
 EVICTED = {"reason": "Evicted", "message": "The node was low on resource: ephemeral-storage."}
 OUT_OF_MEMORY = {"containerStatuses": [{"state": {"terminated": {"reason": "OOMKilled"}}}]}
@@ -22,10 +29,41 @@ def test_an_image_that_cannot_be_pulled_is_given_up_on_in_time(monkeypatch):
 def test_the_third_eviction_for_disk_is_the_last():
     twice = [pod(EVICTED), pod(EVICTED), pod({})]
     assert not PodMonitor().problems(twice)["train"].is_fatal
-    cause, is_fatal = PodMonitor().problems([pod(EVICTED), *twice])["train"]
+    cause, is_fatal, _ = PodMonitor().problems([pod(EVICTED), *twice])["train"]
     assert (is_fatal, "Raise `disk`" in cause) == (True, True)
 
 
 def test_a_retry_hides_a_problem_and_another_node_does_not():
     assert PodMonitor().problems([pod(OUT_OF_MEMORY), pod({})]) == {}
     assert PodMonitor().problems([pod(OUT_OF_MEMORY), pod({}, node="1")])["train"].is_fatal
+
+
+LAUNCHER_LOG = """\
+I1230 01:16:18.165535      14 main.go:67] Setting log level to: '1'
+dataset: running
+I1230 01:16:34.136399      14 launcher_v2.go:1230] ExecutorOutput: {
+  "artifacts": {
+  }
+}
+F1230 01:16:34.138140      14 main.go:58] failed to execute component: CAUSE
+time=2026-12-30T01:16:35.001Z level=INFO msg="sub-process exited" argo=true
+Error: exit status 1
+"""
+
+
+def test_a_launchers_lines_are_shown_only_if_it_failed_itself():
+    assert own_lines(LAUNCHER_LOG.replace("CAUSE", "exit status 2")) == "dataset: running\n"
+    assert own_lines(LAUNCHER_LOG).splitlines() == [
+        "dataset: running",
+        "KFP's launcher failed: failed to execute component: CAUSE",
+    ]
+
+
+def test_a_task_that_failed_after_its_stage_is_blamed_and_not_the_next(source):
+    store = Store()
+    run = new_run(experiment(source), "run").record(store)
+    store.runs.write_stage("run", StageRecord(stage=run.stages[0], status="done"))
+    record_failure(store, "run", {"dataset": "the upload failed"}, "it ended")
+    records = store.runs.state("run").records.values()
+    failed = [(r.stage.name, r.message) for r in records if r.status == "failed"]
+    assert failed == [("dataset", "the upload failed")]
