@@ -66,8 +66,8 @@ def test_eight_shards_agree_with_one_and_skipped_stages_hold_no_gpu(on_cluster, 
 
 
 def test_a_net_is_trained_through_the_loss_of_its_pod(on_cluster, data):
-    settings = {"arms.model.search.speed": 2e10, "cluster.pods": SMALL_PODS}
-    command = ["train", data, "--net", "resnet", "--minutes", 0.5, *options(settings)]
+    settings = {"arms.model.search.speed": 1e9, "cluster.pods": SMALL_PODS}
+    command = ["train", data, "--net", "resnet", "--minutes", 2, *options(settings)]
     assert on_cluster(*command, "--name", "tuned").status == 0
     until(lambda: record("tuned", "train-top").status != "pending")
     (pod,) = running("tuned", "train-top")
