@@ -9,6 +9,8 @@ from support.cluster import ONE_RUNG, ended, evict, pods, record, running, until
 from support.experiments import LADDER, weights, with_status
 
 import resladder
+from resladder.engines.following import ClusterRun
+from resladder.store import Store
 
 pytestmark = pytest.mark.cluster
 STAGE = "train-ladder-8"
@@ -93,11 +95,14 @@ def test_an_image_that_cannot_be_pulled_ends_the_wait(on_cluster, engine, writte
 
 
 def test_a_stage_with_no_node_says_so_and_fails_at_the_deadline(cli, on_cluster, engine, written):
-    stuck = {"dataset": {"node_selector": {"pool": "absent"}}}
-    file = written(stuck, {"deadline_seconds": 45}, arms=ONE_RUNG)
+    file = written({"dataset": {"node_selector": {"pool": "absent"}}}, arms=ONE_RUNG)
     assert on_cluster("submit", file, "--name", "stuck").status == 0
+    late = ["--name", "late", "--set", "cluster.deadline_seconds=15"]
+    assert on_cluster("submit", file, *late).status == 0
     until(lambda: "its pod is unschedulable" in cli("show", "stuck").out)
-    if engine == "kfp":  # Left alone, it would notice only at its next resync.
-        resladder.wait(resladder.read_run("stuck"))
-    assert ended("stuck").status == "failed"
-    assert record("stuck", "dataset").message.startswith("the run passed its deadline")
+    assert cli("cancel", "stuck").status == 0
+    assert ended("late").status == "failed"
+    assert record("late", "dataset").message.startswith("the run passed its deadline")
+    if engine != "kfp":  # That would notice only at its controller's next resync.
+        following = ClusterRun(Store(), resladder.read_run("late").state.run)
+        until(lambda: following.engine.status(following.handle).phase == "failed")

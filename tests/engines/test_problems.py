@@ -1,5 +1,7 @@
 """What is made of the states of pods."""
 
+from datetime import timedelta
+
 from support.experiments import experiment
 
 from resladder.engines.failures import record_failure
@@ -7,7 +9,7 @@ from resladder.engines.logs import own_lines
 from resladder.engines.problems import PodMonitor
 from resladder.runs.drafts import new_run
 from resladder.store import Store
-from resladder.store.records import StageRecord
+from resladder.store.records import PAST_DEADLINE, StageRecord
 
 EVICTED = {"reason": "Evicted", "message": "The node was low on resource: ephemeral-storage."}
 OUT_OF_MEMORY = {"containerStatuses": [{"state": {"terminated": {"reason": "OOMKilled"}}}]}
@@ -67,3 +69,13 @@ def test_a_task_that_failed_after_its_stage_is_blamed_and_not_the_next(source):
     records = store.runs.state("run").records.values()
     failed = [(r.stage.name, r.message) for r in records if r.status == "failed"]
     assert failed == [("dataset", "the upload failed")]
+
+
+def test_a_run_past_its_deadline_has_failed_though_no_pod_said_so(source):
+    store, run = Store(), new_run(experiment(source), "run").run
+    placed = run.replace(engine="kfp", placement={"deadline_seconds": "60"})
+    store.runs.create(placed)
+    assert store.runs.state("run").status == "pending"
+    store.runs.update(placed.replace(created=run.created - timedelta(seconds=61)))
+    state = store.runs.state("run")
+    assert (state.status, state.records["dataset"].message) == ("failed", PAST_DEADLINE)

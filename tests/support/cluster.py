@@ -28,7 +28,7 @@ def until(condition):
     """Pods start slowly on a busy machine, and asking often would slow them further."""
 
     def paced():
-        return condition() or time.sleep(0.4)
+        return condition() or time.sleep(0.8)
 
     return experiments.until(paced, seconds=900)
 

@@ -3,6 +3,7 @@
 import logging
 import secrets
 from dataclasses import asdict, replace
+from typing import Any
 
 from resladder.engines import staging
 from resladder.engines.following import ClusterRun
@@ -17,7 +18,7 @@ from resladder.runs.drafts import Draft, new_run
 from resladder.runs.learning import LearningRequest
 from resladder.runs.results import Results
 from resladder.store import DEFAULT_STORE, Store
-from resladder.store.records import Run
+from resladder.store.records import Run, now
 
 __all__ = [
     "ClusterRun",
@@ -43,7 +44,7 @@ def experiment_launch(
     request = RunRequest(
         experiment=experiment.written(),
         engine=target.engine,
-        placement=target.model_dump(),
+        placement=_placement(target, experiment.written(), timetable),
         name=None if timetable else name,
         series=(name or experiment.name) if timetable else None,
         fresh=fresh or timetable is not None,
@@ -69,7 +70,7 @@ def learning_launch(
     request = RunRequest(
         learning=Learning(parent=parent, fields=asdict(learning), stages=stages),
         engine=target.engine,
-        placement=target.model_dump(),
+        placement=_placement(target, draft.run.experiment, timetable),
         name=name,
         series=learning.series,
     )
@@ -84,7 +85,8 @@ def submit(store: Store, draft: Draft, target: Target, say: staging.Say = _LOG.i
     weights = staging.weights_stages(draft.run)
     run = staging.with_uploaded_sources(store, draft.run, say).replace(
         engine=target.engine,
-        placement=target.model_dump() | {"handle": handle},
+        created=now(),  # The deadline and the time spent waiting leave the upload out.
+        placement=_placement(target, draft.run.experiment, None) | {"handle": handle},
         kept=(*draft.run.kept, *(stage.name for stage in weights)),
     )
     launch = Launch(run, store.uri, target)
@@ -130,3 +132,12 @@ def schedule(
 def schedule_launch(store: Store, launch: Launch, say: staging.Say) -> None:
     staging.store_weights_ahead(store, staging.weights_stages(launch.run), say)
     open_engine(launch.target).schedule(launch)
+
+
+def _placement(
+    target: Target, experiment: dict[str, Any], timetable: Timetable | None
+) -> dict[str, str]:
+    """A scheduled run always has a deadline, since a run that hangs would hold back the next."""
+    seconds = experiment.get("cluster", {}).get("deadline_seconds")
+    seconds = seconds or (timetable and timetable.deadline_seconds)
+    return target.model_dump() | ({"deadline_seconds": str(seconds)} if seconds else {})

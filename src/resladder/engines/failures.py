@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from resladder.engines.names import task_name
-from resladder.engines.problems import LOST, PAST_DEADLINE, TIMED_OUT
+from resladder.engines.problems import LOST, TIMED_OUT
 from resladder.store import Store
-from resladder.store.records import PROCESS_LOST
+from resladder.store.records import PAST_DEADLINE, PROCESS_LOST
 
 
 def record_failure(
@@ -29,9 +29,9 @@ def record_failure(
     begun = [t for t in tasks if t in causes or (t in unfinished and tasks[t].status != "pending")]
     for task in begun or unfinished[:1]:
         record, cause = tasks[task], causes.get(task, "")
-        if record.status == "failed" and record.message != PROCESS_LOST:
+        if record.status == "failed" and record.message not in (PROCESS_LOST, PAST_DEADLINE):
             continue  # The stage has said why, or an earlier observer has.
-        if is_late:
+        if is_late or record.message == PAST_DEADLINE:
             is_explained = cause in ("", LOST, TIMED_OUT, PAST_DEADLINE)
             message = PAST_DEADLINE if is_explained else f"{PAST_DEADLINE} ({cause})"
         else:

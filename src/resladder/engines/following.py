@@ -18,9 +18,9 @@ from resladder.errors import BadInput, ClusterError, ResladderError, StoreError
 from resladder.schema import Document as StoredDocument
 from resladder.schema import Model
 from resladder.store import Store
-from resladder.store.records import Run, RunState, StageRecord, now
+from resladder.store.records import Run, RunState, StageRecord
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 1
 _OUTAGE_SECONDS = 120
 _SAVED_LINES = 10_000
 
@@ -62,7 +62,7 @@ class ClusterRun:
             except (ClusterError, StoreError):
                 if time.monotonic() - last_reply > _OUTAGE_SECONDS:
                     raise
-                time.sleep(10 * _POLL_SECONDS)
+                time.sleep(5 * _POLL_SECONDS)
                 continue
             last_reply = time.monotonic()
             for record in state.records.values():
@@ -78,7 +78,7 @@ class ClusterRun:
             if is_stuck or phase == "failed":
                 causes = {t: p.cause for t, p in problems.items() if p.is_fatal or p.is_waiting}
                 reason = f"{self.run.engine} gave up on the run: {message or 'see its logs'}"
-                record_failure(self.store, self.run.name, causes, reason, is_late=self._is_late())
+                record_failure(self.store, self.run.name, causes, reason, is_late=self.run.is_late)
                 if is_stuck:
                     self.stop()
                 return
@@ -115,11 +115,7 @@ class ClusterRun:
             problems = {task: p for task, p in problems.items() if task == DRIVE}
         elif any(record.status == "running" for record in state.records.values()):
             return False
-        return any(p.is_waiting and (p.is_fatal or self._is_late()) for p in problems.values())
-
-    def _is_late(self) -> bool:
-        deadline = self.run.experiment.get("cluster", {}).get("deadline_seconds")
-        return bool(deadline and (now() - self.run.created).total_seconds() > deadline)
+        return any(p.is_waiting and (p.is_fatal or self.run.is_late) for p in problems.values())
 
     def _read(self, pods: list[Document], task: str | None, lines: int | None) -> dict[str, PodLog]:
         """KFP's driver pods have no task of ours. Only one that failed has anything to say."""

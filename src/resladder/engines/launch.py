@@ -106,9 +106,7 @@ class Launch:
 
     @property
     def deadline_seconds(self) -> int | None:
-        """A scheduled run always has one, since a run that hangs would hold back the next."""
-        default = self.timetable.deadline_seconds if self.timetable else None
-        return self.cluster.deadline_seconds or default
+        return int(self.run.placement.get("deadline_seconds", 0)) or None
 
     @property
     def run_option(self) -> str:

@@ -10,7 +10,6 @@ from resladder.engines.pods import NODE_LABEL, TASK_LABEL, Document
 OUT_OF_MEMORY = "it ran out of memory (OOMKilled). Raise `memory` in cluster.pods"
 OUT_OF_DISK = "its pod was evicted for lack of disk. Raise `disk` in cluster.pods"
 TIMED_OUT = "it ran past its timeout_seconds. Raise that in cluster.pods"
-PAST_DEADLINE = "the run passed its deadline. Raise cluster.deadline_seconds"
 LOST = "its pod was evicted or deleted, and no try is left. Raise `retries` in cluster.pods"
 PULL_PATIENCE_SECONDS = 45
 """A registry may be down for a moment."""

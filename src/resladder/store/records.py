@@ -26,6 +26,7 @@ HEARTBEAT_SECONDS = 5
 SILENCE = timedelta(seconds=90)
 """A running stage that has not written its record for this long has lost its process."""
 PROCESS_LOST = "its process was lost"
+PAST_DEADLINE = "the run passed its deadline. Raise cluster.deadline_seconds"
 
 
 def now() -> datetime:
@@ -51,9 +52,15 @@ class Run(Document):
     code_folders: tuple[str, ...] = ()
     """Where the modules of its `module:factory` nets were found."""
     placement: dict[str, str] = {}
-    """Where on a cluster it went: its target, and the engine's own name for it."""
+    """Where on a cluster it went: its target, the engine's name for it, and any deadline."""
     owner: tuple[str, str] | None = None
     """The host of a local run, and the scratch folder that its process holds there while alive."""
+
+    @property
+    def is_late(self) -> bool:
+        """It is on a cluster, and has passed its deadline."""
+        seconds = self.engine != "local" and self.placement.get("deadline_seconds")
+        return bool(seconds) and (now() - self.created).total_seconds() > int(seconds or 0)
 
     @property
     def to_run(self) -> list[Stage]:
@@ -213,6 +220,8 @@ class Runs:
             graph = TopologicalSorter({n: record.stage.upstream for n, record in records.items()})
             records = {n: records[n] for n in graph.static_order() if n in records}
             run = run.replace(stages=tuple(record.stage for record in records.values()))
+        if run.is_late and "cancelled" not in keys:
+            records = _ended_by_deadline(records)
         return RunState(run, records, cancelled="cancelled" in keys)
 
     def all(self, *, skip_damaged: bool = True) -> list[RunState]:
@@ -251,6 +260,19 @@ class Runs:
         for key in (*self._own_records(name), *drafts):
             self.storage.unlink(key)
         self.storage.unlink(f"runs/{name}/cancelled")
+
+
+def _ended_by_deadline(records: dict[str, StageRecord]) -> dict[str, StageRecord]:
+    """The stages that were next have failed. KFP ends its exit handler too, so none may say so."""
+
+    def is_ended(record: StageRecord) -> bool:
+        is_next = all(records[name].is_current for name in record.stage.upstream if name in records)
+        return record.message == PROCESS_LOST or (record.status == "pending" and is_next)
+
+    return {
+        name: record.replace(status="failed", message=PAST_DEADLINE) if is_ended(record) else record
+        for name, record in records.items()
+    }
 
 
 def _stage_named_by(key: str) -> str | None:

@@ -6,6 +6,7 @@ import re
 from resladder.engines import problems
 from resladder.engines.pods import FINAL
 from resladder.errors import BadInput, RunFailed
+from resladder.store.records import PAST_DEADLINE
 
 RETRY_EXPRESSION = (
     f'lastRetry.exitCode not in ["{BadInput.exit_status}", "{RunFailed.exit_status}"]'
@@ -19,7 +20,7 @@ _INITLESS = (
 _CAUSES = {
     "OOMKilled": problems.OUT_OF_MEMORY,
     "|".join(problems.DISK_SIGNS): problems.OUT_OF_DISK,
-    "Step exceeded its deadline|workflow deadline": problems.PAST_DEADLINE,
+    "Step exceeded its deadline|workflow deadline": PAST_DEADLINE,
     "longer than the specified deadline|^timeout$|[mM]ax duration limit": problems.TIMED_OUT,
     r"pod deleted|exit code 143|node was low on": problems.LOST,
     r"is invalid: .*initContainers\[\d+\]\.image: Required": _INITLESS,

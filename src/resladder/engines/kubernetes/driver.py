@@ -11,12 +11,12 @@ from resladder.engines.kubernetes.jobs import JOBS, job_status, stage_job
 from resladder.engines.launch import Launch, Target
 from resladder.engines.names import literal
 from resladder.engines.pods import DRIVER_LABEL, TASK_LABEL, Document, Task
-from resladder.engines.problems import PAST_DEADLINE, TIMED_OUT, PodMonitor, Problem
+from resladder.engines.problems import TIMED_OUT, PodMonitor, Problem
 from resladder.errors import BadInput, RunFailed
 from resladder.experiment.specs import Stage
 from resladder.runtime.reuse import settle
 from resladder.store import Store
-from resladder.store.records import Run, StageRecord, now
+from resladder.store.records import PAST_DEADLINE, Run, StageRecord, now
 
 _POLL_SECONDS = 0.3
 
