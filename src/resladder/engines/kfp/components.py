@@ -29,8 +29,8 @@ def stage_component(kind: str, image: str) -> Any:
     roles = (*about.needed, *about.optional)
     types = dict.fromkeys(["store", "run", "stage", "spec"], str) | {
         **({"source": str} if kind == "dataset" else {}),
-        **{role: dsl.Input[_ROLES.get(role, dsl.Artifact)] for role in roles},  # type: ignore[misc]
-        "result": dsl.Output[getattr(dsl, about.result)],  # type: ignore[misc]
+        **{role: dsl.Input[_ROLES.get(role, dsl.Artifact)] for role in roles},
+        "result": dsl.Output[getattr(dsl, about.result)],
         "metrics": dsl.Output[dsl.Metrics],
     }
     defaults = {"spec": "{}", "source": "", **dict.fromkeys(roles)}
