@@ -14,6 +14,7 @@ from pathlib import Path
 
 import resladder
 from resladder.engines.pods import S3_KEYS, TASK_LABEL, selectors
+from resladder.store.records import PROCESS_LOST
 from support import experiments
 
 ENGINES = ["kubernetes", "argo", "kfp"]
@@ -86,5 +87,11 @@ def record(run, stage):
 
 def ended(run):
     """The run's results once it is over. Only the store is watched, so nothing helps the run."""
-    until(lambda: resladder.read_run(run).status not in ("pending", "running"))
-    return resladder.read_run(run)
+
+    def is_over():
+        results = resladder.read_run(run)
+        # A stage reads as lost if its next pod is slow to start.
+        is_lost = any(r.message == PROCESS_LOST for r in results.state.records.values())
+        return results.status not in ("pending", "running") and not is_lost and results
+
+    return until(is_over)

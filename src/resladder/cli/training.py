@@ -96,8 +96,8 @@ def train(
         from resladder.serving.destination import check_replaceable
 
         check_replaceable(out)
-    target = place.unless_local(engine)
-    start(draft, Store(store), target, as_json=as_json, dry_run=dry_run, wait=wait)
+    where = place.unless_local(engine)
+    start(draft, Store(store), where, as_json=as_json, dry_run=dry_run, wait=wait)
     if exports and not dry_run:
         model = api.load_model(api.read_run(draft.run.name, store))
         if out.suffix.lower() == ".onnx":
