@@ -83,7 +83,7 @@ def test_a_memory_kill_and_a_timeout_are_named_with_nobody_waiting(on_cluster, w
     until(lambda: with_status(resladder.read_run("troubled"), "failed") == troubled.keys())
     until(lambda: "ran past its timeout_seconds" in record("troubled", "train-b-8").message)
     until(lambda: "ran out of memory" in record("troubled", "train-a-8").message)
-    assert len(pods("troubled", "train-a-8")) == 1
+    assert len(pods("troubled", "train-a-8")) <= 1  # No retry. Our driver removes even the first.
 
 
 def test_an_image_that_cannot_be_pulled_ends_the_wait(on_cluster, engine, written, monkeypatch):
