@@ -19,7 +19,6 @@ _HOLDING_SETTINGS = ("experiment", "stages", "stage", "spec", "rungs", "sweep", 
 def migrate(document: Fields) -> None:
     """Change the decoded JSON of any stored document in place."""
     if document["format"] < 2:
-        _name_the_stages_of_trials(document)
         _list_finished_segments(document)
     if document["format"] < 3:
         for key in _HOLDING_SETTINGS:
@@ -31,14 +30,6 @@ def migrate(document: Fields) -> None:
 def slot_name(stored: str, format: int, optimizer: str) -> str:
     """Format 1 called a checkpoint's one optimiser slot "momentum", whatever it held."""
     return "curvature" if (format, optimizer) == (1, "levenberg-marquardt") else stored
-
-
-def _name_the_stages_of_trials(document: Fields) -> None:
-    """A trial's model and evaluation were its last two stages."""
-    for trial in _mappings([document.get(key) for key in _HOLDING_SETTINGS]):
-        if {"arm", "kind", "stages"} <= trial.keys():
-            trial.setdefault("model", trial["stages"][-2])
-            trial.setdefault("evaluation", trial["stages"][-1])
 
 
 def _list_finished_segments(checkpoint: Fields) -> None:

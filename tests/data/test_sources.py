@@ -123,11 +123,13 @@ def test_labels_do_not_shift_when_a_split_lacks_a_class():
 
 
 def test_an_unsplit_source_gets_a_seeded_split():
-    source = folder({name.partition("/")[2]: content for name, content in FILES.items()})
+    files = class_files(train=20, test=0)
+    source = folder({name.partition("/")[2]: content for name, content in files.items()})
     found = contents(source, test_share=1 / 3)
     assert {label for _, label in found["test"]} == set(CLASSES)
-    assert len(found["test"]) == pytest.approx(6, abs=2)
-    assert sorted(found["train"] + found["test"]) == sorted(clean()["train"] + clean()["test"])
+    assert len(found["test"]) == pytest.approx(20, abs=6)
+    assert sorted(found["train"] + found["test"]) == contents(source, test_share=0)["train"]
+    assert len(found["train"] + found["test"]) == len(files)
     assert found == contents(source, test_share=1 / 3)
     assert found != contents(source, test_share=1 / 3, split_seed=1)
 

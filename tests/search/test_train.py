@@ -83,7 +83,7 @@ def test_the_command_gives_a_model_a_report_and_an_export(source, cli, tmp_path)
     Image.fromarray(picture := images.example("bee", 99, 32)).save("bee.png")
     (predicted,) = cli("predict", "pets", "bee.png", "--json").json
     session = onnxruntime.InferenceSession("pets.onnx")
-    (scores,) = session.run(None, {"images": picture.transpose(2, 0, 1)[None]})
+    (scores,) = session.run(["scores"], {"images": picture.transpose(2, 0, 1)[None]})
     assert (predicted["label"], scores.argmax()) == ("bee", 1)
     assert scores.max() == pytest.approx(predicted["confidence"], abs=0.01)
 

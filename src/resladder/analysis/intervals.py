@@ -28,7 +28,7 @@ from groups that err as one, with the weight of this many erring groups."""
 
 def critical_value(freedom: Floats | float, tail: float) -> Floats:
     """The point that Student's t passes with probability `tail`."""
-    points = [_student(float(f"{min(each, 1e6):.3g}"), tail) for each in np.ravel(freedom).tolist()]
+    points = [_student(float(f"{min(each, 1e6):.2g}"), tail) for each in np.ravel(freedom).tolist()]
     return np.reshape(points, np.shape(freedom))
 
 

@@ -8,7 +8,7 @@ from resladder.data.neighbours import Integers
 LIMITS = 0.00625 * 2 ** (np.arange(13) / 2)
 """Differences, in steps of √2. Under the first, images are always linked. Over 0.2, never."""
 _JOINS_STATED = 0.015
-"""Only copies this close join two groups that the source says are different."""
+"""Only copies this close join a stated group, which says where its own likenesses end."""
 _MOST_GAINED = 0.1
 
 
@@ -19,8 +19,7 @@ def near_copy_sets(pairs: Pairs, stated: Integers) -> list[Integers]:
     difference. A burst stands apart: it gains almost no member when the limit is doubled.
     """
     first, second, difference = pairs
-    one, other = stated[first], stated[second]
-    may_link = (one == other) | (one == 0) | (other == 0) | (difference < _JOINS_STATED)
+    may_link = (stated[first] == stated[second]) | (difference < _JOINS_STATED)
     linked = [
         _components(first[link], second[link], len(stated))
         for link in (may_link & (difference < limit) for limit in LIMITS)

@@ -49,7 +49,7 @@ def turns(values_N: Integers) -> Integers:
 
 
 def scrambled(values_N: Integers, seed: int) -> NDArray[np.uint64]:
-    """A seeded hash of each value, by SplitMix64's mixing function."""
+    """A seeded hash of each value, by SplitMix64. Changing this would move every split."""
     hashes_N = values_N.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
         hashes_N = (hashes_N ^ (hashes_N >> np.uint64(shift))) * np.uint64(factor)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from resladder.data.groups import Images
 from resladder.data.neighbours import Integers
+from resladder.data.order import scrambled
 from resladder.data.sources.summary import Reading
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
@@ -92,11 +93,8 @@ def make_splits(
 
 
 def _draws(keys: Integers, seed: int) -> NDArray[np.float64]:
-    """A number from 0 to 1 for each key, by SplitMix64. Changing this would move every split."""
-    bits = keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return bits / 2.0**64
+    """A number from 0 to 1 for each key."""
+    return scrambled(keys, seed) / 2.0**64
 
 
 def _aside(labels: Integers, groups: Integers, share: float, seed: int) -> NDArray[np.bool_]:

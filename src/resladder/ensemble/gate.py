@@ -76,7 +76,7 @@ class Statistics(nn.Module):
         # With a handful of images the scatter is near zero, and this becomes nearest-mean.
         ridge = covariance.diagonal().mean() * (_SHRINKAGE + len(covariance) / count / 10)
         covariance.diagonal().add_(ridge + 1e-6)
-        weight_KD = torch.linalg.solve(covariance, means_KD.T).T
+        weight_KD = torch.cholesky_solve(means_KD.T, torch.linalg.cholesky(covariance)).T
         head = nn.Linear(len(covariance), len(weight_KD))
         bias_K = -(weight_KD * means_KD).sum(1) / 2
         head.load_state_dict({"weight": weight_KD / _TEMPERATURE, "bias": bias_K / _TEMPERATURE})

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Discriminator, Field, NonNegativeInt, Tag
+from pydantic import ConfigDict, Discriminator, Field, NonNegativeInt, Tag, model_validator
 
 from resladder.decoding import DECODING_VERSION
 from resladder.experiment.arms import Batches, Learner
@@ -299,6 +299,14 @@ class Trial(Model):
     """The stage whose artifact is the finished model."""
     evaluation: str
     """The stage that scores that model."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_the_last_stages(cls, fields: Any) -> Any:
+        """A pipeline that is wired by hand, like a format 1 run, may name neither."""
+        if isinstance(fields, dict) and len(stages := fields.get("stages", ())) > 1:
+            return {"model": stages[-2], "evaluation": stages[-1]} | fields
+        return fields
 
 
 class ReportSpec(StageSpec):

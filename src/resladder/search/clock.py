@@ -11,7 +11,7 @@ from resladder.models.classifier import Classifier
 _PROBE_SECONDS, _PROBE_SIDE = 0.1, 512
 _LOOPS_A_SECOND = 58_000
 """Of `_python_pace`'s loop, on the machine on which the fixed costs below were measured."""
-_STAGE_SECONDS, _CLOSING_SECONDS, _EXPORT_SECONDS = 0.7, 2.0, 12.0
+_STAGE_SECONDS, _CLOSING_SECONDS, _EXPORT_SECONDS = 0.7, 1.5, 8.0
 """For starting and storing a stage, for scoring and reporting, and for an export."""
 _PATCH = 16
 

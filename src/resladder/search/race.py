@@ -115,10 +115,10 @@ class Race:
         self._higher: dict[AnyNet, Sequence[AnyNet]] = {}
         self._waiting: list[Sequence[AnyNet]] = []
 
-    def run(self, ladders: Sequence[Sequence[AnyNet]], error_to_beat: float = 1.0) -> Option:
+    def run(self, ladders: Sequence[Sequence[AnyNet]], error_to_beat: float = math.inf) -> Option:
         """Each ladder is one net at rising resolutions.
 
-        Nothing is promoted while the leader is far behind `error_to_beat`.
+        The race ends as soon as its leader promises no better than `error_to_beat`.
         """
         self._waiting, rest = list(ladders), self.clock.left * (1 - EXPLORING_SHARE)
         while not self.entrants:
@@ -127,11 +127,11 @@ class Race:
             best = self.best()
             is_whole = best.images == self.load.images
             spare = self.clock.left - (min(rest, best.seconds) if is_whole else rest)
-            if spare <= 0:
+            if spare <= 0 or best.error > error_to_beat:
                 break
             if self._waiting:
                 self._enter(self._waiting.pop(0), self.clock.left / 2)
-            elif best.error < 2 * error_to_beat and (net := self._next_to_promote(best)):
+            elif net := self._next_to_promote(best):
                 self._enter(self._higher.pop(net), self.clock.left / 2)
             else:
                 break

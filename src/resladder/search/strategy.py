@@ -1,5 +1,7 @@
 """How a search divides its time between a frozen net and a trained one."""
 
+import math
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
@@ -27,7 +29,7 @@ _NEARLY_PERFECT = 0.005
 _HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
 _FEWEST_HOLDOUT = 50
 """With fewer, a fine-tuned net could beat the frozen one by luck."""
-_HEAD_SHARE, _FEWEST_HEAD_IMAGES = 0.02, 1024
+_HEAD_SHARE, _FEWEST_HEAD_IMAGES = 0.04, 1024
 """A trained net has learned from every image, so its head gets only this share of the time."""
 _USUAL_WIDTH = 1024
 _SLACK = 1.25
@@ -84,7 +86,7 @@ class Strategy:
         """The net without weights, if it is worth a trial, and the error that it should reach."""
         net = next((net for net in self.search.nets if not net.weights), None)
         if net is None or not (is_alone or self.load.images >= _SCRATCH_IMAGES):
-            return None, 1.0
+            return None, math.inf
         size = self.load.size
         if self.search.shrink:
             minutes = self.search.minutes
@@ -93,10 +95,10 @@ class Strategy:
             )
         trainee = self.trials.trainee(net, size)
         if not is_alone and trainee.epochs(self.clock.left, self.load.images) < _SCRATCH_EPOCHS:
-            return None, 1.0
+            return None, math.inf
         seconds, held = self._training_seconds(trainee, self.clock.left), self._held()
         if not held or seconds <= 0:
-            return (trainee if is_alone else None), 1.0
+            return (trainee if is_alone else None), math.inf
         trial = min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL)
         error, trainee = self.trials.train(trainee, held, trial)
         return trainee, error * learning_curve(seconds / trial)
@@ -184,8 +186,11 @@ class Strategy:
         )
 
     def _head_images(self, trainee: Trainee) -> int | None:
-        affordable = _HEAD_SHARE * self.budget / trainee.image_seconds
-        images = max(int(affordable), _FEWEST_HEAD_IMAGES, 4 * self.load.classes)
+        def seconds(images: int) -> float:
+            return trainee.image_seconds * images + self.clock.head_seconds(images, _USUAL_WIDTH)
+
+        affordable = bisect(range(1, self.load.images), _HEAD_SHARE * self.budget, key=seconds) + 1
+        images = max(affordable, _FEWEST_HEAD_IMAGES, 4 * self.load.classes)
         return images if images < self.load.images else None
 
     def _held(self) -> DatasetView | None:

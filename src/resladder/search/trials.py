@@ -33,6 +33,8 @@ from resladder.training.state import State
 _SAMPLE_RANGE = 128, 512
 """The race's sample has an image for each second of the budget, within these bounds."""
 _CHECKED_IMAGES = 8
+_SMALLEST_RUNG = 24
+"""Below this a step is no quicker, since its fixed costs take over."""
 _MIRROR_ERRORS = 2.0
 """Mirroring is taken to change classes if it costs more than this many standard errors."""
 
@@ -155,7 +157,7 @@ class Trials:
         """From the middle of the family's lower sizes up, the first that can be upscaled from."""
         net, size = top.blueprint.net, top.blueprint.size
         sides = net.lower_sizes(net.side(size))
-        for side in sides[(len(sides) - 1) // 2 :]:
+        for side in (side for side in sides[(len(sides) - 1) // 2 :] if side >= _SMALLEST_RUNG):
             low = at_side(net, side, self.size)
             with suppress(BadInput):
                 low[0].check_size(low[1])
