@@ -57,7 +57,7 @@ class TimedSteps:
         sample = images[:2]
         # The counter does not see inside the kernels that nets use in training, or fused attention.
         self.net.eval()
-        count = _Flops()
+        count = _Flops()  # type: ignore[no-untyped-call]
         with freezing(self.net, self.solver.frozen), sdpa_kernel(SDPBackend.MATH), count:
             self.net(sample).sum().backward()
         return count.total * len(images) // len(sample)
