@@ -107,7 +107,10 @@ def test_a_server_is_sent_all_that_it_knows_and_no_more(kfp, server, release):
     server.release = require_kfp(release)
     reply = kfp("submit", "demo", "--set", "cluster.deadline_seconds=7777")
     assert reply.status == 0, reply.err
-    sent = json.dumps(server.objects["runs"])
+    # The exit handler is told the deadline on every release, and only a newer server besides.
+    before, told, after = json.dumps(server.objects["runs"]).partition("--deadline=7777")
+    assert told
+    sent = before + after.replace(told, "")
     since = {"securityContext": "2.16", "7777": "2.17", "POLICY_ALWAYS": "2.18"}
     assert {word for word in since if word in sent} == {w for w in since if since[w] <= release}
 
