@@ -107,6 +107,7 @@ def test_a_stage_is_rerun_alone(first, extracted):
     again = resladder.rerun(first, "features")
     assert with_status(again, "done") == {"features"}
     assert sum(extracted) == 60 + 18
+    assert with_status(resladder.rerun(first, "report"), "skipped") == TRAINING
     after = resladder.rerun(first, "head", downstream=True)
     assert with_status(after, "done") == {"head", "evaluate-model", "report"}
     assert weights(after, "model") == weights(first, "model")

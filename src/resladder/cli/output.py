@@ -69,7 +69,8 @@ def print_comparison(results: "Results") -> None:
             print()
     if arms:
         print(comparison.verdict, *comparison.notes, sep="\n")
-    licences = (record.metrics.get("licence") for record in results.state.records.values())
+    models = (results.state.records[trial.model] for trial in trials_of(results.state.records))
+    licences = (record.metrics.get("licence") for record in models)
     for licence in dict.fromkeys(filter(None, licences)):
         print(f"Licence of the pretrained weights: {licence}")
     for found in (record.metrics for record in results.state.records.values()):

@@ -65,5 +65,5 @@ def draft_rerun(
 
 def _inherit(record: StageRecord, *, is_outdated: bool) -> StageRecord:
     if record.is_current and not is_outdated:
-        return record.replace(status="reused")
+        return record if record.status == "skipped" else record.replace(status="reused")
     return record.replace(status="stale", checkpoint=None, message="")
