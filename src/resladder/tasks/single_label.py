@@ -57,10 +57,12 @@ class SingleLabel:
         """Each image's label."""
         return logits_NK.argmax(1)
 
+    def is_right(self, logits_NK: Tensor, labels_N: Tensor) -> Tensor:
+        return self.decide(logits_NK) == labels_N
+
     def score(self, logits_NK: Tensor, labels_N: Tensor) -> float:
         """Balanced accuracy."""
-        is_right_N = self.decide(logits_NK) == labels_N
-        return float((is_right_N * self.weights(labels_N)).mean())
+        return float((self.is_right(logits_NK, labels_N) * self.weights(labels_N)).mean())
 
     def can_judge(self, labels_N: Tensor, groups_N: Tensor) -> Tensor:
         """Which images still have their class in the training set once their group is left out."""
