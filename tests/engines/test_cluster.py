@@ -2,14 +2,20 @@
 
 import json
 import os
+import re
+import runpy
 import subprocess
+from pathlib import Path
 
 import pytest
+from kfp import Client
 from support.cluster import (
     ABSENT_GPU,
+    MANIFESTS,
     NAMESPACE,
     ONE_RUNG,
     ended,
+    image,
     kubectl,
     pods,
     record,
@@ -92,6 +98,22 @@ def test_a_compiled_workflow_runs_each_time_that_it_is_created(cli, on_cluster, 
         return len(names) == 2 and names
 
     assert [ended(name).status for name in until(both)] == ["succeeded"] * 2
+
+
+@pytest.mark.parametrize("engine", ["kfp"], indirect=True)
+@pytest.mark.filterwarnings("ignore:This client only works:FutureWarning")
+def test_the_hand_wired_pipeline_runs(engine, data):
+    runpy.run_path(str(MANIFESTS.parent / "pipeline.py"), run_name="__main__")
+    file, own = Path("pipeline.yaml"), image(r"\1")
+    file.write_text(re.sub(r"image: resladder-(\w+):\S+", f"image: {own}", file.read_text()))
+    client = Client(os.environ["KFP_HOST"], existing_token=os.environ.get("KFP_TOKEN"))
+    where = {"source": data, "store": os.environ["RESLADDER_STORE"]}
+    run = client.create_run_from_pipeline_package(str(file), where).run_id
+    until(lambda: client.get_run(run).state in ("SUCCEEDED", "FAILED"))
+    results = resladder.read_run(run)
+    assert (client.get_run(run).state, results.status) == ("SUCCEEDED", "succeeded")
+    assert list(results.arms["added"].rungs) == [8, 16, 32]
+    assert results.arms["added"].baselines == ("scratch-2", "scratch-6")
 
 
 @pytest.mark.usefixtures("data")

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from support.cluster import (
     SMALL_PODS,
     ended,
     evict,
+    image,
     kubectl,
     pods,
     record,
@@ -26,7 +26,6 @@ from support.experiments import with_status
 from support.pretrained import SEARCH, weights_file
 
 import resladder
-from resladder.engines.launch import Target
 from resladder.store import Store
 from resladder.store.backends import open_storage
 
@@ -86,9 +85,8 @@ def test_a_night_learns_from_an_inbox_and_the_server_answers_with_it(on_cluster,
 
     store, inbox = Store(), open_storage(data.replace("/images", f"/inbox-{engine}"))
     train_here(data, "january", promote="live")
-    image = Target(registry=os.environ["RESLADDER_REGISTRY"], tag=os.environ["RESLADDER_TAG"])
     text = rendered("overlays/serve").replace("s3://resladder/store", store.uri)
-    text = re.sub(r"image: \S+", f"image: {image.image('train').replace('-train', '-serve')}", text)
+    text = re.sub(r"image: \S+", f"image: {image('serve')}", text)
     kubectl("apply", "-f", "-", given=text, namespace=NAMESPACE)
     for number in range(12):
         inbox.write(f"dog/{number}.png", images.encoded(images.example("dog", number)))

@@ -11,7 +11,6 @@ import yaml
 from google.protobuf.json_format import ParseError
 from hypothesis import given
 from hypothesis import strategies as st
-from support.documents import run_workflow
 from support.schemas import KFP_RELEASES, check_kfp, unknown_to_argo_3_6
 
 from resladder import BadInput, limits
@@ -100,24 +99,18 @@ def test_argo_takes_the_largest_plan_and_keeps_its_order(compiled, program):
     (workflow,) = compiled("argo", *seeds, "--name", "large", experiment="demo")
     stages = make_plan(load_experiment("demo", settings={"seeds": list(range(82))})).stages
     assert len(stages) > 0.98 * limits.STAGES
-    reused = stages[1].name
-    started, left = [], "".join(f",{s.name}," for s in stages if s.name != reused)
-
-    def note(arguments, _):
-        if made := {"open": "large", "reuse": left}.get(arguments[1]):
-            Path(out := arguments[-1].removeprefix("--out=")).parent.mkdir()
-            Path(out).write_text(made)
-        elif arguments[1] == "stage":
-            assert arguments[-2] == "--run=large"
-            started.append(arguments[-1].removeprefix("--stage="))
-
-    run_workflow(workflow["spec"], "large", note)
-    place = {name: number for number, name in enumerate(started)}
-    assert len(place) == len(started) == len(stages) - 1
-    place[reused] = 0.5
-    assert all(place[name] < place[stage.name] for stage in stages for name in stage.upstream)
-    _, gate, first, *arms, _ = workflow["spec"]["templates"][0]["dag"]["tasks"]
+    dags = {t["name"]: t["dag"]["tasks"] for t in workflow["spec"]["templates"] if "dag" in t}
+    _, gate, first, *arms, last = dags.pop("stages")
     assert all(p["dependencies"] == [first["name"], gate["name"]] for p in arms)  # Side by side.
+    assert max(map(len, dags.values())) <= 200  # Argo 4's limit.
+    part_of = {task["name"]: part for part, tasks in dags.items() for task in tasks}
+    tasks = {task["name"]: task for dag in (*dags.values(), [first, *arms, last]) for task in dag}
+    assert sorted(part_of) == sorted(stage.name for stage in stages)
+    for stage in stages:
+        task, part = tasks[stage.name], tasks[part_of[stage.name]]
+        awaited = {*task.get("dependencies", ()), *part["dependencies"]}
+        assert all({name, part_of[name]} & awaited for name in stage.upstream)
+        assert stage.kind == "dataset" or f"',{stage.name},'" in task["when"]
     command = [program("argo"), "lint", "--offline", "compiled.yaml"]
     assert subprocess.run(command, capture_output=True).returncode == 0
 

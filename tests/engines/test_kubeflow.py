@@ -10,10 +10,10 @@ from urllib.parse import parse_qs, urlsplit
 import jsonschema
 import pytest
 import yaml
-from support.documents import TaskFailed, run_pipeline, start_here
-from support.experiments import experiment, with_status
+from support.experiments import experiment
 from support.kubeflow import TOKEN, serving
 from support.schemas import KFP_RELEASES, require_kfp
+from support.tasks import open_run, run_stages
 
 import resladder
 from resladder.runtime.context import Outcome
@@ -57,12 +57,8 @@ def test_rerun_sends_one_task_for_a_stage_that_had_succeeded(kfp, server, upload
     resladder.run(experiment(uploaded), "first")
     assert kfp("rerun", "first", "upscale-ladder-16", "--name", "again").status == 0
     (sent,) = server.objects["runs"].values()
-    _, outputs = run_pipeline(sent["pipeline_spec"]["pipeline_spec"], start_here, sent["run_id"])
-    assert (
-        set(outputs) - {"close"}
-        == with_status(resladder.read_run("again"), "done")
-        == {"upscale-ladder-16"}
-    )
+    executors = sent["pipeline_spec"]["pipeline_spec"]["deploymentSpec"]["executors"]
+    assert executors.keys() == {"exec-upscale", "exec-close-run"}
 
 
 def test_a_schedule_is_created_updated_suspended_and_removed(kfp, server):
@@ -150,7 +146,7 @@ def test_a_local_source_is_uploaded_once_by_content(kfp, server, source, tmp_pat
 
 
 @pytest.mark.parametrize("command", [["submit", "--fresh"], ["schedule", "--cron", "0 2 * * *"]])
-def test_pods_find_pretrained_weights_in_the_store(kfp, server, monkeypatch, command):
+def test_pods_find_pretrained_weights_in_the_store(cli, kfp, server, monkeypatch, command):
     downloads = []
 
     def download(spec, context):
@@ -165,15 +161,11 @@ def test_pods_find_pretrained_weights_in_the_store(kfp, server, monkeypatch, com
     reply = kfp(command[0], "e.yaml", *command[1:])
     assert (reply.status, downloads) == (0, [net["name"]]), reply.err
 
-    def only_up_to_weights(arguments, variables):
-        if "dataset" in arguments:
-            raise TaskFailed
-        start_here(arguments, variables)
-
-    (sent,) = (server.objects["runs"] | server.objects["recurringruns"]).values()
-    with pytest.raises(TaskFailed):
-        run_pipeline(sent["pipeline_spec"]["pipeline_spec"], only_up_to_weights)
-    (state,) = Store().runs.all()
+    store = Store()
+    if recurring := [*server.objects["recurringruns"].values()]:
+        run = open_run(cli, store.uri, yaml.safe_dump(recurring))
+        run_stages(cli, store.uri, run, f"weights-{net['name']}")
+    (state,) = store.runs.all()
     assert state.records[f"weights-{net['name']}"].is_current
     assert downloads == [net["name"]]
 

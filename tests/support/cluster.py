@@ -50,6 +50,10 @@ def rendered(folder):
     )
 
 
+def image(kind):
+    return f"{os.environ['RESLADDER_REGISTRY']}/resladder-{kind}:{os.environ['RESLADDER_TAG']}"
+
+
 def create_secret(namespace):
     keys = {key: os.environ[key] for key in S3_KEYS if key in os.environ}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "resladder-s3"}}
