@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from resladder.engines.names import task_name
 from resladder.engines.problems import LOST, TIMED_OUT
 from resladder.store import Store
-from resladder.store.records import PAST_DEADLINE, PROCESS_LOST
+from resladder.store.records import PAST_DEADLINE, PROCESS_LOST, StageRecord
 
 
 def record_failure(
@@ -26,7 +26,7 @@ def record_failure(
     tasks = {task_name(stage): record for stage, record in state.records.items()}
     reason = next((f"{task}: {text}" for task, text in causes.items() if task not in tasks), reason)
     unfinished = [task for task, r in tasks.items() if r.status in ("pending", "running", "failed")]
-    begun = [t for t in tasks if t in causes or (t in unfinished and tasks[t].status != "pending")]
+    begun = [t for t in tasks if t in causes or (t in unfinished and _has_begun(tasks[t]))]
     for task in begun or unfinished[:1]:
         record, cause = tasks[task], causes.get(task, "")
         if record.status == "failed" and record.message not in (PROCESS_LOST, PAST_DEADLINE):
@@ -35,5 +35,10 @@ def record_failure(
             is_explained = cause in ("", LOST, TIMED_OUT, PAST_DEADLINE)
             message = PAST_DEADLINE if is_explained else f"{PAST_DEADLINE} ({cause})"
         else:
-            message = cause or (reason if record.status == "pending" else LOST)
+            message = cause or (LOST if _has_begun(record) else reason)
         store.runs.write_stage(name, record.replace(status="failed", message=message))
+
+
+def _has_begun(record: StageRecord) -> bool:
+    """A stage that has lost its pod is pending again, and keeps the time of its first start."""
+    return record.status != "pending" or record.started is not None

@@ -154,13 +154,17 @@ def explain_waits(store: Store, state: RunState) -> RunState:
         # What holds up one of the engine's own tasks holds up every stage that is next.
         tasks = {task_name(name) for name in state.records}
         general = next((f"{t}: {cause}" for t, cause in causes.items() if t not in tasks), "")
-        if not causes and state.run.engine == "argo":
-            general = run.engine.status(run.handle).message
+        is_given_up = False
+        if not causes and state.run.engine != "kfp":  # That would need a token.
+            phase, general = run.engine.status(run.handle)
+            is_given_up = phase == "failed"
         records = dict(state.records)
         for name, record in state.records.items():
             is_next = all(state.records[n].is_current for n in record.stage.upstream)
             if is_next and record.status == "pending":
                 message = causes.get(task_name(name)) or general or "waiting for its pod"
-                records[name] = record.replace(message=message)
+                # If the engine's object was removed, no pod is left to record the stage's loss.
+                status = "failed" if is_given_up and record.started else "pending"
+                records[name] = record.replace(status=status, message=message)
         return replace(state, records=records)
     return state
