@@ -1,6 +1,7 @@
 """On real pods, on each engine, lost work is resumed and every other failure names its cause."""
 
 import re
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -23,12 +24,16 @@ def step(run):
     return int(said[1].replace(",", "")) if said else 0
 
 
-def test_an_evicted_training_pod_resumes_with_nobody_waiting(on_cluster, engine, written):
+def test_an_evicted_training_pod_resumes_with_nobody_waiting(
+    on_cluster, engine, written, monkeypatch
+):
     arms = {"ladder": {"rungs": [{"size": 8, "steps": 10_000}]}}
     assert on_cluster("submit", written(arms=arms), "--name", "hardy").status == 0
     reached = until(lambda: step("hardy"))
     for pod in running("hardy", STAGE) + running("hardy", "drive"):
         evict(pod)
+    # However long the next pod takes, the run must not read as failed meanwhile.
+    monkeypatch.setattr("resladder.store.records.SILENCE", timedelta(0))
     results = ended("hardy")
     assert results.status == "succeeded"
     assert results.state.records[STAGE].metrics["resumed_at_step"] >= reached

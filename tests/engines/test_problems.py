@@ -2,14 +2,17 @@
 
 from datetime import timedelta
 
+import pytest
 from support.experiments import experiment
 
 from resladder.engines.failures import record_failure
+from resladder.engines.following import ClusterRun, explain_waits
+from resladder.engines.interface import Status
 from resladder.engines.logs import own_lines
-from resladder.engines.problems import PodMonitor
+from resladder.engines.problems import LOST, PodMonitor
 from resladder.runs.drafts import new_run
 from resladder.store import Store
-from resladder.store.records import PAST_DEADLINE, StageRecord
+from resladder.store.records import PAST_DEADLINE, StageRecord, now
 
 EVICTED = {"reason": "Evicted", "message": "The node was low on resource: ephemeral-storage."}
 OUT_OF_MEMORY = {"containerStatuses": [{"state": {"terminated": {"reason": "OOMKilled"}}}]}
@@ -79,3 +82,29 @@ def test_a_run_past_its_deadline_has_failed_though_no_pod_said_so(source):
     store.runs.update(placed.replace(created=run.created - timedelta(seconds=61)))
     state = store.runs.state("run")
     assert (state.status, state.records["dataset"].message) == ("failed", PAST_DEADLINE)
+
+
+@pytest.fixture
+def silent(source, monkeypatch):
+    """A store with a run on a cluster, whose second stage has stopped writing its record."""
+    store, run = Store(), new_run(experiment(source), "run").run
+    store.runs.create(run.replace(engine="argo", placement={"engine": "argo", "handle": "run-1"}))
+    for stage, status in ((run.stages[0], "done"), (run.stages[1], "running")):
+        store.runs.write_stage("run", StageRecord(stage=stage, status=status, started=now()))
+    monkeypatch.setattr("resladder.store.records.SILENCE", timedelta(0))
+    return store
+
+
+def test_a_stage_waits_for_its_next_pod_until_the_engine_gives_up(silent):
+    state = silent.runs.state("run")
+    assert (state.status, state.records["train-ladder-8"].status) == ("running", "pending")
+    record_failure(silent, "run", {}, "it ended")
+    state = silent.runs.state("run")
+    assert (state.status, state.records["train-ladder-8"].message) == ("failed", LOST)
+
+
+@pytest.mark.parametrize("phase", ["running", "failed"])
+def test_show_asks_the_engine_whether_a_next_pod_will_come(silent, monkeypatch, phase):
+    monkeypatch.setattr(ClusterRun, "problems", lambda _: {})
+    monkeypatch.setattr("resladder.engines.argo.engine.Argo.status", lambda *_: Status(phase))
+    assert explain_waits(silent, silent.runs.state("run")).status == phase

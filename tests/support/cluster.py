@@ -14,7 +14,6 @@ from pathlib import Path
 
 import resladder
 from resladder.engines.pods import S3_KEYS, TASK_LABEL, selectors
-from resladder.store.records import PROCESS_LOST
 from support import experiments
 
 ENGINES = ["kubernetes", "argo", "kfp"]
@@ -94,8 +93,6 @@ def ended(run):
 
     def is_over():
         results = resladder.read_run(run)
-        # A stage reads as lost if its next pod is slow to start.
-        is_lost = any(r.message == PROCESS_LOST for r in results.state.records.values())
-        return results.status not in ("pending", "running") and not is_lost and results
+        return results.status not in ("pending", "running") and results
 
     return until(is_over)

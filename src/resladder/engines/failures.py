@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from resladder.engines.names import task_name
 from resladder.engines.problems import LOST, TIMED_OUT
 from resladder.store import Store
-from resladder.store.records import PAST_DEADLINE, PROCESS_LOST, StageRecord
+from resladder.store.records import PAST_DEADLINE, StageRecord
 
 
 def record_failure(
@@ -29,7 +29,7 @@ def record_failure(
     begun = [t for t in tasks if t in causes or (t in unfinished and _has_begun(tasks[t]))]
     for task in begun or unfinished[:1]:
         record, cause = tasks[task], causes.get(task, "")
-        if record.status == "failed" and record.message not in (PROCESS_LOST, PAST_DEADLINE):
+        if record.status == "failed" and record.message != PAST_DEADLINE:
             continue  # The stage has said why, or an earlier observer has.
         if is_late or record.message == PAST_DEADLINE:
             is_explained = cause in ("", LOST, TIMED_OUT, PAST_DEADLINE)

@@ -197,6 +197,10 @@ class Runs:
         if record.status == "running" and now() - record.updated > SILENCE:
             if self.is_cancelled(run):
                 return record.replace(status="cancelled", message="")
+            # An engine starts the stage again, however long that takes, or records that it failed.
+            found = self.find(run)
+            if found and found.engine != "local" and "handle" in found.placement:
+                return record.replace(status="pending", message="waiting for its next pod")
             return record.replace(status="failed", message=PROCESS_LOST)
         return record
 
@@ -267,7 +271,7 @@ def _ended_by_deadline(records: dict[str, StageRecord]) -> dict[str, StageRecord
 
     def is_ended(record: StageRecord) -> bool:
         is_next = all(records[name].is_current for name in record.stage.upstream if name in records)
-        return record.message == PROCESS_LOST or (record.status == "pending" and is_next)
+        return record.status == "pending" and is_next
 
     return {
         name: record.replace(status="failed", message=PAST_DEADLINE) if is_ended(record) else record
