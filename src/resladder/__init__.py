@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from resladder.experiment import Experiment
     from resladder.experiment.loading import load_experiment
     from resladder.experiment.sweep import Sweep, load_sweep
+    from resladder.labelling.suggestions import suggest
     from resladder.models.growth import upscale_module
     from resladder.runs.results import Results
     from resladder.runs.sweep import SweepResults
@@ -59,6 +60,7 @@ __all__ = [
     "rerun",
     "run",
     "submit",
+    "suggest",
     "sweep",
     "train",
     "upscale_module",
@@ -81,6 +83,7 @@ _HOMES = {
     "SweepResults": "runs.sweep",
     "load_sweep": "experiment.sweep",
     "sweep": "sweeping",
+    "suggest": "labelling.suggestions",
     "Target": "engines.launch",
     "load_experiment": "experiment.loading",
     "open_dataset": "data.torch_dataset",

@@ -49,7 +49,7 @@ def train(
     *,
     net: str | None = None,
     weights: Location | None = None,
-    size: int | None = None,
+    size: int | str | None = None,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     parent: Results | None = None,

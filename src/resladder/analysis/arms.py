@@ -155,6 +155,8 @@ class ArmRecords:
             top5=mean("top5"),
             balanced_accuracy=mean("balanced_accuracy"),
             macro_f1=mean("macro_f1"),
+            mean_average_precision=mean("mean_average_precision"),
+            micro_f1=mean("micro_f1"),
             val_top1=mean("val_top1"),
             val_balanced_accuracy=mean("val_balanced_accuracy"),
             train_seconds=_total(records, "train_seconds") / count,

@@ -1,9 +1,8 @@
 """The test of whether a candidate is clearly worse than the model that it would replace."""
 
-import numpy as np
-
 from resladder.analysis.pairing import Difference, Pairs
 from resladder.errors import ResladderError
+from resladder.labels.text import by_name
 from resladder.schema import Model
 
 OVERALL_ALARMS = 0.04
@@ -42,12 +41,11 @@ def judge(pairs: Pairs, margin: float = 0) -> Judgement:
         fall = part.first.mean() - part.second.mean()
         return bool(fall > least and fall > part.margin(alarms))
 
-    names, classes_N = np.unique(pairs.labels, return_inverse=True)
-    parts = ((name, pairs[classes_N == at]) for at, name in enumerate(names.tolist()))
+    parts = {name: pairs[has_N] for name, has_N in by_name(pairs.labels)}
     fallen = {
         name: part.difference()
-        for name, part in parts
-        if has_fallen(part, max(margin, LEAST_CLASS_FALL), CLASS_ALARMS / len(names))
+        for name, part in parts.items()
+        if has_fallen(part, max(margin, LEAST_CLASS_FALL), CLASS_ALARMS / len(parts))
     }
     return Judgement(
         overall=pairs.difference(),

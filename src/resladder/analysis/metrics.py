@@ -28,22 +28,17 @@ def measure(
     support, guessed, hits = (
         np.bincount(of, minlength=classes) for of in (labels_N, guesses_N, labels_N[right_N])
     )
-    recall, f1 = _ratios(hits, support), _ratios(2 * hits, support + guessed)
+    recall, f1 = ratios(hits, support), ratios(2 * hits, support + guessed)
     pairs, counts = np.unique(labels_N * classes + guesses_N, return_counts=True)
-    top1 = float(right_N.mean())
-    groups_N = np.arange(len(labels_N)) if groups_N is None else groups_N
-    effective = effective_images(right_N, groups_N)
+    overall = accuracy(right_N, np.arange(len(labels_N)) if groups_N is None else groups_N)
+    inflation = len(labels_N) / overall["effective_images"]
     return {
-        "images": len(labels_N),
-        "groups": len(np.unique(groups_N)),
-        "effective_images": effective,
-        "top1": top1,
-        "top1_interval": wilson_interval(top1, effective),
+        **overall,
         "top5": _top_k(probabilities_NK, labels_N, 5),
         "balanced_accuracy": fmean(value for value in recall if value is not None),
         "macro_f1": fmean(value for value in f1 if value is not None),
-        "above_chance": _is_above_chance(hits, support, guessed, len(labels_N) / effective),
-        "precision": _ratios(hits, guessed),
+        "above_chance": _is_above_chance(hits, support, guessed, inflation),
+        "precision": ratios(hits, guessed),
         "recall": recall,
         "f1": f1,
         "support": support.tolist(),
@@ -52,7 +47,19 @@ def measure(
             (*divmod(pair, classes), count)
             for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)
         ],
-        **_calibration(confidence_N, right_N),
+        **calibration(confidence_N, right_N),
+        "set_aside": set_aside(confidence_N, right_N),
+    }
+
+
+def accuracy(right_N: Bools, groups_N: Labels) -> dict[str, Any]:
+    top1, effective = float(right_N.mean()), effective_images(right_N, groups_N)
+    return {
+        "images": len(right_N),
+        "groups": len(np.unique(groups_N)),
+        "effective_images": effective,
+        "top1": top1,
+        "top1_interval": wilson_interval(top1, effective),
     }
 
 
@@ -60,13 +67,18 @@ def model_warnings(figures: Mapping[str, Any], split: str, loss: float | None) -
     """Faults that top-1 can hide. `figures` has `classes`, and `loss` is the last training loss."""
     names = figures["classes"]
     present = sum(count > 0 for count in figures["support"])
-    guessing = math.log(max(2, len(names)))
+    guessing = math.log(max(2, len(names))) if "confusion" in figures else len(names) ** 0.5
     if loss is not None and loss > 2 * guessing + 1:
         yield (
             f"training diverged: its last loss is {loss:.3g}, and guessing gives {guessing:.3g}. "
             "Lower solver.rate"
         )
-    if present < 2:
+    if "confusion" not in figures and not figures["above_chance"]:
+        yield (
+            f"the model cannot be told from chance on {figures['images']:,} {split} images. "
+            "Check the labels, or train for longer"
+        )
+    if present < 2 or "confusion" not in figures:
         return
     given = {guess for _, guess, _ in figures["confusion"]}
     balanced = f"balanced accuracy {figures['balanced_accuracy']:.1%}"
@@ -110,7 +122,7 @@ def likely_wrong_labels(probabilities_NK: Floats, labels_N: Labels) -> Labels:
     return scored[rows[np.argsort((own_N - confidence_N)[rows], kind="stable")]]
 
 
-def _ratios(parts: Labels, wholes: Labels) -> list[float | None]:
+def ratios(parts: Labels, wholes: Labels) -> list[float | None]:
     return [p / w if w else None for p, w in zip(parts.tolist(), wholes.tolist(), strict=True)]
 
 
@@ -136,21 +148,23 @@ def _is_above_chance(
     return bool(excess > _ABOVE_CHANCE * math.sqrt(variance))
 
 
-def _calibration(confidence_N: Floats, right_N: Bools) -> dict[str, Any]:
+def calibration(confidence_N: Floats, right_N: Bools) -> dict[str, Any]:
     bins_N = np.minimum((confidence_N * 10).astype(int), 9)
     bins = [
         (fmean(confidence_N[rows]), float(right_N[rows].mean()), int(rows.sum()))
         for rows in (bins_N == number for number in np.unique(bins_N))
     ]
+    error = sum(abs(said - right) * n for said, right, n in bins) / len(right_N)
+    return {"calibration": bins, "calibration_error": error}
+
+
+def set_aside(confidence_N: Floats, right_N: Bools) -> list[tuple[float, float]]:
+    """The accuracy on the rest, for some shares of the least confident images."""
     # Equally sure images are set aside in proportion, so that their order does not matter.
     levels_N = np.unique(-confidence_N, return_inverse=True)[1]
     kept, hits = (np.append(0, np.bincount(levels_N, w).cumsum()) for w in (None, right_N))
     counts = [max(1, round(len(right_N) * (1 - share))) for share in _SET_ASIDE]
-    return {
-        "calibration": bins,
-        "calibration_error": sum(abs(said - right) * n for said, right, n in bins) / len(right_N),
-        "set_aside": [
-            (share, float(np.interp(count, kept, hits)) / count)
-            for share, count in zip(_SET_ASIDE, counts, strict=True)
-        ],
-    }
+    return [
+        (share, float(np.interp(count, kept, hits)) / count)
+        for share, count in zip(_SET_ASIDE, counts, strict=True)
+    ]

@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from resladder.analysis.intervals import (
     LEVEL,
@@ -17,9 +16,9 @@ from resladder.analysis.intervals import (
     equal_groups,
     group_sums,
 )
+from resladder.labels.text import Names, by_name, is_set, respelled
 from resladder.schema import Model
 
-Names = NDArray[np.str_]
 ANSWERS = "test-answers.npz"
 """The file in which the evaluate stage keeps the columns of `Answers`."""
 NO_CLASS = ""
@@ -100,6 +99,10 @@ class Pairs(Rows):
     @classmethod
     def of(cls, images: Answers, first: Names, second: Names) -> Self:
         """From two models' guesses for `images`. Images that lack either guess are left out."""
+        if len(images) and is_set(images.labels[0]):
+            # One model may know a label that these images were never checked for.
+            checked = {name: name for name, _ in by_name(images.labels)}
+            first, second = (renamed(guesses, checked.get) for guesses in (first, second))
         pairs = cls(images.groups, images.labels, first == images.labels, second == images.labels)
         return pairs[(first != NO_CLASS) & (second != NO_CLASS) & (images.labels != NO_CLASS)]
 
@@ -136,6 +139,8 @@ class Pairs(Rows):
         )
 
 
-def renamed(names: Names, name_of: Callable[[str], str]) -> Names:
+def renamed(names: Names, name_of: Callable[[str], str | None]) -> Names:
     distinct, places = np.unique(names, return_inverse=True)
-    return np.array([name and name_of(name) for name in distinct.tolist()], np.str_)[places]
+    return np.array([name and respelled(name, name_of) for name in distinct.tolist()], np.str_)[
+        places
+    ]

@@ -30,6 +30,9 @@ class ArmResult(Model):
     top5: float | None
     balanced_accuracy: float | None = None
     macro_f1: float | None = None
+    mean_average_precision: float | None = None
+    """With several labels an image. Top-1 is then the share of images with every label right."""
+    micro_f1: float | None = None
     val_top1: float | None = None
     val_balanced_accuracy: float | None = None
     train_seconds: float

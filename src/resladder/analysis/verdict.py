@@ -69,13 +69,26 @@ def of_model(arm: ArmResult, records: ArmRecords) -> str:
     model = f"The model is {_described(records)}"
     if arm.top1 is None:
         return f"{model}. It has no figures, since there are no {arm.split} images."
+    validated = arm.cross_validation or {}
+    folds = _on(validated.get("images"), validated.get("groups"))
+    if arm.mean_average_precision is not None:
+        low, high = records.evaluations[0]["mean_average_precision_interval"]
+        return (
+            f"{model}. Its {arm.split} mean average precision is {arm.mean_average_precision:.1%} "
+            f"({LEVEL:.0%} interval: {low:.1%} to {high:.1%}), micro F1 {arm.micro_f1:.1%}, macro "
+            f"F1 {arm.macro_f1:.1%} and exact match {arm.measured_top1:.1%}"
+            f"{_on(arm.test_images, arm.test_groups)}."
+        )
+    if ranking := validated.get("mean_average_precision"):
+        return (
+            f"{model}. Its cross-validated mean average precision is {ranking:.1%}, and exact "
+            f"match {validated['top1']:.1%}{folds}."
+        )
     figures = f"{arm.top1_from} top-1 is {arm.top1:.1%}"
     if arm.top1_interval:
         low, high = arm.top1_interval
         kind = "range" if arm.basis == "range" else f"{LEVEL:.0%} interval"
         figures += f" ({kind}: {low:.1%} to {high:.1%})"
-    validated = arm.cross_validation or {}
-    folds = _on(validated.get("images"), validated.get("groups"))
     if arm.measured_top1 is None:
         return f"{model}. Its {figures}{folds}."
     if arm.basis != "test":

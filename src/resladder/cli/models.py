@@ -35,6 +35,9 @@ def predict(
     top_k: Annotated[int, Option(min=1, help="Give this many classes an image.")] = 1,
     unknown: Unknown = None,
     precision: Precision = None,
+    explain: Annotated[
+        Path | None, Option(metavar="DIR", help="Draw where each image's evidence lies, in DIR.")
+    ] = None,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     store: opt.StoreUri = None,
     as_json: opt.AsJson = False,
@@ -53,8 +56,10 @@ def predict(
     rows = [
         [p.path, label, f"{score:.4f}", *("yes" if getattr(p, mark) else "no" for mark in marks)]
         for p in predictions
-        for label, score in p.ranking
+        for label, score in (p.ranking if top_k > 1 else [(p.label, p.confidence)])
     ]
+    if explain:
+        output.say(f"{len(predictor.explain(images, explain)):,} picture(s) are in {explain}")
     if as_json:
         output.print_json([prediction.document() for prediction in predictions])
     elif as_csv:
@@ -93,7 +98,12 @@ def evaluate(
         )
     if not scored["images"]:
         return
-    print("balanced accuracy {balanced_accuracy:.2%}, macro F1 {macro_f1:.2%}\n".format_map(scored))
+    other = (
+        "micro F1 {micro_f1:.2%}"
+        if "micro_f1" in scored
+        else "balanced accuracy {balanced_accuracy:.2%}"
+    )
+    print((other + ", macro F1 {macro_f1:.2%}\n").format_map(scored))
     columns = zip(
         *(scored[key] for key in ("classes", "support", "precision", "recall")), strict=True
     )
@@ -180,7 +190,11 @@ def _load(model: str, store: str | None, arm: str | None) -> "Predictor":
 
 
 def _headline(scored: dict[str, Any]) -> str:
-    from resladder.serving.card import describe_top1
+    from resladder.serving.card import describe
 
-    rest = "top-5 {top5:.2%}, on {images:,} images".format_map(scored)
-    return f"top-1 {describe_top1(scored)}, {rest}"
+    if scored.get("mean_average_precision") is None:
+        figures = f"top-1 {describe(scored)}, top-5 {scored['top5']:.2%}"
+    else:
+        figures = f"mean average precision {describe(scored, 'mean_average_precision')}"
+        figures += f", exact match {scored['top1']:.2%}"
+    return f"{figures}, on {scored['images']:,} images"

@@ -68,8 +68,10 @@ def say_findings(metrics: Mapping[str, Any]) -> None:
 
 
 def detail(record: StageRecord) -> str:
+    split, is_ranked = record.metrics.get("split", "test"), "micro_f1" in record.metrics
+    key, name = ("mean_average_precision", "mAP") if is_ranked else ("top1", "top-1")
     shown = {
-        "top1": record.metrics.get("split", "test") + " top-1 {:.2%}",
+        key: f"{split} {name} {{:.2%}}",
         "agreement": "agreement {:.2%}",
         "train": "{:,} training images",
         "members": "{} member(s)",

@@ -27,7 +27,9 @@ def train(
     weights: Annotated[
         str | None, Option(metavar="FILE", help="Local .safetensors weights for a timm net.")
     ] = None,
-    size: Annotated[int | None, Option(help="The side of the model's images.")] = None,
+    size: Annotated[
+        str | None, Option(metavar="SIDE|HxW", help="The size of the model's images.")
+    ] = None,
     seed: Annotated[int, Option(help="Seeds every random choice.")] = 0,
     parent: Annotated[
         str | None, Option("--from", metavar="RUN", help="Go on from this run's model.")
@@ -60,7 +62,7 @@ def train(
     from resladder.runs.training import TrainingRequest, draft_repeat
     from resladder.store import Store
 
-    if repeat and (parent or net or weights or size or settings or promote):
+    if repeat and (parent or net or weights or size or promote):
         raise BadInput("--repeat takes the earlier run's choices and settings, so give no others")
     exports = export and (engine == "local" or wait) and not later.is_asked
     request = TrainingRequest(
@@ -90,7 +92,9 @@ def train(
             print_documents(launch)
         return
     earlier = api.read_run(repeat, store) if repeat else None
-    draft = draft_repeat(earlier, source, name) if earlier else request.draft(name)
+    draft = (
+        draft_repeat(earlier, source, name, request.settings) if earlier else request.draft(name)
+    )
     out = out or Path(draft.run.name + (".onnx" if find_spec("onnxscript") else ".pt2"))
     if exports:
         from resladder.serving.destination import check_replaceable

@@ -9,7 +9,7 @@ import numpy as np
 
 from resladder.data.database import StoredDataset
 from resladder.data.destination import earlier_files, move_into
-from resladder.data.examples import median_side
+from resladder.data.examples import usual_shape
 from resladder.data.montage import save_montage
 from resladder.data.pack import pack
 from resladder.data.part_writer import write_part
@@ -26,7 +26,10 @@ from resladder.scratch import scratch_folder
 Progress = Callable[[str], None]
 
 _SAMPLES = 8
+_LONG = 1.6
 _LEAST_SHRUNK_SIZE = 32
+_LARGE_SIZES, _MOST_PIXELS = (640, 448, 320), 320e6
+"""A larger size is stored only if the dataset then stays under a gigabyte."""
 
 
 def build(spec: DatasetSpec, out: Path, scratch: Path, progress: Progress) -> dict[str, Any]:
@@ -47,18 +50,33 @@ def decode_part(found: Found, spec: DatasetSpec, out: Path, progress: Progress) 
     if (given := spec.data.pixel_range) and given[0] >= given[1]:
         raise BadInput(f"data.pixel_range: give black and then a larger white, not {list(given)}")
     found = usable(found, spec.data)
-    if spec.shrink and (side := median_side(found.train)):
-        own = max(_LEAST_SHRUNK_SIZE, int(side) // 8 * 8)
-        sizes = {min(size, own) if side < size else size for size in spec.sizes}
-        spec = spec.replace(sizes=tuple(sorted(sizes)))
+    aspect = 1.0
+    if spec.shrink and (shape := usual_shape(found.train)):
+        side, aspect = shape[0], _if_long(shape[1]) if spec.data.fit == "squash" else 1.0
+        images = sum(found.reading.counts.values())
+        spec = spec.replace(sizes=_fitting_sizes(spec, side * max(aspect, 1 / aspect), images))
     runs = reading_order(found, spec.data, is_timed=spec.seconds is not None)
     if spec.shard is not None:
         runs = runs[spec.shard :: spec.data.shards]
-    write_part(found, runs, spec, out, progress)
+    write_part(found, runs, spec, out, progress, aspect)
+
+
+def _if_long(aspect: float) -> float:
+    """Ordinary photographs lose nothing by being squashed, so they count as square."""
+    return aspect if max(aspect, 1 / aspect) >= _LONG else 1.0
+
+
+def _fitting_sizes(spec: DatasetSpec, side: float, images: int) -> tuple[int, ...]:
+    """The spec's sizes, for this many images that have `side` pixels a side."""
+    own = max(_LEAST_SHRUNK_SIZE, int(side) // 8 * 8)
+    *lower, top = spec.sizes
+    large = (min(size, own) for size in _LARGE_SIZES if size <= (spec.largest or 0))
+    top = max([top, *(size for size in large if images * size**2 <= _MOST_PIXELS)])
+    return tuple(sorted({min(size, own) if side < size else size for size in (*lower, top)}))
 
 
 def join_parts(spec: DatasetSpec, parts: list[Locate], out: Path) -> dict[str, Any]:
-    metrics = pack(parts, spec.data, spec.sizes, out)
+    metrics = pack(parts, spec, out)
     stored = StoredDataset(out.joinpath)
     split: Split = "test" if metrics["test"] else "train"
     chosen = np.unique(np.linspace(0, metrics[split] - 1, _SAMPLES, dtype=int)).tolist()

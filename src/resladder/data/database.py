@@ -24,6 +24,7 @@ from resladder.data.resize import to_square
 from resladder.decoding import Decoding as Decoding
 from resladder.errors import BadInput
 from resladder.experiment.data import DecodingVersion, Fit, Split
+from resladder.labels.sets import LabelSets, label_texts, strata
 from resladder.schema import Document
 
 BLOCK_BYTES = 2**20
@@ -52,8 +53,12 @@ class Names(Document):
 
 class Description(DecodedDocument):
     classes: tuple[str, ...]
+    label_sets: LabelSets | None = None
+    """With several labels an image, what its stored label is the index of."""
     channels: int
     sizes: tuple[int, ...]
+    aspect: float = 1.0
+    """The usual width over height of images that were long before they were squashed."""
     counts: dict[Split, int]
     held_out: bool = False
     """The test split is a slice of the source's training set."""
@@ -68,6 +73,10 @@ class Description(DecodedDocument):
     def curve_split(self) -> Split:
         """The split that training is scored on as it goes."""
         return "val" if "val" in self.counts else "test"
+
+    @property
+    def label_texts(self) -> list[str]:
+        return label_texts(self.classes, self.label_sets)
 
     def files(self) -> set[str]:
         """The name of every file that is written with this description."""
@@ -188,6 +197,11 @@ class StoredDataset:
 
     def labels(self, split: Split) -> NDArray[np.int64]:
         return self._array(split, "labels")
+
+    def strata(self, split: Split) -> NDArray[np.int64]:
+        """The class that samples count each image under: its own, or else its rarest label."""
+        described = self.description
+        return strata(described.label_sets, len(described.classes))[self.labels(split)]
 
     def names(self, split: Split) -> list[str] | None:
         """Each image's name in the source. None for a dataset of format 1, which kept none."""

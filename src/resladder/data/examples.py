@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from statistics import median
+from statistics import median, median_low
 
 import numpy as np
 
@@ -11,13 +11,15 @@ from resladder.data.decode import DamagedImage, Decoded, decode_all
 from resladder.data.depth import Pixels, choose_range
 from resladder.data.groups import identity
 from resladder.data.likeness import SIDE, sketch
-from resladder.data.picture import Source, open_image
+from resladder.data.picture import ORIENTATION, Source, open_image
 from resladder.data.sources.tree import Example, Location
 from resladder.decoding import Decoding
 
 FETCHES = 16
 """How many images are fetched from S3 at once."""
 _MEASURED = 25
+_TURNED = range(5, 9)
+"""The EXIF orientations that exchange the sides."""
 
 
 def decode_examples(
@@ -51,17 +53,21 @@ def decode_examples(
 def width_and_height(location: Location) -> tuple[int, int]:
     if location.shape:
         return location.shape[1], location.shape[0]
-    return open_image(location.read()).size
+    image = open_image(location.read())
+    is_turned = image.format in ("JPEG", "MPO") and image.getexif().get(ORIENTATION) in _TURNED
+    return (image.height, image.width) if is_turned else image.size
 
 
-def median_side(examples: Sequence[Example]) -> float | None:
-    """Of the shorter side, in a sample that spans the sizes of the files."""
+def usual_shape(examples: Sequence[Example]) -> tuple[float, float] | None:
+    """The median shorter side and upright width over height, in a sample of all file sizes."""
     locations = sorted(filter(None, (e.location for e in examples)), key=lambda at: at.size)
-    sides = []
+    shapes = []
     for location in locations[:: max(1, len(locations) // _MEASURED)]:
         with suppress(OSError, ValueError):  # Decoding will name the damaged ones.
-            sides.append(min(width_and_height(location)))
-    return median(sides) if sides else None
+            shapes.append(width_and_height(location))
+    if not shapes:
+        return None
+    return median(map(min, shapes)), median_low(width / height for width, height in shapes)
 
 
 def _read(example: Example) -> bytes | DamagedImage:

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from resladder.data.namesakes import namesakes
 from resladder.data.neighbours import Integers
 from resladder.data.sources.summary import Reading, counted, listed
 from resladder.experiment.data import Data
+from resladder.labels.sets import LabelSets, strata
 from resladder.schema import Model
 
 _MANY = 0.25
@@ -34,10 +36,17 @@ class Images:
     """The split that the source puts each one in."""
     names: Sequence[str]
     labels: Integers
+    label_sets: LabelSets | None
+    classes: int
     identities: Integers
     stated: Integers
     """The `stated_key` of each one's group."""
     sketches: Pixels
+
+    @cached_property
+    def strata(self) -> Integers:
+        """The class that each one counts under: its own, or else its rarest label."""
+        return strata(self.label_sets, self.classes)[self.labels]
 
 
 class Grouping(NamedTuple):
@@ -90,13 +99,13 @@ def find_groups(images: Images, data: Data, reading: Reading) -> Grouping:
         groups, alike = _grouped(images, pairs)
 
     notices = []
-    if names := [reading.classes[label] for label in alike]:
+    if names := [reading.strata[label] for label in alike]:
         notices.append(
             f"nearly all the images of {listed(names)} are near copies of each other, so only the "
             "closest are kept together. That is right for parts under a fixed camera, and "
             "data.near_copies=false says so. If they show one scene, the figures are too high"
         )
-    if names := [reading.classes[label] for label in _sole_groups(images, groups)]:
+    if names := [reading.strata[label] for label in _sole_groups(images, groups)]:
         notices.append(
             f"nearly all the images of {listed(names)} are in one group, which cannot be both "
             "learned and tested. Add images of other groups, or change data.group_column, "
@@ -145,11 +154,11 @@ def _grouped(images: Images, pairs: Pairs) -> tuple[Integers, list[int]]:
     groups, alike = next(groupings), set[int]()
     while True:
         sole = _sole_groups(images, groups)
-        are_all_sole = len(sole) == len(np.unique(images.labels))
+        are_all_sole = len(sole) == len(np.unique(images.strata))
         to_part = {
             label: group
             for label, group in sole.items()
-            if len(np.unique(keys[(groups == group) & (images.labels == label)])) > 1
+            if len(np.unique(keys[(groups == group) & (images.strata == label)])) > 1
             and (are_all_sole or label in alike or np.count_nonzero(groups == group) > _SMALL)
         }
         if not to_part:
@@ -162,12 +171,12 @@ def _named(images: Images, groups: Integers, pairs: Pairs) -> Integers:
     """Keys like stated ones for the groups that names suggest, if many images bear them out."""
     order = pairs.difference.argsort()[: np.count_nonzero(pairs.difference < LIMITS[-1])]
     ends = np.stack([pairs.first[order], pairs.second[order]], 1)
-    labels, own = images.labels[ends], groups[ends]
+    labels, own = images.strata[ends], groups[ends]
     ends = ends[(labels[:, 0] == labels[:, 1]) & (own[:, 0] != own[:, 1])]
     rows, best = np.unique(ends, return_index=True)
     if len(rows) <= _MANY * np.count_nonzero(images.sketches.any(1)):
         return images.stated
-    starts = namesakes(images.names, images.labels, groups, rows, ends[:, ::-1].ravel()[best])
+    starts = namesakes(images.names, images.strata, groups, rows, ends[:, ::-1].ravel()[best])
     if starts is None:
         return images.stated
     return np.where(np.bincount(starts)[starts] > 1, -1 - joined(images.identities, starts), 0)
@@ -177,7 +186,7 @@ def _sole_groups(images: Images, groups: Integers) -> dict[int, int]:
     """For each class that has one, the group that holds nearly all its several training images."""
     is_train = images.splits == "train"
     known, group_of = np.unique(groups[is_train], return_inverse=True)
-    pairs, sizes = np.unique(images.labels[is_train] * len(known) + group_of, return_counts=True)
+    pairs, sizes = np.unique(images.strata[is_train] * len(known) + group_of, return_counts=True)
     labels, group_of = np.divmod(pairs, len(known))
     is_sole = (sizes > 1) & (sizes >= _NEARLY_ALL * np.bincount(labels, sizes)[labels])
     return dict(zip(labels[is_sole].tolist(), known[group_of[is_sole]].tolist(), strict=True))

@@ -20,11 +20,12 @@ from resladder.data.sampling import Seen, compare_bytes, decode_sample
 from resladder.data.selection import usable
 from resladder.data.sources.reading import read_source
 from resladder.data.sources.summary import Reading, counted, listed
-from resladder.data.sources.tree import SKIPPED, Example
+from resladder.data.sources.tree import SKIPPED, Example, Found
 from resladder.data.splits import make_splits
 from resladder.decoding import Decoding
 from resladder.experiment.data import SPLITS, Data, Split
 from resladder.experiment.loading import resolve_source
+from resladder.labels.text import names_in, shown
 from resladder.schema import Model
 from resladder.scratch import scratch_folder
 
@@ -113,12 +114,12 @@ def inspect_source(source: Data | str | PathLike[str]) -> Inspection:
     causes |= dict.fromkeys(missing, "it is listed, but there is no such file")
     seen = {at: result for at, result in decoded.items() if isinstance(result, Seen)}
     byte_keys |= {at: image.identity for at, image in seen.items()}
-    images = _images(members, found.reading.classes, byte_keys, seen)
+    images = _images(members, found, byte_keys, seen)
     groups, origins, notices = find_groups(images, data, found.reading)
     reading = found.reading.replace(notices=(*found.reading.notices, *notices))
     rows, _, reading = make_splits(images, groups, data, reading)
     used = {
-        at: Image(name=members[at][1].name, label=members[at][1].label, split=split)
+        at: Image(name=members[at][1].name, label=shown(members[at][1].label), split=split)
         for split in SPLITS
         for at in rows[split].tolist()
     }
@@ -130,12 +131,14 @@ def inspect_source(source: Data | str | PathLike[str]) -> Inspection:
         copies[pixel_keys.get(byte_keys[at], byte_keys[at])].append(used[at])
     duplicates = [group for group in copies.values() if len(group) > 1]
 
-    counts = Counter((image.label, image.split) for image in used.values())
+    counts = Counter(
+        (name, used[at].split) for at in used for name in names_in(members[at][1].label)
+    )
     trained = [counts[name, "train"] for name in reading.classes]
     inspection = Inspection(
         **dict(reading),
         class_counts={c: {s: counts[c, s] for s in reading.counts} for c in reading.classes},
-        imbalance=max(trained) / min(trained),
+        imbalance=max(trained) / max(1, min(trained)),
         decoded=len(decoded.keys() | causes.keys()),
         compared=compared + len(missing),
         sizes=_sizes([image.size for image in seen.values()]),
@@ -154,19 +157,20 @@ def inspect_source(source: Data | str | PathLike[str]) -> Inspection:
 
 def _images(
     members: Sequence[tuple[Split, Example]],
-    classes: Sequence[str],
+    found: Found,
     identities: Mapping[int, int],
     seen: Mapping[int, Seen],
 ) -> Images:
     """An unread image gets a made-up identity, and a blank sketch, which matches nothing."""
-    index = {name: number for number, name in enumerate(classes)}
     sketches = np.zeros((len(members), SKETCH_BYTES), np.uint8)
     for at, image in seen.items():
         sketches[at] = image.sketch
     return Images(
         splits=np.array([split for split, _ in members]),
         names=[example.name for _, example in members],
-        labels=np.array([index[example.label] for _, example in members]),
+        labels=np.array([found.numbers[example.label] for _, example in members]),
+        label_sets=found.label_sets,
+        classes=len(found.reading.classes),
         identities=np.array(
             [identities.get(at) or content_key(b"%d" % at) for at in range(len(members))]
         ),
@@ -198,5 +202,5 @@ def _warnings(found: Inspection, paged: list[str], related: list[str]) -> Iterat
     }.items():
         if names:
             yield f"{len(names):,} {heading}: {listed(names)}"
-    if found.imbalance >= _IMBALANCED:
+    if found.imbalance >= _IMBALANCED and found.task == "single-label":
         yield "the classes are imbalanced, so top-1 accuracy says little about the small ones"

@@ -1,9 +1,11 @@
 """Small images laid out as one picture."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
 
 from resladder.data.depth import Pixels
 
@@ -19,3 +21,12 @@ def save_montage(tiles_NHWC: Pixels, path: Path, columns: int = 12) -> None:
         place = sheet[top : top + height, left : left + width]
         place[..., :3], place[..., 3] = tile if channels == 3 else tile[..., :1], 255
     Image.fromarray(sheet).save(path, compress_level=1)
+
+
+def with_heat(picture: Image.Image, heat_HW: NDArray[Any]) -> Image.Image:
+    """The picture in grey, turning red and then yellow where the heat is highest."""
+    heat_HW = heat_HW.clip(min=0) / max(float(heat_HW.max()), 1e-30)
+    heat = Image.fromarray(np.uint8(255 * heat_HW)).resize(picture.size, Image.Resampling.BILINEAR)
+    coloured = ImageOps.colorize(heat, "red", "yellow", mid="red")
+    grey = picture.convert("L").convert("RGB")
+    return Image.composite(coloured, grey, heat.point(lambda level: 0.75 * level))

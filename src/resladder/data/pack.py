@@ -29,17 +29,20 @@ from resladder.data.splits import make_splits
 from resladder.data.workers import cores
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
+from resladder.experiment.specs import DatasetSpec
 
 
-def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path) -> dict[str, Any]:
+def pack(sources: Sequence[Locate], spec: DatasetSpec, out: Path) -> dict[str, Any]:
     """Write the dataset into `out`, and give its counts, groups, reading and warnings."""
-    parts = Parts(sources)
+    parts, data = Parts(sources), spec.data
     first, images = parts.parts[0], parts.images
     _check_damage(parts, data)
     reading = first.reading.replace(classes=first.classes)
     groups, origins, notices = find_groups(images, data, reading)
     reading = reading.replace(notices=(*reading.notices, *notices))
-    rows, drawn, reading = make_splits(images, groups, data, reading, _unread(parts))
+    rows, drawn, reading = make_splits(
+        images, groups, data, reading, _unread(parts), spec.most_scored
+    )
     entries = {
         split: [parts.entries[row] for row in rows[split]]
         for split in SPLITS
@@ -47,8 +50,10 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
     }
     description = Description(
         classes=first.classes,
+        label_sets=first.label_sets,
         channels=1 if all(part.is_grey for part in parts.parts) else 3,
-        sizes=first.sizes or tuple(sizes),
+        sizes=first.sizes or spec.sizes,
+        aspect=first.aspect,
         counts={split: len(chosen) for split, chosen in entries.items()},
         fit=data.fit,
         decoding_version=max(part.decoding_version for part in parts.parts),
@@ -95,6 +100,7 @@ def pack(sources: Sequence[Locate], data: Data, sizes: Sequence[int], out: Path)
         "classes": len(description.classes),
         "channels": description.channels,
         "sizes": list(description.sizes),
+        "aspect": description.aspect,
         "drawn": list(drawn),
         "groups": count_groups(groups[used], origins).model_dump(mode="json"),
         "damaged": len(notes["damaged"]),
@@ -123,7 +129,7 @@ def _check_damage(parts: Parts, data: Data) -> None:
 def _unread(parts: Parts) -> Integers | None:
     """How many training images of each class were not decoded. None if all were tried."""
     offered_K = np.array(parts.parts[0].offered, np.int64)
-    read = parts.images.labels[parts.images.splits == "train"]
+    read = parts.images.strata[parts.images.splits == "train"]
     if offered_K.sum() <= len(read) + sum(len(p.gaps.get("train", ())) for p in parts.parts):
         return None
     return offered_K - np.bincount(read, minlength=len(offered_K))

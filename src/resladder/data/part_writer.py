@@ -55,6 +55,7 @@ def write_part(
     spec: DatasetSpec,
     folder: Path,
     progress: Callable[[str], None],
+    aspect: float,
 ) -> None:
     """Decode the runs in their order, and stop once those begun will use up `spec.seconds`."""
     rows: dict[Split, list[int]] = {split: [] for split in SPLITS}
@@ -83,7 +84,7 @@ def write_part(
                     file.write(content)
             progress(f"{sum(map(len, images.values())):,} of {total:,} images")
     part = _describe(found, rows, images)
-    part = part.replace(sizes=spec.sizes, decoding_version=spec.decoding_version)
+    part = part.replace(sizes=spec.sizes, aspect=aspect, decoding_version=spec.decoding_version)
     (folder / PART).write_text(part.model_dump_json(), encoding="utf-8")
 
 
@@ -105,8 +106,7 @@ def _joined(found: Found, runs: Sequence[Run], size: int) -> Iterator[Run]:
 def _describe(
     found: Found, rows: dict[Split, list[int]], images: dict[Split, list[_Image | str]]
 ) -> Part:
-    classes, offered = found.reading.classes, Counter(example.label for example in found.train)
-    index = {name: number for number, name in enumerate(classes)}
+    offered = Counter(found.strata[example.label] for example in found.train)
     tried = {s: [*zip(rows[s], images[s], strict=True)] for s in SPLITS}
     kept = {
         s: [(row, found[s][row], image) for row, image in tried[s] if isinstance(image, _Image)]
@@ -114,9 +114,10 @@ def _describe(
     }
     slots = {s: [*enumerate(images[s])] for s in SPLITS}
     return Part(
-        classes=classes,
+        classes=found.reading.classes,
+        label_sets=found.label_sets,
         names={s: [example.name for _, example, _ in kept[s]] for s in SPLITS},
-        labels={s: [index[example.label] for _, example, _ in kept[s]] for s in SPLITS},
+        labels={s: [found.numbers[example.label] for _, example, _ in kept[s]] for s in SPLITS},
         digests={s: [image.digest for _, _, image in kept[s]] for s in SPLITS},
         keys={s: [(row, i.identity, stated_key(e.group)) for row, e, i in kept[s]] for s in SPLITS},
         deep={
@@ -130,7 +131,7 @@ def _describe(
         ],
         partly_read=[e.name for s in SPLITS for _, e, image in kept[s] if image.has_more],
         unused=found.unused,
-        offered=[offered[name] for name in classes],
+        offered=[offered[at] for at in range(len(found.reading.strata))],
         reading=found.reading,
     )
 

@@ -18,6 +18,7 @@ from resladder.data.groups import Images
 from resladder.data.likeness import SKETCH_BYTES
 from resladder.data.sources.summary import Reading
 from resladder.experiment.data import SPLITS, DecodingVersion, Split
+from resladder.labels.sets import LabelSets
 from resladder.schema import Document
 
 PART = "part.json"
@@ -31,7 +32,9 @@ class Deep(NamedTuple):
 
 class Part(Document):
     classes: tuple[str, ...]
+    label_sets: LabelSets | None = None
     sizes: tuple[int, ...] = ()
+    aspect: float = 1.0
     names: dict[Split, list[str]]
     labels: dict[Split, list[int]]
     digests: dict[Split, list[int]]
@@ -49,7 +52,7 @@ class Part(Document):
     """The images with further pages, frames or channels."""
     unused: list[str]
     offered: list[int] = []
-    """The source's number of training images in each class, whether or not they were decoded."""
+    """The source's number of training images in each stratum, whether or not they were decoded."""
     reading: Reading = Reading()
     decoding_version: DecodingVersion = 1
 
@@ -84,6 +87,8 @@ class Parts:
             splits=np.array([entry.split for entry in self.entries]),
             names=[entry.name for entry in self.entries],
             labels=np.array([entry.label for entry in self.entries], np.int64),
+            label_sets=self.parts[0].label_sets,
+            classes=len(self.parts[0].classes),
             identities=np.array([entry.identity for entry in self.entries], np.int64),
             stated=np.array([entry.stated for entry in self.entries], np.int64),
             sketches=np.concatenate([self._sketches(*piece) for piece in pieces])[order],

@@ -8,7 +8,8 @@ from math import inf
 from typing import NamedTuple
 
 from resladder.data.groups import content_key
-from resladder.data.sources.tree import Example, Found
+from resladder.data.sources.checks import with_names
+from resladder.data.sources.tree import Found
 from resladder.data.splits import FEWEST_SCORED
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
@@ -34,7 +35,14 @@ class Run(NamedTuple):
 def usable(found: Found, data: Data) -> Found:
     """The examples that a dataset can hold. A test split of unknown classes is refused."""
     known, reading = set(found.reading.classes), found.reading
-    if unknown := sorted({example.label for example in found.test} - known):
+    if reading.task == "multi-label" and (
+        lone := (found.names("val") | found.names("test")) - known
+    ):
+        notice = f"labels that no training image has are not scored: {sorted(lone)[:5]}"
+        reading = reading.replace(notices=(*reading.notices, notice))
+        val, test = (with_names(each, dict.fromkeys(lone, "")) for each in (found.val, found.test))
+        found = replace(found, val=val, test=test)
+    if unknown := sorted(found.names("test") - known):
         raise BadInput(
             f"data.source: the test split has classes with no training images: {unknown[:5]}. "
             "Give a class the same name in both splits"
@@ -43,10 +51,10 @@ def usable(found: Found, data: Data) -> Found:
         raise BadInput(
             f"data.limit: {data.limit} is less than one image for each of {len(known)} classes"
         )
-    if unknown := sorted({example.label for example in found.val} - known):
+    if unknown := sorted(found.names("val") - known):
         notice = f"val images of classes with no training images are left out: {unknown[:5]}"
         reading = reading.replace(notices=(*reading.notices, notice))
-    val = [example for example in found.val if example.label in known]
+    val = with_names(found.val, dict.fromkeys(unknown, ""))
     counts = {"train": len(found.train), "val": len(val), "test": len(found.test)}
     reading = reading.replace(counts={split: count for split, count in counts.items() if count})
     return replace(found, val=val, test=[] if data.holdout else found.test, reading=reading)
@@ -67,7 +75,7 @@ def reading_order(found: Found, data: Data, *, is_timed: bool) -> list[Run]:
 
     paced: list[tuple[float, Run]] = []
     for split in SPLITS:
-        runs = list(_runs(found[split], split, data.split_seed))
+        runs = list(_runs(found, split, data.split_seed))
         pace = len(found.train) / max(1, len(found[split]))
         before = accumulate((len(run.rows) for run in runs), initial=0)
         for count, run in zip(before, runs, strict=False):
@@ -78,8 +86,9 @@ def reading_order(found: Found, data: Data, *, is_timed: bool) -> list[Run]:
     return [run for turn, run in sorted(paced, key=lambda pair: pair[0]) if turn < pool]
 
 
-def _runs(examples: list[Example], split: Split, seed: int) -> Iterator[Run]:
+def _runs(found: Found, split: Split, seed: int) -> Iterator[Run]:
     """A split's stated groups and single images, shuffled in a way that ignores class names."""
+    examples = found[split]
 
     def draw(text: str) -> int:
         return content_key(f"{seed} {text}".encode(errors="backslashreplace"))
@@ -102,15 +111,16 @@ def _runs(examples: list[Example], split: Split, seed: int) -> Iterator[Run]:
         return
 
     # A run waits for the turn of whichever of its classes has had the fewest images.
-    images: dict[str, int] = defaultdict(int)
-    runs: dict[str, int] = defaultdict(int)
+    strata = [found.strata[example.label] for example in examples]
+    images: dict[int, int] = defaultdict(int)
+    runs: dict[int, int] = defaultdict(int)
     turns = []
     for _, _, rows in shuffled:
-        labels = {examples[row].label for row in rows}
+        labels = {strata[row] for row in rows}
         is_needed = min(runs[label] for label in labels) < _FEWEST_RUNS
         turns.append((min(images[label] for label in labels), Run(split, rows, is_needed)))
         for label in labels:
             runs[label] += 1
         for row in rows:
-            images[examples[row].label] += 1
+            images[strata[row]] += 1
     yield from (run for _, run in sorted(turns, key=lambda pair: pair[0]))

@@ -15,6 +15,7 @@ from resladder.data.order import scrambled
 from resladder.data.sources.summary import Reading
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
+from resladder.labels.sets import truths
 
 FEWEST_SCORED = 1_000
 """A limit leaves a scored split this many images, for a standard error under two points."""
@@ -29,20 +30,26 @@ class Splits(NamedTuple):
 
 
 def make_splits(
-    images: Images, groups: Integers, data: Data, reading: Reading, unread_K: Integers | None = None
+    images: Images,
+    groups: Integers,
+    data: Data,
+    reading: Reading,
+    unread_K: Integers | None = None,
+    most_scored: int | None = None,
 ) -> Splits:
     """Set test and val groups aside where the source has none, and apply `data.limit`.
 
-    `unread_K` counts the training images of each class that were not decoded.
+    `unread_K` counts the training images of each class that were not decoded. A validation or
+    test split of over `most_scored` images is sampled down to that.
     """
     rows = {split: np.flatnonzero(images.splits == split) for split in SPLITS}
     origins, drawn = dict(reading.origins), set[Split]()
-    classes = len(reading.classes)
-    read_K = np.bincount(images.labels[rows["train"]], minlength=classes)
+    classes = len(reading.strata)
+    read_K = np.bincount(images.strata[rows["train"]], minlength=classes)
 
     def set_aside(split: Split, setting: str, share: float, seed: int) -> None:
         train = rows["train"]
-        aside = _aside(images.labels[train], groups[train], share, data.split_seed + seed)
+        aside = _aside(images, train, _draws(groups[train], data.split_seed + seed), share)
         rows["train"], rows[split] = train[~aside], train[aside]
         origins[split] = f"about {100 * share:g}% of the groups, by content (data.{setting})"
         drawn.add(split)
@@ -61,8 +68,9 @@ def make_splits(
         )
 
     share = min(1, (data.limit or np.inf) / len(rows["train"]))
+    is_sampled = max(len(rows["val"]), len(rows["test"])) > (most_scored or np.inf)
     for split in SPLITS:
-        labels = images.labels[rows[split]]
+        labels = images.strata[rows[split]]
         sizes_K = np.bincount(labels, minlength=classes)
         draws = _draws(groups[rows[split]], data.split_seed + 3)
         if split == "train":
@@ -74,6 +82,7 @@ def make_splits(
                 coverage_K = np.maximum(read_K, 1) / np.maximum(read_K + unread_K, 1)
                 wanted_K *= coverage_K.min() / coverage_K
             wanted_K *= min(1, max(share, FEWEST_SCORED / max(1, wanted_K.sum())))
+            wanted_K *= min(1, (most_scored or np.inf) / max(1, wanted_K.sum()))
             quotas_K = np.maximum(1, wanted_K.round().astype(np.int64))
         if (quotas_K < sizes_K).any():
             ties = _draws(images.identities[rows[split]], data.split_seed + 3)
@@ -81,9 +90,10 @@ def make_splits(
 
     counts = {split: len(rows[split]) for split in SPLITS if len(rows[split])}
     notices = reading.notices
-    if share < 1 or unread_K is not None:
+    if share < 1 or unread_K is not None or is_sampled:
         kept = ", ".join(f"{count:,} {split}" for split, count in counts.items())
-        cause = "data.limit" if share < 1 else "the time for decoding"
+        work = "scoring" if unread_K is None else "decoding"
+        cause = "data.limit" if share < 1 else f"the time for {work}"
         notices += (
             f"{cause} keeps {kept} of the source's {sum(reading.counts.values()):,} images",
         )
@@ -97,13 +107,23 @@ def _draws(keys: Integers, seed: int) -> NDArray[np.float64]:
     return scrambled(keys, seed) / 2.0**64
 
 
-def _aside(labels: Integers, groups: Integers, share: float, seed: int) -> NDArray[np.bool_]:
-    """The groups whose draw is under `share`: at least one, but never the last of a class."""
-    draws = _draws(groups, seed)
-    last_K = np.zeros(labels.max() + 1)
-    np.maximum.at(last_K, labels, draws)
+def _aside(
+    images: Images, rows: Integers, draws: NDArray[np.float64], share: float
+) -> NDArray[np.bool_]:
+    """The groups whose draw is under `share`: at least one, but never the last of a class.
+
+    With several labels an image, each label that has a group to spare gets one.
+    """
+    places, classes = np.arange(len(rows)), images.labels[rows]
+    if images.label_sets:
+        places, classes = np.nonzero((truths(images.label_sets, images.classes) > 0)[classes])
+    first_K, last_K = np.ones(images.classes), np.zeros(images.classes)
+    np.maximum.at(last_K, classes, draws[places])
     may_go = ~np.isin(draws, last_K)
     aside = may_go & (draws < share)
+    if images.label_sets and share:
+        np.minimum.at(first_K, classes, np.where(may_go, draws, 1)[places])
+        aside |= np.isin(draws, first_K)
     if share and may_go.any() and not aside.any():
         aside = draws == draws[may_go].min()
     return aside

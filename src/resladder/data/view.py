@@ -49,7 +49,7 @@ class DatasetView(StoredDataset):
         """Where each split's images are in `whole`."""
         self.holds_out = False
         if holdout and not counts.get("val"):
-            is_held_N = _held_out(whole.labels("train"), whole.groups("train"), holdout)
+            is_held_N = _held_out(whole.strata("train"), whole.groups("train"), holdout)
             if is_held_N.any():
                 self.rows |= {"train": np.flatnonzero(~is_held_N), "val": np.flatnonzero(is_held_N)}
                 self.holds_out = True

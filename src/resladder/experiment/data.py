@@ -1,6 +1,7 @@
 """Where an experiment's images come from, and how they become squares."""
 
 import re
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from pydantic import ValidationInfo, field_validator
 
 from resladder.decoding import DecodingVersion as DecodingVersion
 from resladder.decoding import Fit as Fit
+from resladder.errors import BadInput
 from resladder.experiment.corrections import read_corrections
 from resladder.schema import Count, Model, Seed, Share
 
@@ -17,7 +19,10 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Layout = Literal[
     "folders", "table", "names", "parquet", "webdataset", "npz", "cifar", "idx", "caffe"
 ]
+TaskName = Literal["single-label", "multi-label"]
 SAMPLE_DIGITS = "sample:digits"
+LIST_MARKS, JOINING_MARKS = "|;,\n", " +&/"
+"""Either may divide a cell into labels. The second also join the words of one class's name."""
 
 
 class Data(Model):
@@ -54,8 +59,10 @@ class Data(Model):
     """Classes whose images are not read."""
     class_names: str | None = None
     """The file in the source that names numbered classes. Empty text keeps the numbers."""
-    task: Literal["single-label"] | None = None
-    """States that each label is one class, though it looks like a list or a measurement."""
+    task: TaskName | None = None
+    """Whether an image is of one class, or has any number of labels."""
+    label_separators: str = LIST_MARKS + JOINING_MARKS
+    """The characters of which one may divide a cell into several labels."""
     missing_labels: tuple[str, ...] | None = None
     """The labels that mean that an image has none. The default is #N/A and its like."""
     merge_labels: bool = True
@@ -85,6 +92,18 @@ class Data(Model):
     """The values that become black and white in deep and float images. The default is measured."""
     shards: Count = 1
     """Decode in this many stages, which a cluster runs side by side."""
+
+    def for_model(self, classes: Sequence[str], *, is_multi_label: bool) -> "Data":
+        """With what is not stated settled, so that labels are read as a model knows them."""
+        settled: dict[str, Any] = {}
+        if self.class_names is None and all(map(str.isdecimal, classes)):
+            settled["class_names"] = ""  # Names for the numbers would be new classes.
+        if is_multi_label:
+            marks = (mark for mark in self.label_separators if mark not in "".join(classes))
+            settled |= {"task": "multi-label", "label_separators": "".join(marks)}
+        elif self.task == "multi-label":
+            raise BadInput("data.task: the model gives one class an image. Train a new one")
+        return self.replace(**settled)
 
     @field_validator("labels", "missing_labels", "leave_out", mode="before")
     @classmethod

@@ -37,6 +37,8 @@ KINDS = (
 ).split()
 _DECODING_SHARE = 0.25
 """Of a search's budget, at most."""
+_FEWEST_SCORED, _SCORED_A_MINUTE = 2_000, 500
+"""Scoring more would take the time from the model, for a figure that is already within 2 points."""
 _LEARNER_KINDS: dict[str, ArmKind] = {
     "learn++": "ensemble",
     "sequential": "sequential",
@@ -72,12 +74,15 @@ class Plan:
     ) -> None:
         """If every arm is one of `searches`, the dataset is sized to their budgets."""
         is_timed = searches and not any(search.speed for search in searches)
+        minutes = max((search.minutes for search in searches), default=0)
         spec = DatasetSpec(
             data=data,
             sizes=tuple(sorted(set(sizes))),
             decoding_version=version,
-            seconds=_DECODING_SHARE * 60 * max(s.minutes for s in searches) if is_timed else None,
+            seconds=_DECODING_SHARE * 60 * minutes if is_timed else None,
             shrink=bool(searches) and all(search.shrink for search in searches),
+            largest=min((search.largest or 0 for search in searches), default=0) or None,
+            most_scored=max(_FEWEST_SCORED, round(_SCORED_A_MINUTE * minutes)) if minutes else None,
         )
         shards = range(data.shards if data.shards > 1 else 0)
         parts = [self.add(f"dataset-shard-{i}", spec.replace(shard=i), {}) for i in shards]

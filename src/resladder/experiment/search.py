@@ -7,7 +7,9 @@ from pydantic import Field
 from resladder.models.families import Net
 from resladder.schema import Count, Model, Positive, Size
 
-RESOLUTIONS = (96, 128, 160, 224)
+USUAL_SIDE = 224
+"""What pretrained nets are made for. More pixels help only where fine detail decides."""
+RESOLUTIONS = (96, 112, 128, 144, 168, 192, USUAL_SIDE, 272, 320, 384, 448, 544, 640)
 
 
 class Search(Model):
@@ -19,8 +21,15 @@ class Search(Model):
     """The side at which the images are stored."""
     shrink: bool = False
     """Store them at their own size, if that is smaller."""
+    largest: Size | None = None
+    """Store them at up to this side instead, if they have the pixels and are not too many."""
     resolutions: Annotated[tuple[Size, ...], Field(min_length=1)] = RESOLUTIONS
-    """The sides at which a pretrained net may see them, smallest first."""
+    """The sides at which a pretrained net may see them, smallest first.
+
+    They are not enlarged past 224 px.
+    """
+    climbs: bool = True
+    """Train a net up a ladder. Otherwise it is trained at its top size alone."""
     shards: Annotated[Count, Field(le=256)] = 1
     """Extract features in this many stages, which a cluster runs side by side."""
     exports: bool = False

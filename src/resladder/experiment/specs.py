@@ -102,6 +102,10 @@ class DatasetSpec(StageSpec):
     """Decode for about this long at most, and leave out the images that would take longer."""
     shrink: bool = False
     """Store the images' own size in place of any size that is larger."""
+    largest: Size | None = None
+    """Store up to this size in place of the top one, if the images have the pixels and are few."""
+    most_scored: Count | None = None
+    """Keep a sample of this many images of a larger validation or test split."""
 
 
 class TrainSpec(StageSpec):

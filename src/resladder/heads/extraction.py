@@ -18,7 +18,9 @@ ROUNDING_NOISE = 0.01
 
 Two different images are about 2 apart.
 """
-_CPU_BATCH, _BATCH_PIXELS, _MOST_BATCH = 16, 16 * 64 * 64, 64
+_CPU_BATCHES = {32: 64, 48: 32, 160: 16, 320: 8}
+"""For images up to each side. A batch whose maps outgrow the processor's cache is slower."""
+_FEWEST_IMAGES = 4
 _GPU_FACTOR = 16
 
 
@@ -30,8 +32,9 @@ class Extractor:
 
     @property
     def batch(self) -> int:
-        side = self.net.blueprint.net.side(self.net.blueprint.size)
-        batch = min(max(_BATCH_PIXELS // side**2, _CPU_BATCH), _MOST_BATCH)
+        pixels = self.net.blueprint.net.pixels(self.net.blueprint.size)
+        fitting = (batch for side, batch in _CPU_BATCHES.items() if pixels <= side**2)
+        batch = next(fitting, _FEWEST_IMAGES)
         return batch if self.net.mean.is_cpu else _GPU_FACTOR * batch
 
     @torch.no_grad()

@@ -11,9 +11,10 @@ from resladder.data.order import balanced_order, class_sample, first_groups
 from resladder.heads.features import NO_GUESS, Features, Role, spread, standardised
 from resladder.heads.kernels import Kernel, choose_kernels, judged
 from resladder.heads.kinship import find_kin
-from resladder.heads.ridge import Ridge
+from resladder.heads.ridge import Ridges
 from resladder.models.head import BLOCK, RandomFeatureHead
-from resladder.tasks.single_label import Calibration, Task
+from resladder.tasks import Task
+from resladder.tasks.calibration import Calibration
 
 RANK = 2048
 MOST_JUDGED = 8192
@@ -27,6 +28,8 @@ _MOST_DIRECTIONS, _ROWS_A_DIRECTION = 64, 4
 @dataclass(frozen=True)
 class FittedHead:
     head: RandomFeatureHead
+    task: Task
+    """With the thresholds that were chosen for it, if it has any."""
     judged: Features
     """The training rows that have held-out scores."""
     logits_JK: Tensor
@@ -55,7 +58,7 @@ def fit_head(
 
     `names` gives the images' paths by their identities, as evidence of which are kin.
     """
-    train = in_balanced_order(train, seed)
+    train = in_balanced_order(train, seed, task)
     unseen_first = (train.index["role"] != Role.UNSEEN).argsort(kind="stable")
     is_kept_N = torch.from_numpy(first_groups(train.index["group"][unseen_first], MOST_JUDGED))
     is_kept_N = is_kept_N[unseen_first.argsort()]
@@ -64,28 +67,32 @@ def fit_head(
     paths = (
         [names.get(identity, "") for identity in kept.index["identity"].tolist()] if names else None
     )
-    kin_J = find_kin(standardised(values_JD, kept.widths), labels_J, kept.groups_N, paths)
+    strata_J = task.strata(labels_J)
+    kin_J = find_kin(standardised(values_JD, kept.widths), strata_J, kept.groups_N, paths)
 
-    sample = kept.having(group=kin_J)[class_sample(labels_J.numpy(), _TUNING_ROWS)]
+    sample = kept.having(group=kin_J)[class_sample(strata_J.numpy(), _TUNING_ROWS)]
     head = _untrained(train, choose_kernels(sample, task)[-1], task, seed)
-    ridge = Ridge(train, task, head.expand, RANK, is_kept_N)
+    ridge = Ridges(train, task, head.expand, RANK, is_kept_N)
     tuning_J = _tuning_rows(kept, kin_J, task)
-    val = in_balanced_order(val, seed)[:MOST_JUDGED] if val else None
+    val = in_balanced_order(val, seed, task)[:MOST_JUDGED] if val else None
     val_VP = head.expand(val.read()) if val else None
 
-    def tried(penalty: float) -> tuple[float, float, float, Calibration]:
-        if val and val_VP is not None:
-            scores, labels = val_VP @ ridge.weights(penalty), val.labels_N
+    labels = val.labels_N if val else labels_J[tuning_J]
+
+    def tried(penalty: float) -> tuple[float, Tensor, float, Calibration]:
+        if val_VP is not None:
+            scores = val_VP @ ridge.weights(penalty)
         else:
-            scores, labels = ridge.left_out(penalty, kin_J)[tuning_J], labels_J[tuning_J]
+            scores = ridge.left_out(penalty, kin_J)[tuning_J]
         calibration = task.calibrate(scores, labels, train.labels_N)
         loss = float(task.losses(calibration(scores), labels).mean())
-        return loss, task.score(calibration(scores), labels), penalty, calibration
+        return loss, calibration(scores), penalty, calibration
 
-    loss, score, penalty, calibration = min(map(tried, _PENALTIES), key=lambda found: found[0])
+    loss, logits, penalty, calibration = min(map(tried, _PENALTIES), key=lambda found: found[0])
     head.weight_PK, head.bias_K = calibration.gain * ridge.weights(penalty), calibration.bias_K
     return FittedHead(
         head=head,
+        task=task.tuned(logits, labels),
         judged=kept,
         logits_JK=calibration(ridge.left_out(penalty, kept.groups_N)),
         kin_J=kin_J,
@@ -93,16 +100,15 @@ def fit_head(
         familiarities_J=_learn_what_is_usual(head, values_JD, kin_J),
         is_fair_J=tuning_J,
         loss=loss,
-        score=score,
+        score=task.score(logits, labels),
     )
 
 
-def in_balanced_order(rows: Features, seed: int) -> Features:
+def in_balanced_order(rows: Features, seed: int, task: Task) -> Features:
     """Batches take turns within a class, so that a small, late one has its share of any sample."""
-    identities, labels, groups, batches = (
-        rows.index[name] for name in ("identity", "label", "group", "batch")
-    )
-    return rows[balanced_order(identities, labels, groups, seed, batches)]
+    identities, groups, batches = (rows.index[name] for name in ("identity", "group", "batch"))
+    strata = task.strata(rows.labels_N).numpy()
+    return rows[balanced_order(identities, strata, groups, seed, batches)]
 
 
 @torch.no_grad()
@@ -111,14 +117,16 @@ def apply_head(head: torch.nn.Module, rows: Features) -> Tensor:
     return torch.cat([head(block.read()) for block in rows.blocks()])
 
 
-def with_guesses(rows: Features, fitted: FittedHead, task: Task) -> Features:
+def with_guesses(rows: Features, fitted: FittedHead) -> Features:
     """Training or test rows, with the labels that the head gives them when they are held out."""
-    places = fitted.judged.places_of(rows.index["identity"])
-    is_judged_J = task.can_judge(fitted.judged.labels_N, fitted.judged.groups_N)
-    guesses_J = torch.where(is_judged_J, task.decide(fitted.logits_JK), NO_GUESS)
+    places, task = fitted.judged.places_of(rows.index["identity"]), fitted.task
+    labels_J = fitted.judged.labels_N
+    is_judged_J = task.can_judge(labels_J, fitted.judged.groups_N)
+    guesses_J = torch.where(is_judged_J, task.guesses(fitted.logits_JK, labels_J), NO_GUESS)
     guesses_N = F.pad(guesses_J, (0, 1), value=NO_GUESS)[places]
     if (is_test_N := rows.column("role") == Role.TEST).any():
-        guesses_N[is_test_N] = task.decide(apply_head(fitted.head, rows[is_test_N]))
+        test = rows[is_test_N]
+        guesses_N[is_test_N] = task.guesses(apply_head(fitted.head, test), test.labels_N)
     return rows.having(guess=guesses_N)
 
 

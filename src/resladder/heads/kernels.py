@@ -9,7 +9,7 @@ from torch import Tensor
 
 from resladder.heads.features import Features, standardised
 from resladder.models.head import LIFT, limit_kernel
-from resladder.tasks.single_label import Task
+from resladder.tasks import Task
 
 _CURVATURES = (0.2, 0.6, 0.9)
 _USUAL_CURVATURE, _USUAL_PENALTY = 0.6, 0.03

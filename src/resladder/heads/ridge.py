@@ -7,7 +7,7 @@ from torch import Tensor
 
 from resladder.heads.features import Features
 from resladder.heads.kernels import groups_by_size
-from resladder.tasks.single_label import Task
+from resladder.tasks import Task
 
 _JITTER = 1e-3
 _LEAST_FREEDOM = 1e-5
@@ -80,6 +80,31 @@ class Ridge:
 
     def _solution(self, penalty: float) -> Tensor:
         return self._moments_RK / (self._strengths_R + penalty)[:, None]
+
+
+class Ridges:
+    """A `Ridge` for each part of a task, so that a label is fitted only where it is known."""
+
+    def __init__(
+        self,
+        train: Features,
+        task: Task,
+        expand: Callable[[Tensor], Tensor],
+        rank: int,
+        kept_N: Tensor,
+    ) -> None:
+        columns, parts = zip(*task.parts(), strict=True)
+        self._ridges = [Ridge(train, part, expand, rank, kept_N) for part in parts]
+        self._order_K = torch.cat(columns).argsort()
+
+    def weights(self, penalty: float) -> Tensor:
+        return self._joined([ridge.weights(penalty) for ridge in self._ridges])
+
+    def left_out(self, penalty: float, groups_J: Tensor) -> Tensor:
+        return self._joined([ridge.left_out(penalty, groups_J) for ridge in self._ridges])
+
+    def _joined(self, parts: list[Tensor]) -> Tensor:
+        return torch.cat(parts, 1)[:, self._order_K]
 
 
 def _undo(influence_GSS: Tensor, errors_GSK: Tensor) -> Tensor:

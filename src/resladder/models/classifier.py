@@ -1,18 +1,19 @@
 """The interface of a built network, which every family implements."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from resladder.labels.sets import LabelSets
 from resladder.models.families import Net
 from resladder.models.family import Growth
 from resladder.models.growth import flattened_maps, grow_tensors
 from resladder.schema import Model
-from resladder.tasks.single_label import SingleLabel, Task
+from resladder.tasks import Task, task_of
 
 PIXEL_SPREAD = 64
 """About the standard deviation of natural images on the 0–255 scale."""
@@ -42,6 +43,10 @@ class Blueprint(Model):
     channels: int
     classes: tuple[str, ...]
     probe: Probe | None = None
+    label_sets: LabelSets | None = None
+    """With several labels an image, what the labels that it is trained on are indices of."""
+    thresholds: tuple[float, ...] | None = None
+    """The confidence from which each label is given. None if an image is of one class."""
 
 
 class Classifier(nn.Module):
@@ -55,6 +60,7 @@ class Classifier(nn.Module):
     """What `prepare` does, for the description of an exported model."""
     layout = torch.channels_last
     mean: Tensor
+    _task: tuple[Blueprint, Task] | None = None
 
     def __init__(self, blueprint: Blueprint, mean_CHW: Tensor | None = None) -> None:
         super().__init__()
@@ -99,7 +105,16 @@ class Classifier(nn.Module):
 
     @property
     def task(self) -> Task:
-        return SingleLabel(len(self.blueprint.classes))
+        """Kept until the blueprint changes, since it holds a table on the training device."""
+        if self._task is None or self._task[0] is not self.blueprint:
+            self._task = self.blueprint, task_of(self.blueprint, self.blueprint.thresholds)
+        return self._task[1]
+
+    def take_on(self, task: Task) -> None:
+        """Read labels, and decide, as this task does."""
+        self.blueprint = self.blueprint.replace(
+            label_sets=task.label_sets, thresholds=task.thresholds
+        )
 
     @property
     def feature_depths(self) -> int:
@@ -120,6 +135,14 @@ class Classifier(nn.Module):
             for hook in hooks:
                 hook.remove()
         return [(read[-1] if read else logits).flatten(1)]
+
+    def evidence_layers(self) -> Sequence[nn.Module]:
+        """The layers whose outputs are the last feature maps that its logits depend on."""
+        return [layer for layer in self.body.modules() if isinstance(layer, nn.Conv2d)][-1:]
+
+    def feature_layers(self) -> Sequence[nn.Module]:
+        """The same for its `features`."""
+        return self.evidence_layers()
 
     @torch.no_grad()
     def check_runs(self) -> None:

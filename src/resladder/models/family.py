@@ -4,11 +4,12 @@ A family is a package with two modules. `settings` holds a `Family`, which an ex
 fills in, and `network` holds the `Classifier` that is built from it.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 from resladder.errors import BadInput
-from resladder.schema import Model
+from resladder.schema import Model, Positive
 
 FilterInit = Literal[
     "zero",
@@ -21,6 +22,7 @@ FilterInit = Literal[
     "flip-diagonal",
     "flip-centre",
 ]
+Framing = Literal["squash", "crop", "keep"]
 
 
 class Growth(Model):
@@ -72,8 +74,32 @@ class Family(Model):
         return str(self.model_dump()["family"])
 
     def side(self, size: int) -> int:
-        """The side at which its layers see images of `size` pixels."""
+        """The longer side at which its layers see images of `size` pixels."""
         return size
+
+    def shape(self, size: int) -> tuple[int, int]:
+        """The height and width at which they see them."""
+        return self.side(size), self.side(size)
+
+    def pixels(self, size: int) -> int:
+        return math.prod(self.shape(size))
+
+    def longer_side(self, side: int) -> int:
+        """Of its view that has as many pixels as a square of this side."""
+        return side
+
+    def for_detail(self) -> Self:
+        """The net with features that keep a small detail of a large image."""
+        return self
+
+    def view(self, size: int) -> str:
+        """How it sees them, in words."""
+        height, width = self.shape(size)
+        return f"{width} px" if height == width else f"{height}×{width} px"
+
+    def framed(self, aspect: float, fit: Framing) -> Self:
+        """The net for images that are `aspect` times as wide as high, if it can frame them."""
+        return self
 
     def scaled(self, scale: float) -> Self:
         """The net for an experiment whose sizes are all multiplied by `scale`."""
@@ -99,6 +125,44 @@ class Family(Model):
     def lower_sizes(self, top: int) -> list[int]:
         """The sizes that an automatic ladder may climb on its way to `top`."""
         return [size for eighths in (4, 5, 6) if (size := top * eighths // 32 * 4) >= 16]
+
+
+class Framed(Family):
+    """A net that pools over positions, so that its input need not be square.
+
+    Images are stored and augmented as squares, whose side is their longer one. Only the net
+    gives them their shape back, so an export does that too.
+    """
+
+    aspect: Positive = 1.0
+    """The images' usual width over their height."""
+    fit: Framing = "squash"
+    """See them as squares, see their central square, or see them in their own shape."""
+
+    @property
+    def elongation(self) -> float:
+        return max(self.aspect, 1 / self.aspect)
+
+    @property
+    def unit(self) -> int:
+        """Each side that it sees is a multiple of this."""
+        return 1
+
+    def shape(self, size: int) -> tuple[int, int]:
+        long = self.side(size)
+        if self.fit != "keep":
+            return long, long
+        short = max(1, round(long / self.elongation / self.unit)) * self.unit
+        return (short, long) if self.aspect > 1 else (long, short)
+
+    def longer_side(self, side: int) -> int:
+        return round(side * self.elongation**0.5) if self.fit == "keep" else side
+
+    def view(self, size: int) -> str:
+        return super().view(size) + (" of the centre" if self.fit == "crop" else "")
+
+    def framed(self, aspect: float, fit: Framing) -> Self:
+        return self.replace(aspect=1.0 if fit == "squash" else aspect, fit=fit)
 
 
 def check_grows(setting: str, old: Sequence[int], new: Sequence[int], *, is_first: bool) -> None:

@@ -1,5 +1,6 @@
 """A net of any family under a head on its features. This is what `resladder train` makes."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import torch
@@ -53,12 +54,15 @@ class ProbedClassifier(Classifier):
         return model.eval()
 
     def forward(self, images_NCHW: Tensor) -> Tensor:
-        logits: Tensor = self.head(self._features(images_NCHW))
+        logits: Tensor = self.head(self.head_features(images_NCHW))
         return logits
 
     def judge(self, images_NCHW: Tensor) -> tuple[Tensor, Tensor]:
-        features_ND = self._features(images_NCHW)
+        features_ND = self.head_features(images_NCHW)
         return self.task.confidences(self.head(features_ND)), self.head.familiarity(features_ND)
 
-    def _features(self, images_NCHW: Tensor) -> Tensor:
+    def evidence_layers(self) -> Sequence[nn.Module]:
+        return self.body.feature_layers()
+
+    def head_features(self, images_NCHW: Tensor) -> Tensor:
         return torch.cat(self.body.features(images_NCHW, len(self.probe.widths)), 1)

@@ -29,6 +29,7 @@ def accuracies(arms: Sequence[ArmResult]) -> Table:
             "kind": arm.kind,
             f"{arm.top1_from} top-1": accuracy(arm),
             f"{arm.split} balanced": _share(arm.balanced_accuracy),
+            f"{arm.split} mAP": _share(arm.mean_average_precision),
             "val top-1": _share(arm.val_top1),
             f"{arm.rungs_split} top-1 after each rung": _path(
                 [f"{size} px {top1:.1%}" for size, top1 in arm.rungs.items()]

@@ -138,9 +138,8 @@ class LearningRequest:
         if _OLD_DATASET in inputs:
             old = {"model": _PARENT, "dataset": _OLD_DATASET}
             inputs["old-features"] = plan.add("old-features", reading, old)
-        data = settings.data
-        if all(map(str.isdecimal, blueprint["classes"])) and data.class_names is None:
-            data = data.replace(class_names="")  # Names for the numbers would be new classes.
+        is_multi_label = bool(blueprint.get("thresholds"))
+        data = settings.data.for_model(blueprint["classes"], is_multi_label=is_multi_label)
         plan.add_dataset(data, [size], version)
         batch = {"dataset": "dataset"}
         if self.source:

@@ -1,6 +1,7 @@
 """The run that `resladder train` makes: an experiment with one arm that searches."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -11,7 +12,7 @@ from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.experiment.choice import LOW, TOP, features_names, head_name
 from resladder.experiment.loading import resolve_source, revise
-from resladder.experiment.search import Search
+from resladder.experiment.search import USUAL_SIDE, Search
 from resladder.experiment.specs import Stage
 from resladder.models.families import expand_shorthand
 from resladder.runs.drafts import Draft, new_run
@@ -22,11 +23,12 @@ ARM = "model"
 DEFAULT_NETS = {
     "timm:convnext_atto.d2_in1k": 0.0,
     "timm:vit_small_patch14_dinov2.lvd142m": 1.0,
-    "timm:mobilenetv3_large_100.ra_in1k": 3.0,
+    "timm:mobilenetv3_large_100.ra_in1k": 1.0,
+    "timm:vit_base_patch14_dinov2.lvd142m": 5.0,
     "resnet": 0.0,
 }
 """The fewest minutes in which each is worth trying. The pretrained ones are under Apache 2.0."""
-LARGEST_SIZE = 224
+LARGEST_SIZE = 640
 _PARENT = "parent"
 _SEARCH = f"arms.{ARM}.search"
 
@@ -37,7 +39,8 @@ class TrainingRequest:
     minutes: float
     net: str | None = None
     weights: str | None = None
-    size: int | None = None
+    size: int | str | None = None
+    """A side, or a height and width as HxW."""
     seed: int = 0
     exports: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -63,9 +66,12 @@ class TrainingRequest:
         nets = [expand_shorthand(name) | local for name in ([self.net] if self.net else usual)]
         search: dict[str, Any] = {"minutes": self.minutes, "nets": nets, "exports": self.exports}
         if self.size is None:
-            search |= {"size": LARGEST_SIZE, "shrink": True}
+            search |= {"size": USUAL_SIDE, "shrink": True, "largest": LARGEST_SIZE}
         else:
-            search |= {"size": self.size, "resolutions": [self.size]}
+            height, width = _shape(self.size)
+            search |= {"size": max(height, width), "resolutions": [max(height, width)]}
+            if height != width:
+                search["nets"] = [net | {"aspect": width / height, "fit": "keep"} for net in nets]
         fields = {
             "name": "train",
             "data": {"source": resolve_source(self.source)},
@@ -77,8 +83,15 @@ class TrainingRequest:
         return revise(fields, inherited | dict(self.settings), "train")
 
 
-def draft_repeat(earlier: Results, source: str, name: str | None) -> Draft:
-    """The run that makes `earlier`'s model again, from its recorded choices and seed."""
+def draft_repeat(
+    earlier: Results, source: str, name: str | None, settings: Mapping[str, Any] | None = None
+) -> Draft:
+    """The run that makes `earlier`'s model again, from its recorded choices and seed.
+
+    `settings` may change how the source is read, as with corrected labels.
+    """
+    if others := [path for path in settings or () if not path.startswith("data.")]:
+        raise BadInput(f"--repeat takes {others[0]} from the earlier run. Only data may be set")
     records = earlier.state.records
     if not (choice := _model_record(earlier).metrics.get("choice")):
         raise BadInput(f"{earlier.name!r} was not made by `resladder train`. Use `resladder rerun`")
@@ -94,10 +107,17 @@ def draft_repeat(earlier: Results, source: str, name: str | None) -> Draft:
         ]
         choice = choice | {"rungs": rungs, "segments": segments}
     changes = {"data.source": resolve_source(source), f"{_SEARCH}.choice": choice, "promote": None}
+    changes |= settings or {}
     draft = _searching(revise(earlier.state.run.experiment, changes, "--repeat"), name, now())
     if _PARENT in records:
         return _with_parent(draft, records[_PARENT], earlier.state.run.parent)
     return draft
+
+
+def _shape(size: int | str) -> tuple[int, int]:
+    if not (given := re.fullmatch(r"([1-9]\d*)(?:[xX×]([1-9]\d*))?", str(size))):
+        raise BadInput(f"--size takes a side, or a height and width such as 64x256, not {size!r}")
+    return int(given[1]), int(given[2] or given[1])
 
 
 def _searching(experiment: Experiment, name: str | None, started: datetime) -> Draft:

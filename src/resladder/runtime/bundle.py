@@ -16,6 +16,7 @@ from resladder.data.database import DESCRIPTION, DecodedDocument, Description
 from resladder.ensemble.model import Ensemble, EnsembleBlueprint
 from resladder.heads.features import Role
 from resladder.heads.fitting import FittedHead, fit_head
+from resladder.labels.decisions import certainty
 from resladder.models.classifier import Blueprint, Classifier, Probe, build_classifier
 from resladder.models.head import KernelHead
 from resladder.models.probe import ProbedClassifier
@@ -24,7 +25,6 @@ from resladder.runtime.kept_features import read_kept
 from resladder.runtime.lineage import write_lineage
 from resladder.scratch import scratch_folder
 from resladder.store.artifacts import Artifact
-from resladder.tasks.single_label import Task
 
 CARD = "model.json"
 WEIGHTS = "model.safetensors"
@@ -48,13 +48,13 @@ class HeldOut(NamedTuple):
     familiarity_N: NDArray[np.float32]
 
     @classmethod
-    def of(cls, fitted: FittedHead, task: Task) -> Self | None:
+    def of(cls, fitted: FittedHead) -> Self | None:
         """None if some classes are known only from stand-ins."""
         if Role.STAND_IN in fitted.judged.index["role"]:
             return None
-        logits_NK, labels_N = fitted.kin_logits_JK, fitted.judged.labels_N
-        confidence_N, correct_N = task.confidences(logits_NK).amax(1), task.decide(logits_NK)
-        columns = confidence_N, correct_N == labels_N, fitted.familiarities_J
+        logits_NK, task = fitted.kin_logits_JK, fitted.task
+        correct_N = task.is_right(logits_NK, fitted.judged.labels_N)
+        columns = task.certainty(logits_NK), correct_N, fitted.familiarities_J
         return cls(*(column[fitted.is_fair_J].numpy() for column in columns))
 
     def save(self, folder: Path) -> None:
@@ -96,6 +96,10 @@ def net_of(model: Classifier | Ensemble) -> Classifier:
     return net.body if isinstance(net, ProbedClassifier) else net
 
 
+def thresholds_of(blueprint: Blueprint | EnsembleBlueprint) -> tuple[float, ...] | None:
+    return blueprint.thresholds if isinstance(blueprint, Blueprint) else None
+
+
 def probe_of(model: Classifier | Ensemble) -> Probe | None:
     return model.probe if isinstance(model, ProbedClassifier) else None
 
@@ -115,8 +119,8 @@ def held_out(artifact: Artifact, *, exported: bool = False) -> HeldOut | None:
         _, scores, familiarity_N = _exported(artifact)
         return scores and (scores if exported else scores._replace(familiarity_N=familiarity_N))
     if _VAL_SCORES in files:
-        confidence_N = np.load(io.BytesIO(artifact.read(_VAL_SCORES))).max(1)
-        return HeldOut(confidence_N, None, confidence_N)
+        scores_NK = np.load(io.BytesIO(artifact.read(_VAL_SCORES)))
+        return HeldOut(certainty(scores_NK, thresholds_of(blueprint)), None, scores_NK.max(1))
     return None
 
 
@@ -137,4 +141,4 @@ def _exported(
     familiarity_N = similarities_NM.masked_fill(similarities_NM > _ITSELF, 0).amax(1).numpy()
     classes, probe = model.blueprint.classes, model.probe
     again = model.assemble(model.body, fitted.head, probe.widths, classes, bfloat16=probe.bfloat16)
-    return again, HeldOut.of(fitted, model.task), familiarity_N
+    return again, HeldOut.of(fitted), familiarity_N

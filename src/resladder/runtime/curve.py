@@ -12,7 +12,7 @@ from resladder.experiment.data import Split
 from resladder.experiment.specs import RungSpec
 from resladder.runtime import files
 from resladder.training.device import Device
-from resladder.training.scoring import accuracy, confidences, share_right, spaced_sample
+from resladder.training.scoring import accuracy, confidences, share, spaced_sample
 from resladder.training.state import State
 
 Point = Mapping[str, int | float]
@@ -61,7 +61,10 @@ class Scorer:
     def top1(self, state: State, size: int, *, whole: bool) -> float:
         if whole and size == self.rung.size:
             self.final_NK = confidences(state.net, self.examples)
-            return share_right(state.net.task.decide(self.final_NK), self.examples.labels_N)
+            logits_NK, labels_N = state.net.task.logits(self.final_NK), self.examples.labels_N
+            if self.stored.description.curve_split == "val":
+                state.net.take_on(state.net.task.tuned(logits_NK, labels_N))
+            return share(state.net.task.is_right(logits_NK, labels_N))
         return accuracy(state.net, self.examples if whole else self.sample, self.device, size)
 
 

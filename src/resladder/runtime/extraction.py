@@ -65,7 +65,7 @@ def offers_bfloat16(device: Device) -> bool:
 
 def training_order(stored: StoredDataset, seed: int) -> Integers:
     """The order in which training images are read, so that any first few are a fair sample."""
-    columns = stored.identities("train"), stored.labels("train"), stored.groups("train")
+    columns = stored.identities("train"), stored.strata("train"), stored.groups("train")
     return balanced_order(*columns, seed)
 
 

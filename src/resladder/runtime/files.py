@@ -16,6 +16,7 @@ from resladder.models.families import Net
 from resladder.models.family import Weights
 from resladder.runtime.bundle import load_model, net_of, save_model, storable
 from resladder.runtime.context import Context
+from resladder.tasks import task_of
 from resladder.training.batches import Examples
 from resladder.training.climbing import begin
 from resladder.training.slots import RULES
@@ -51,7 +52,9 @@ def new_state(
     blueprint = Blueprint(
         net=net, size=size, channels=described.channels, classes=described.classes
     )
-    return begin(blueprint, torch.from_numpy(stored.mean(size)), seed, pretrained)
+    state = begin(blueprint, torch.from_numpy(stored.mean(size)), seed, pretrained)
+    state.net.take_on(task_of(described))
+    return state
 
 
 def save_state(state: State, context: Context, *, with_slots: bool) -> None:

@@ -15,7 +15,7 @@ from resladder.runtime import bundle, files
 from resladder.runtime.context import Context
 from resladder.runtime.extraction import labelled
 from resladder.runtime.kept_features import KEPT
-from resladder.tasks.single_label import SingleLabel, Task
+from resladder.tasks import Task
 
 
 def save(
@@ -28,13 +28,13 @@ def save(
     bfloat16: bool,
 ) -> Features:
     """Gives the kept rows, which are `rows` with the head's held-out guesses."""
-    task = SingleLabel(len(classes))
     net, head = extractor.net, fitted.head
     model = ProbedClassifier.assemble(net, head, rows.widths, classes, bfloat16=bfloat16)
+    model.take_on(fitted.task)
     bundle.save_model(model, context)
-    if scores := bundle.HeldOut.of(fitted, task):
+    if scores := bundle.HeldOut.of(fitted):
         scores.save(context.out)
-    kept = with_guesses(rows, fitted, task)
+    kept = with_guesses(rows, fitted)
     kept.save(context.out / KEPT)
     return kept
 
@@ -69,14 +69,17 @@ def cross_validation(fitted: FittedHead, all_labels_N: Tensor, task: Task) -> di
     if not fair_J.any():
         return {}
     labels_N, groups_N = labels_J[fair_J], groups_J[fair_J].unique(return_inverse=True)[1]
-    shares_N = (all_labels_N.bincount()[labels_N] / labels_N.bincount()[labels_N]).double()
+    strata_N = task.strata(labels_N)
+    sizes_K = task.strata(all_labels_N).bincount(minlength=task.classes + 1)
+    shares_N = (sizes_K[strata_N] / strata_N.bincount()[strata_N]).double()
     shares_N /= shares_N.sum()
     right_N, kin_right_N = (
-        (task.decide(logits_JK[fair_J]) == labels_N).double()
+        fitted.task.is_right(logits_JK[fair_J], labels_N).double()
         for logits_JK in (fitted.logits_JK, fitted.kin_logits_JK)
     )
     top1, kin_top1 = (min(1.0, float(shares_N @ each_N)) for each_N in (right_N, kin_right_N))
-    return {
+    ranking = {"mean_average_precision": task.score(fitted.logits_JK[fair_J], labels_N)}
+    return (ranking if task.label_sets else {}) | {
         "top1": top1,
         "kin_top1": kin_top1,
         "variance": float(groups_N.bincount(shares_N * (right_N - top1)).square().sum()),

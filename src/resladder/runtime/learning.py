@@ -4,12 +4,14 @@ The net does not change, so this is joint training on its features. The order of
 not matter, and prediction costs one pass of one net however many there were.
 """
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from resladder.data.database import StoredDataset
 from resladder.data.labels import match_classes
@@ -18,8 +20,10 @@ from resladder.experiment.data import Split
 from resladder.experiment.specs import HeadSpec
 from resladder.heads.features import NO_GUESS, Features, Role
 from resladder.heads.fitting import apply_head, fit_head, with_guesses
+from resladder.heads.label_sets import Batch, united
 from resladder.heads.retention import Retention, forgetting_warnings, merged, relabelled
 from resladder.heads.stand_ins import last_layer, stand_ins
+from resladder.labels.sets import NO_LABEL, LabelSets, as_sets, translated, truths
 from resladder.models.colour import with_channels
 from resladder.models.probe import ProbedClassifier
 from resladder.runs.ledger import LEDGER, read_ledger
@@ -29,6 +33,8 @@ from resladder.runtime.extraction import labelled, open_extractor
 from resladder.runtime.feature_cache import tables_of
 from resladder.runtime.kept_features import KEPT, read_kept
 from resladder.runtime.lineage import seen_by
+from resladder.tasks import Task
+from resladder.tasks.multi_label import MultiLabel
 from resladder.tasks.single_label import SingleLabel
 from resladder.training.device import Device
 from resladder.training.scoring import apply
@@ -66,7 +72,14 @@ class _Learning:
         has_batch = "dataset" in context.inputs
         self.batch = StoredDataset(context.locate("dataset")) if has_batch else None
         self.extractor = open_extractor(spec, context, self.batch, device)
+        self.task = (
+            self.model if isinstance(self.model, ProbedClassifier) else self.extractor.net
+        ).task
         self.warnings: list[str] = []
+        if self.batch and self.batch.description.label_sets and not self.task.label_sets:
+            raise BadInput("this batch has several labels an image, and the model gives one class")
+        self.old_labels = self.task.label_sets or (), self.known
+        """With several labels an image, the old rows' table of sets, and its labels' names."""
 
     def run(self) -> dict[str, Any]:
         named = self._spelled(self.batch) if self.batch else []
@@ -76,7 +89,12 @@ class _Learning:
         renamed = [*map(self.changes.name_of, everything)]
         new = self._new_rows(self.batch, named, everything) if self.batch else None
         old, origin = self._old_rows(new)
-        old, new = (rows and relabelled(rows, renamed, classes) for rows in (old, new))
+        is_renaming = not self.batch and len(classes) == len(self.known)
+        task: Task = SingleLabel(len(classes))
+        if not self.task.label_sets:
+            old, new = (rows and relabelled(rows, renamed, classes) for rows in (old, new))
+        elif old and not (is_renaming and isinstance(self.model, ProbedClassifier)):
+            old, new, task = self._united(old, new, named, classes)
         spellings = zip(self.batch.description.classes if self.batch else (), named, strict=True)
         named_now = {label: self.changes.name_of(name) for label, name in spellings}
         metrics: dict[str, Any] = {
@@ -89,7 +107,6 @@ class _Learning:
             "old_classes_from": origin,
             "kept": len(old or ()),
         }
-        is_renaming = not self.batch and len(classes) == len(self.known)
         if is_renaming and (old is None or isinstance(self.model, ProbedClassifier)):
             self._rename(classes, old)
         elif old is None:
@@ -98,8 +115,17 @@ class _Learning:
                 "or removed only along with new images. Pass --data"
             )
         else:
-            metrics |= self._fit(merged(old, new) if new else old, old, classes)
+            metrics |= self._fit(merged(old, new) if new else old, old, classes, task)
         return metrics | {"warnings": self.warnings}
+
+    def _united(
+        self, old: Features, new: Features | None, named: list[str], classes: tuple[str, ...]
+    ) -> tuple[Features, Features | None, Task]:
+        def batch(rows: Features, sets: LabelSets | None, names: Sequence[str]) -> Batch:
+            return Batch(rows, sets or (), [*map(self.changes.name_of, names)])
+
+        added = batch(new, self.batch.description.label_sets, named) if new and self.batch else None
+        return united(batch(old, *self.old_labels), added, classes)
 
     @cached_property
     def _table(self) -> Features:
@@ -114,16 +140,18 @@ class _Learning:
         if bundle.HELD_OUT in self.parent.manifest.files:
             (self.context.out / bundle.HELD_OUT).write_bytes(self.parent.read(bundle.HELD_OUT))
 
-    def _fit(self, rows: Features, old: Features, classes: tuple[str, ...]) -> dict[str, Any]:
+    def _fit(
+        self, rows: Features, old: Features, classes: tuple[str, ...], task: Task
+    ) -> dict[str, Any]:
         self.context.progress("fitting the head")
-        task, train = SingleLabel(len(classes)), rows[rows.index["role"] != Role.TEST]
+        train = rows[rows.index["role"] != Role.TEST]
         fitted = fit_head(train, task, seed=self.spec.seed)
         probe, net = bundle.probe_of(self.model), self.extractor.net.blueprint.net
         is_rounded = bool(probe and probe.bfloat16)
         kept = heads.save(self.context, self.extractor, fitted, rows, classes, bfloat16=is_rounded)
         if self.batch:
             heads.save_scores(self.context, self.batch, self._table, fitted, task)
-        counts_K = train.labels_N.bincount(minlength=len(classes))
+        counts_K = (task.truths(train.labels_N.unique()) == 1).sum(0)
         if empty := [name for name, count in zip(classes, counts_K, strict=True) if not count]:
             self.warnings.append(
                 f"no image is left of {empty[:5]}. Drop such a class with --remove"
@@ -131,27 +159,27 @@ class _Learning:
         model = self.parent.manifest.metrics.get("model")
         return {
             "model": model or f"{net.title} at {self.spec.size} px, with a kernel head",
-            "retention": self._retention(rows, kept, len(old), classes),
+            "retention": self._retention(rows, kept, len(old), classes, task),
             "cross_validation": heads.cross_validation(fitted, train.labels_N, task),
             "kept": len(kept),
         }
 
     def _retention(
-        self, before: Features, after: Features, old: int, classes: tuple[str, ...]
+        self, before: Features, after: Features, old: int, classes: tuple[str, ...], task: Task
     ) -> dict[str, Any]:
         """On the images that both models can be fairly judged on. The first `old` rows are old."""
         index, is_new = before.index, np.arange(len(before)) >= old
         is_fair = np.isin(index["role"], (Role.UNSEEN, Role.TEST))
         is_fair &= (after.index["guess"] != NO_GUESS) & (is_new | (index["guess"] != NO_GUESS))
         retention = Retention(
-            labels=index["label"][is_fair],
+            labels=task.strata(before.labels_N).numpy()[is_fair],
             groups=index["group"][is_fair],
             before=(index["guess"] == index["label"])[is_fair],
             after=(after.index["guess"] == index["label"])[is_fair],
             is_new=is_new[is_fair],
         )
         np.savez(self.context.out / RETENTION, **asdict(retention))
-        figures = retention.figures(classes)
+        figures = retention.figures([*classes, NO_LABEL])
         self.warnings += forgetting_warnings(figures, self.changes.margin)
         used = [words for role, words in _SOURCES.items() if role in index["role"][is_fair]]
         return {"split": ", and ".join(used) or "no image", **figures}
@@ -167,18 +195,18 @@ class _Learning:
     def _new_rows(self, batch: StoredDataset, named: list[str], everything: list[str]) -> Features:
         if batch.description.channels > self.model.blueprint.channels:
             self.warnings.append(_COLOUR if self.extractor.net.blueprint.channels == 3 else _GREY)
-        rows = relabelled(labelled(self._table, batch, "train"), named, everything)
+        rows = labelled(self._table, batch, "train")
+        rows = rows if self.task.label_sets else relabelled(rows, named, everything)
         if not self.parent.manifest.metrics.get("is_frozen"):
             is_seen = seen_by(self.parent, batch, "train")
             rows = rows.having(role=np.where(is_seen, Role.TRAINED_ON, Role.UNSEEN))
-        return self._guessed(rows, batch, "train")
+        return self._guessed(rows, batch, "train", named)
 
     def _old_rows(self, new: Features | None) -> tuple[Features | None, str]:
         """What stands for the old classes, and where it is from."""
         if kept := read_kept(self.parent.manifest, self.context.locate("model")):
             if (kept.index["guess"] == NO_GUESS).all():
-                task = SingleLabel(len(self.known))
-                kept = with_guesses(kept, fit_head(kept, task, seed=self.spec.seed), task)
+                kept = with_guesses(kept, fit_head(kept, self.task, seed=self.spec.seed))
             return kept, "kept features"
         if "old-dataset" in self.context.inputs:
             return self._from_old_images(), "one pass over the old images"
@@ -193,6 +221,8 @@ class _Learning:
                 "or pass --no-old-images to go by the net's last layer alone"
             )
         places = np.array([self.known.index(n) if n in self.known else NO_GUESS for n in names])
+        if sets := dataset.description.label_sets:
+            places, self.old_labels = np.arange(len(sets)), (sets, tuple(names))
         parts = []
         for split in (split for split in _ROLES if dataset.description.counts.get(split)):
             rows = labelled(table, dataset, split)
@@ -200,7 +230,7 @@ class _Learning:
             if split != "train":
                 is_seen = seen_by(self.parent, dataset, split)
                 rows = rows.having(role=np.where(is_seen, Role.TRAINED_ON, _ROLES[split]))
-                rows = self._guessed(rows, dataset, split)
+                rows = self._guessed(rows, dataset, split, names)
             parts.append(rows[rows.index["label"] != NO_GUESS])
         return Features.join(parts)
 
@@ -208,7 +238,7 @@ class _Learning:
         net = self.extractor.net
         shape = (2, net.blueprint.channels, net.blueprint.size, net.blueprint.size)
         noise = torch.randint(256, shape, generator=torch.Generator().manual_seed(0)).byte()
-        if not (layer := last_layer(net, noise)):
+        if self.task.label_sets or not (layer := last_layer(net, noise)):
             raise BadInput(
                 f"a {net.blueprint.net.title} net cannot be taught from its last layer alone, and "
                 "neither its dataset nor its source is at hand. Put the source back, or train anew"
@@ -219,11 +249,19 @@ class _Learning:
         )
         return stand_ins(layer, new, self.spec.seed)
 
-    def _guessed(self, rows: Features, dataset: StoredDataset, split: Split) -> Features:
-        """A whole split's rows, with the labels that the parent gives them."""
+    def _guessed(
+        self, rows: Features, dataset: StoredDataset, split: Split, names: list[str]
+    ) -> Features:
+        """A whole split's rows, with the parent's guesses. `names` are the dataset's classes."""
+        task = self.task
+        if sets := dataset.description.label_sets:
+            own_SK = translated(truths(sets, len(names)), names, self.known)
+            task = MultiLabel.of(len(self.known), as_sets(own_SK), task.thresholds)
+        return rows.having(guess=task.guesses(self._logits(rows, dataset, split), rows.labels_N))
+
+    def _logits(self, rows: Features, dataset: StoredDataset, split: Split) -> Tensor:
         if isinstance(self.model, ProbedClassifier):
-            return rows.having(guess=self.model.task.decide(apply_head(self.model.head, rows)))
+            return apply_head(self.model.head, rows)
         net = self.extractor.net
         examples = files.load_examples(dataset, split, self.spec.size, torch.device("cpu"))
-        logits_NK = apply(lambda batch: net(with_channels(batch, net.blueprint.channels)), examples)
-        return rows.having(guess=net.task.decide(logits_NK))
+        return apply(lambda batch: net(with_channels(batch, net.blueprint.channels)), examples)

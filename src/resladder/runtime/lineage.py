@@ -100,6 +100,18 @@ def learned_by(model: Artifact, stored: StoredDataset, split: Split) -> Bools:
     return _same_images(_trace(model).rows(), stored, [split])[0]
 
 
+def labelled_for(model: Artifact, dataset: Artifact | None) -> set[int]:
+    """The identities of the images that it learned from, and of its own dataset's other splits."""
+    known = set(_trace(model).rows()["identity"].tolist())
+    if dataset:
+        with scratch_folder() as folder:
+            stored = StoredDataset(partial(dataset.fetch, folder=folder))
+            known.update(
+                *(stored.identities(split).tolist() for split in stored.description.counts)
+            )
+    return known
+
+
 def doubts(model: Artifact) -> list[str]:
     """Warnings to show beside a figure, if what the model learned from is not fully known."""
     gap = (

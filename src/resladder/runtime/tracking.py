@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _MODEL_FILES = ("model.json", "model.safetensors")
-_FIGURES = ("top1", "top5", "balanced_accuracy", "macro_f1")
+_FIGURES = ("top1", "top5", "balanced_accuracy", "macro_f1", "mean_average_precision", "micro_f1")
 _VAL_FIGURES = ("val_top1", "val_balanced_accuracy")
 _RETRIES = "2"
 """MLflow's own default waits for minutes on a server that is down."""

@@ -73,8 +73,8 @@ class CountingClock(Clock):
 
 def image_multiplications(net: Classifier) -> float:
     """A rough count for one pass, in which each weight is used once for each 16 px patch."""
-    side = net.blueprint.net.side(net.blueprint.size)
-    return sum(weight.numel() for weight in net.parameters()) * (side / _PATCH) ** 2
+    pixels = net.blueprint.net.pixels(net.blueprint.size)
+    return sum(weight.numel() for weight in net.parameters()) * pixels / _PATCH**2
 
 
 def _rate(work: Callable[[], object]) -> float:

@@ -1,18 +1,20 @@
 """Racing frozen nets up a ladder of resolutions, on a small sample of the images.
 
-Each net enters at the lowest resolution. The leader goes up for as long as that helps and can be
-afforded. One pass gives the features of every depth, so a net that is cut short, and so cheaper,
-is in the race at no cost. The winner is the entrant that promises most with the images that it
-can afford.
+Each net enters at the lowest resolution, and then jumps to the highest that it can afford. Nets go
+past their usual side only if the cheapest, sent ahead, shows that fine detail decides. One pass
+gives the features of every depth, so a net that is cut short, and so cheaper, is in the race at no
+cost. The winner is the entrant that promises most with the images that it can afford.
 """
 
 import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from resladder.errors import BadInput
+from resladder.experiment.search import USUAL_SIDE
 from resladder.heads.kernels import Kernel
 from resladder.models.families import AnyNet
 from resladder.schema import Model
@@ -22,6 +24,11 @@ EXPLORING_SHARE = 0.25
 """Of the time, for trying entrants. They get more if the best one leaves it unused."""
 WORTHWHILE = 0.97
 """A costlier model must have under this share of another's loss to replace it."""
+WITHIN_REACH = 1.5
+"""A net is not expected to win from a loss of more than this many times the best."""
+_DEAREST_PROMOTION = 1.05
+"""More pixels may cost as many images as would raise the error by this factor."""
+_ROUNDING = 1.05
 _EARLY_POWER, _STEEP_SPAN, _LATE_POWER = 0.4, 10, 0.1
 _LARGER = 1.3
 """A net counts as larger than another if it costs this many times as much."""
@@ -32,6 +39,8 @@ class Attempt(Model):
 
     net: str
     size: int
+    view: str = ""
+    """The shape at which it saw the images, in words."""
     method: str
     images: int
     score: float
@@ -105,6 +114,17 @@ def learning_curve(growth: float) -> float:
     return float(early**-_EARLY_POWER * (growth / early) ** -_LATE_POWER)
 
 
+def is_detailed(net: AnyNet, size: int) -> bool:
+    """Whether it sees more pixels than pretrained nets are made for."""
+    return net.pixels(size) > (_ROUNDING * USUAL_SIDE) ** 2
+
+
+def is_clearly_worse(kernel: Kernel, other: Kernel) -> bool:
+    """By over a standard error, on the same sample."""
+    excess_N = kernel.losses_N - other.losses_N
+    return bool(excess_N.mean() > excess_N.std(correction=0) / math.sqrt(len(excess_N)))
+
+
 class Race:
     def __init__(
         self, load: Workload, clock: Clock, try_net: Callable[[AnyNet, float], Entrant | None]
@@ -113,28 +133,30 @@ class Race:
         self.load, self.clock, self._try_net = load, clock, try_net
         self.entrants: list[Entrant] = []
         self._higher: dict[AnyNet, Sequence[AnyNet]] = {}
-        self._waiting: list[Sequence[AnyNet]] = []
+        self._reserve = clock.left * (1 - EXPLORING_SHARE)
 
     def run(self, ladders: Sequence[Sequence[AnyNet]], error_to_beat: float = math.inf) -> Option:
         """Each ladder is one net at rising resolutions.
 
         The race ends as soon as its leader promises no better than `error_to_beat`.
         """
-        self._waiting, rest = list(ladders), self.clock.left * (1 - EXPLORING_SHARE)
-        while not self.entrants:
-            self._enter(self._waiting.pop(0), math.inf)
-        while not self.clock.is_interrupted():
-            best = self.best()
-            is_whole = best.images == self.load.images
-            spare = self.clock.left - (min(rest, best.seconds) if is_whole else rest)
-            if spare <= 0 or best.error > error_to_beat:
-                break
-            if self._waiting:
-                self._enter(self._waiting.pop(0), self.clock.left / 2)
-            elif net := self._next_to_promote(best):
-                self._enter(self._higher.pop(net), self.clock.left / 2)
-            else:
-                break
+
+        def goes_on() -> bool:
+            return not self.clock.is_interrupted() and self.best().error <= error_to_beat
+
+        for ladder in ladders:
+            if not self.entrants or (goes_on() and self._spare(is_promising=True) > 0):
+                self._enter(ladder, is_last=ladder is ladders[-1])
+        firsts = sorted(self.entrants, key=lambda entrant: entrant.kernels[-1].loss)
+        reach = WITHIN_REACH * firsts[0].kernels[-1].loss
+        scout = min(firsts, key=lambda entrant: entrant.seconds[-1])
+        if goes_on():
+            self._promote(scout, self._affordable(scout, for_detail=True), is_promising=True)
+        for entrant in filter(lambda _: goes_on(), firsts):
+            nets = self._affordable(entrant, for_detail=False)
+            if is_detailed(self.best().entrant.net, self.load.size):
+                nets = self._affordable(entrant, for_detail=True) + nets
+            self._promote(entrant, nets, is_promising=entrant.kernels[-1].loss <= reach)
         return self._larger_in_a_tie(self.best())
 
     def best(self) -> Option:
@@ -149,19 +171,56 @@ class Race:
         cheapest = min(self.entrants, key=lambda entrant: entrant.seconds[-1])
         return self._option(cheapest, cheapest.kernels[-1].depths.stop)
 
-    def _enter(self, ladder: Sequence[AnyNet], seconds: float) -> None:
+    def _enter(self, ladder: Sequence[AnyNet], *, is_last: bool) -> None:
         """Try a net at the first resolution that it takes."""
-        net, *higher = ladder
-        try:
-            entrant = self._try_net(net, seconds)
-        except BadInput:
-            if not (higher or self.entrants or self._waiting):
-                raise
-            return self._enter(higher, seconds) if higher else None
-        if entrant:
-            self.entrants.append(entrant)
-            self._higher |= {net: higher} if higher else {}
-        return None
+        for at, net in enumerate(ladder):
+            try:
+                entrant = self._try_net(net, self.clock.left / 2 if self.entrants else math.inf)
+            except BadInput:
+                if is_last and net is ladder[-1] and not self.entrants:
+                    raise
+                continue
+            if entrant:
+                self.entrants.append(entrant)
+                self._higher[net] = ladder[at + 1 :]
+            return
+
+    def _affordable(self, entrant: Entrant, *, for_detail: bool) -> list[AnyNet]:
+        """The higher resolutions that leave it nearly as many images, the highest first.
+
+        Detail is in the early layers, so for that only half of the net need be affordable.
+        """
+        depth = (len(entrant.kernels) + 1) // 2 if for_detail else len(entrant.kernels)
+        dearest = _DEAREST_PROMOTION * self._option(entrant, depth).fall
+
+        def is_affordable(net: AnyNet) -> bool:
+            then = self._option(entrant, depth, self._growth(entrant, net))
+            return then.seconds <= self.clock.left and then.fall <= dearest
+
+        higher = reversed(self._higher[entrant.net])
+        return [
+            n for n in higher if is_detailed(n, self.load.size) == for_detail and is_affordable(n)
+        ]
+
+    def _promote(self, entrant: Entrant, nets: Sequence[AnyNet], *, is_promising: bool) -> None:
+        """Try the first of its higher resolutions that there is time to try."""
+        for net in nets:
+            if any(net == other.net for other in self.entrants):
+                return
+            trial = self._growth(entrant, net) * entrant.seconds[-1] * entrant.sample
+            # The leader's trial is no loss, since its features are kept.
+            if entrant is self.best().entrant or trial <= self._spare(is_promising=is_promising):
+                with suppress(BadInput):
+                    self.entrants += filter(None, [self._try_net(net, self.clock.left / 2)])
+                    return
+
+    def _growth(self, entrant: Entrant, net: AnyNet) -> float:
+        return net.pixels(self.load.size) / entrant.net.pixels(self.load.size)
+
+    def _spare(self, *, is_promising: bool) -> float:
+        """The seconds that the leader does not need, or else what is left for exploring."""
+        needed = self.best().seconds
+        return self.clock.left - (min(needed, self._reserve) if is_promising else needed)
 
     def _option(self, entrant: Entrant, depth: int, growth: float = 1.0) -> Option:
         """`growth` prices the entrant as if each image cost that many times as much."""
@@ -178,27 +237,6 @@ class Race:
         each = images / load.classes / (entrant.sample / entrant.sample_classes)
         return Option(entrant, depth, images, seconds(images), learning_curve(each))
 
-    def _next_to_promote(self, best: Option) -> AnyNet | None:
-        """The leader, if half of it could afford the next resolution.
-
-        Failing that, the costliest entrant whose next resolution affords as many images as it.
-        """
-        waiting = [entrant for entrant in self.entrants if entrant.net in self._higher]
-        if any(entrant is best.entrant for entrant in waiting):
-            half = self._promoted(best.entrant, len(best.entrant.kernels) // 2 + 1)
-            if half.seconds <= self.clock.left and 2 * half.images >= best.images:
-                return best.entrant.net
-        for entrant in sorted(waiting, key=lambda entrant: -entrant.seconds[-1]):
-            whole = self._promoted(entrant, len(entrant.kernels))
-            is_larger = entrant.seconds[-1] * _LARGER**2 > best.image_seconds
-            if is_larger and whole.seconds <= self.clock.left and whole.images >= best.images:
-                return entrant.net
-        return None
-
-    def _promoted(self, entrant: Entrant, depth: int) -> Option:
-        sides = (net.side(self.load.size) for net in (self._higher[entrant.net][0], entrant.net))
-        return self._option(entrant, depth, (next(sides) / next(sides)) ** 2)
-
     def _larger_in_a_tie(self, best: Option) -> Option:
         """The costliest whole net that affords as many images, and is within a standard error.
 
@@ -207,11 +245,10 @@ class Race:
         """
 
         def ties(option: Option) -> bool:
-            excess_N = option.kernel.losses_N - best.kernel.losses_N
             is_affordable = option.images >= best.images and option.seconds <= self.clock.left
             is_larger = option.image_seconds > _LARGER * best.image_seconds
-            doubt = excess_N.std(correction=0) / math.sqrt(len(excess_N))
-            return is_affordable and is_larger and bool(excess_N.mean() <= doubt)
+            return is_affordable and is_larger and not is_clearly_worse(option.kernel, best.kernel)
 
-        whole = (self._option(entrant, len(entrant.kernels)) for entrant in self.entrants)
+        usual = (each for each in self.entrants if not is_detailed(each.net, self.load.size))
+        whole = (self._option(entrant, len(entrant.kernels)) for entrant in usual)
         return max(filter(ties, whole), key=lambda option: option.image_seconds, default=best)

@@ -12,7 +12,8 @@ from resladder.experiment.search import Search
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
 from resladder.search.ladder import STEP_PASSES, Trainee, at_side, solver_for
-from resladder.search.race import Option, Race, Workload, learning_curve
+from resladder.search.race import WITHIN_REACH, Option, Race, Workload, learning_curve
+from resladder.search.resolutions import choose_framing, resolutions_of
 from resladder.search.trials import Trials
 
 _SCRATCH_SIZES = {64: 0.0, 96: 10.0, 128: 30.0, 160: 90.0}
@@ -23,8 +24,6 @@ _TRIAL_SHARE, _LONGEST_TRIAL = 0.07, 30.0
 _FEWEST_EPOCHS = 4
 """Of fine-tuning."""
 _MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
-_WITHIN_REACH = 1.5
-"""Fine-tuning is not expected to win from a frozen loss of more than this many times the best."""
 _NEARLY_PERFECT = 0.005
 _HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
 _FEWEST_HOLDOUT = 50
@@ -51,6 +50,7 @@ class Strategy:
     def __post_init__(self) -> None:
         self.clock, self.by_clock = self.trials.clock, self.search.speed is None
         self.holdout = min(round(_HOLDOUT_SHARE * self.load.images), _MOST_HOLDOUT)
+        self.aspect = self.trials.stored.description.aspect
         self.overrun = 0.0
         """By how many seconds even the quickest model is expected to miss the budget."""
 
@@ -73,12 +73,12 @@ class Strategy:
     def _ladders(self) -> list[list[AnyNet]]:
         """Each pretrained net at rising resolutions. A parent's net goes first, from its own."""
         size, sides = self.load.size, self.search.resolutions
-        ladders = [
-            [*dict.fromkeys(net.at_resolution(side, size) for side in sides)]
-            for net in self.search.nets
-            if net.weights
-        ]
+        nets = [net for net in self.search.nets if net.weights]
         own = self.parent.blueprint.net if self.parent else None
+        if nets and self.aspect != 1:
+            fit = choose_framing(nets[0], self.aspect, sides, self.trials)
+            nets = [net.framed(self.aspect, fit) for net in nets]
+        ladders = [resolutions_of(net, sides, size) for net in nets]
         first = [ladder[ladder.index(own) :] for ladder in ladders if own and own in ladder]
         return first + [ladder for ladder in ladders if own not in ladder]
 
@@ -88,11 +88,12 @@ class Strategy:
         if net is None or not (is_alone or self.load.images >= _SCRATCH_IMAGES):
             return None, math.inf
         size = self.load.size
+        if self.aspect != 1:
+            net = net.framed(self.aspect, "keep")
         if self.search.shrink:
             minutes = self.search.minutes
-            size = min(
-                size, max(side for side, least in _SCRATCH_SIZES.items() if minutes >= least)
-            )
+            side = max(side for side, least in _SCRATCH_SIZES.items() if minutes >= least)
+            size = min(size, net.longer_side(side) // 8 * 8)
         trainee = self.trials.trainee(net, size)
         if not is_alone and trainee.epochs(self.clock.left, self.load.images) < _SCRATCH_EPOCHS:
             return None, math.inf
@@ -112,7 +113,7 @@ class Strategy:
         left = self.clock.left - frozen.seconds
         for entrant in sorted(race.entrants, key=lambda entrant: entrant.kernels[-1].loss):
             cost = entrant.seconds[-1]
-            is_hopeless = entrant.kernels[-1].loss > _WITHIN_REACH * frozen.kernel.loss
+            is_hopeless = entrant.kernels[-1].loss > WITHIN_REACH * frozen.kernel.loss
             if is_hopeless or left < _FEWEST_EPOCHS / 2 * STEP_PASSES * cost * self.load.images:
                 continue
             place = at_side(entrant.net, entrant.net.side(self.load.size), self.load.size)
@@ -122,7 +123,8 @@ class Strategy:
                 trainee.epochs(self._training_seconds(trainee, left), self.load.images)
                 > _FEWEST_EPOCHS
             ):
-                return self._trained(trainee, left, bfloat16=entrant.bfloat16)
+                scoring = frozen.image_seconds * self.load.scored
+                return self._trained(trainee, left, bfloat16=entrant.bfloat16, kept=scoring)
         return None
 
     def _going_on(self, parent: Classifier) -> list[Route]:
@@ -152,7 +154,11 @@ class Strategy:
         each = (end - (self.budget - self.clock.left)) / shards if self.load.parallel == 1 else 0
         return Route(choice, (), tuple(end - each * later for later in reversed(range(shards))))
 
-    def _trained(self, trainee: Trainee, left: float, *, bfloat16: bool = False) -> Route:
+    def _trained(
+        self, trainee: Trainee, left: float, *, bfloat16: bool = False, kept: float = 0.0
+    ) -> Route:
+        """`kept` seconds stay free after it, however late it starts."""
+        trainee = trainee if self.search.climbs else trainee._replace(low=None)
         seconds = self._training_seconds(trainee, left)
         rungs = trainee.rungs(seconds, self.load.images, by_clock=self.by_clock)
         choice = Choice(
@@ -165,7 +171,7 @@ class Strategy:
         if not self.by_clock:
             return Route(choice)
         after = accumulate(
-            (rung.seconds or 0 for rung in rungs[:0:-1]), initial=self._ending(trainee)
+            (rung.seconds or 0 for rung in rungs[:0:-1]), initial=self._ending(trainee) + kept
         )
         return Route(choice, tuple(self.budget - seconds for seconds in reversed([*after])))
 

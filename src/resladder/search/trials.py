@@ -23,7 +23,7 @@ from resladder.models.family import Growth
 from resladder.search.clock import Clock, image_multiplications
 from resladder.search.ladder import STEP_PASSES, Trainee, at_side, solver_for
 from resladder.search.race import Attempt, Entrant
-from resladder.tasks.single_label import SingleLabel
+from resladder.tasks import task_of
 from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.loop import fit
@@ -62,15 +62,18 @@ class Trials:
 
     def __post_init__(self) -> None:
         self.size = max(self.stored.description.sizes)
-        self._task = SingleLabel(len(self.stored.description.classes))
+        self._task = task_of(self.stored.description)
         wanted = int(min(max(self.clock.left, _SAMPLE_RANGE[0]), _SAMPLE_RANGE[1])) // 16 * 16
-        self._sample = self.order[class_sample(self.stored.labels("train")[self.order], wanted)]
+        self._sample = self.order[class_sample(self.stored.strata("train")[self.order], wanted)]
         self._kin_N: Tensor | None = None
+        self._entrants: dict[AnyNet, Entrant] = {}
 
     def frozen(self, net: AnyNet, seconds: float) -> Entrant | None:
         """Run a pretrained net over the sample, unless that would take longer than `seconds`."""
+        if net in self._entrants:
+            return self._entrants[net]
         started, clock = self.clock.now(), self.clock
-        self.report(f"trying {net.title} at {net.side(self.size)} px")
+        self.report(f"trying {net.title} at {net.view(self.size)}")
         body = self.build(net, self.size).to(self.device.torch)
         checked_NCHW = self._images(self._sample[:_CHECKED_IMAGES], self.size)
         is_rounded = self.may_round and survives_bfloat16(body, checked_NCHW)
@@ -90,10 +93,10 @@ class Trials:
         shares = self._depth_shares(body, checked_NCHW)
         self.nets[net] = body
         self._note(net, self.size, "frozen, on a sample", len(sample), kernels[-1].score, started)
-        return Entrant(
+        self._entrants[net] = Entrant(
             net=net,
             sample=len(sample),
-            sample_classes=len(sample.labels_N.unique()),
+            sample_classes=len(self._task.strata(sample.labels_N).unique()),
             kernels=kernels,
             widths=list(sample.widths),
             # The first batch is slow, and any may be held up.
@@ -101,6 +104,7 @@ class Trials:
             cached=self.cache(extractor, rows),
             bfloat16=is_rounded,
         )
+        return self._entrants[net]
 
     def trainee(self, net: AnyNet, size: int, image_seconds: float | None = None) -> Trainee:
         """How a net would be trained. Its cost is measured, unless it is given."""
@@ -145,7 +149,7 @@ class Trials:
         body, task = state.net.eval(), self._task
         logits_NK, mirrored_NK = apply(body, val), apply(lambda batch: body(batch.flip(3)), val)
         right_N, mirrored_N = (
-            task.decide(each) == val.labels_N for each in (logits_NK, mirrored_NK)
+            task.is_right(each, val.labels_N) for each in (logits_NK, mirrored_NK)
         )
         lost, won = int((right_N & ~mirrored_N).sum()), int((mirrored_N & ~right_N).sum())
         score = task.score(logits_NK, val.labels_N)
@@ -172,7 +176,7 @@ class Trials:
         if self._kin_N is None:
             labels_N, groups_N = (
                 torch.from_numpy(column("train")[self._sample])
-                for column in (self.stored.labels, self.stored.groups)
+                for column in (self.stored.strata, self.stored.groups)
             )
             names = self.stored.names("train")
             names = names and [names[row] for row in self._sample]
@@ -203,6 +207,7 @@ class Trials:
             Attempt(
                 net=net.title,
                 size=net.side(size),
+                view=net.view(size),
                 method=method,
                 images=images,
                 score=score,

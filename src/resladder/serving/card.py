@@ -11,6 +11,7 @@ from resladder.serving.thresholds import Precision
 
 FORMAT = 2
 """Format 1 took images of the model's size alone, and had only the first six fields."""
+_RANKING = "mean_average_precision"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Card:
     """Accuracy with its 90% interval, and the calibration error."""
     precision: Precision | None = None
     """The confidence below which an answer is marked as unsure, if one was set at export."""
+    thresholds: tuple[float, ...] | None = None
+    """With several labels an image, the confidence from which each is given."""
 
     @property
     def decoding(self) -> Decoding:
@@ -59,8 +62,9 @@ class Card:
     def _from_values(cls, values: dict[str, Any]) -> Self:
         """JSON has turned tuples into lists, and dataclasses into mappings."""
         values["classes"] = tuple(values["classes"])
-        if values.get("pixel_range"):
-            values["pixel_range"] = tuple(values["pixel_range"])
+        values |= {
+            key: tuple(values[key]) for key in ("pixel_range", "thresholds") if values.get(key)
+        }
         if values.get("precision"):
             values["precision"] = Precision(**values["precision"])
         return cls(**values)
@@ -70,19 +74,24 @@ class Card:
         colour = "grey" if self.channels == 1 else "RGB"
         deep = ", from {:g} to {:g} if deep".format(*self.pixel_range) if self.pixel_range else ""
         more = ", …" if len(self.classes) > 20 else ""
+        accuracy, test = "exact match" if self.thresholds else "top-1", self.figures.get("test", {})
         facts = {
             "net": self.net,
             "licence": self.licence,
             "images": f"{self.size} px, {colour}, {self.fit}{deep}",
-            f"classes ({len(self.classes):,})": ", ".join(self.classes[:20]) + more,
+            f"{'labels' if self.thresholds else 'classes'} ({len(self.classes):,})": ", ".join(
+                self.classes[:20]
+            )
+            + more,
             "data": self.data and "{source}, {train:,} training images".format_map(self.data),
-            "top-1": self.figures.get("top1_interval") and describe_top1(self.figures),
+            "mean average precision": _RANKING in test and describe(test, _RANKING),
+            accuracy: self.figures.get("top1_interval") and describe(self.figures),
             "precision": self.precision,
         }
         return {name: str(value) for name, value in facts.items() if value}
 
 
-def describe_top1(figures: Mapping[str, Any]) -> str:
+def describe(figures: Mapping[str, Any], name: str = "top1") -> str:
     return "{:.2%} (90% interval: {:.1%} to {:.1%})".format(
-        figures["top1"], *figures["top1_interval"]
+        figures[name], *figures[f"{name}_interval"]
     )

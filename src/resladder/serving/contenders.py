@@ -9,11 +9,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from resladder.analysis.pairing import ANSWERS, NO_CLASS, Answers, Names, Pairs, renamed
+from resladder.analysis.pairing import ANSWERS, NO_CLASS, Answers, Pairs, renamed
 from resladder.data.database import StoredDataset
 from resladder.data.labels import match_classes
 from resladder.errors import DamagedArtifact
 from resladder.experiment.refit import Refit
+from resladder.labels.sets import NO_LABEL
+from resladder.labels.text import Names, by_name
 from resladder.runs.results import Results
 from resladder.scratch import scratch_folder
 from resladder.serving.loading import load_model
@@ -63,7 +65,7 @@ class Contender:
         if _RETENTION not in self.model.manifest.files:
             return Pairs.none(), Pairs.none()
         rows = np.load(io.BytesIO(self.model.read(_RETENTION)))
-        labels = np.array(self.classes)[rows["labels"]]
+        labels = np.array([*self.classes, NO_LABEL])[rows["labels"]]
         pairs = Pairs(rows["groups"], labels, rows["before"], rows["after"])
         return pairs[~rows["is_new"]], pairs[rows["is_new"]]
 
@@ -160,11 +162,14 @@ def for_the_gate(live: Contender, candidate: Contender) -> tuple[Pairs, str]:
     old, new = candidate.retention() if candidate.is_child_of(live) else (Pairs.none(),) * 2
     if len(old) <= len(owner.answers) and len(pairs := pair(live, candidate, owner.answers, owner)):
         own = candidate.answers
-        added = own[
-            ~np.isin(own.labels, known) & ~np.isin(own.identities, owner.answers.identities)
-        ]
+        is_added_N = np.zeros(len(own), bool)
+        for name, has_N in by_name(own.labels):
+            is_added_N |= has_N & (name not in known)
+        added = own[is_added_N & ~np.isin(own.identities, owner.answers.identities)]
         return pairs + pair(live, candidate, added, candidate), f"{owner.results.name}'s test split"
     if len(old):
-        return old + new[~np.isin(new.labels, known)], "the kept images, each held out in turn"
+        return old + new[
+            ~np.isin(new.labels, [*known, NO_LABEL])
+        ], "the kept images, each held out in turn"
     pairs = pair(live, candidate, candidate.answers, candidate)
     return pairs, f"{candidate.results.name}'s test split"

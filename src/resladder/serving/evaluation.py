@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from resladder.analysis.metrics import measure
+from resladder.analysis.scored import scored
 from resladder.data.database import StoredDataset
 from resladder.data.depth import Pixels
 from resladder.data.resize import to_square
@@ -19,7 +19,10 @@ from resladder.serving.net import as_input, batch_size
 if TYPE_CHECKING:
     from resladder.serving.predictor import Predictor
 
-_HEADLINES = ("images", "top1", "top1_interval", "top5", "balanced_accuracy", "macro_f1")
+_HEADLINES = (
+    "images top1 top1_interval top5 balanced_accuracy macro_f1 "
+    "mean_average_precision mean_average_precision_interval micro_f1"
+).split()
 
 
 def score_source(model: "Predictor", source: DataSource) -> dict[str, Any]:
@@ -30,25 +33,25 @@ def score_source(model: "Predictor", source: DataSource) -> dict[str, Any]:
         examples = found.test or found.train
         sizes = lineage.digest_sizes(origin.model) if origin else set()
         stored, built = decode_examples(examples, found, data, model.card, scratch, sizes)
-        scored = score_split(model, stored, "train")
-    return scored | {
+        figures = score_split(model, stored, "train")
+    return figures | {
         "split": "test" if found.test else "all",
         "reading": found.reading.model_dump(mode="json"),
         "damaged": built["damaged"],
-        "warnings": [*built["warnings"], *scored["warnings"]],
+        "warnings": [*built["warnings"], *figures["warnings"]],
     }
 
 
 def score_split(model: "Predictor", stored: StoredDataset, split: Split) -> dict[str, Any]:
     """Classes are matched by name. An image of a class that the model lacks counts as wrong."""
-    names_N = np.array(stored.description.classes, object)[stored.labels(split)]
-    lacking = sorted(set(names_N) - set(model.classes))
-    classes = [*model.classes, *lacking]
-    index = {name: at for at, name in enumerate(classes)}
-    labels_N, groups_N = np.array([index[name] for name in names_N]), stored.groups(split)
+    described, groups_N = stored.description, stored.groups(split)
+    labels_N = np.array(described.label_texts)[stored.labels(split)]
+    offered = described.classes if described.label_sets else np.unique(labels_N).tolist()
+    lacking = sorted(set(offered) - set(model.classes))
     rows, step = range(len(labels_N)), batch_size(model.net, model.size)
     batches = (read_images(stored, split, rows[at : at + step], model.card) for at in rows[::step])
     scores_NK = np.concatenate([model.net.judge(batch)[0] for batch in batches])
+    answers = scored(scores_NK, labels_N, model.classes, sorted(offered), model.card.thresholds)
 
     warnings = [f"the model has no class {name!r}, so gets it wrong" for name in lacking]
     if origin := model.find_origin():
@@ -59,7 +62,7 @@ def score_split(model: "Predictor", stored: StoredDataset, split: Split) -> dict
         warnings.append("the model's run is not in the store, so these may be its training images")
 
     def figures(kept: Any) -> dict[str, Any]:
-        return measure(scores_NK[kept], labels_N[kept], len(classes), groups_N[kept])
+        return answers[kept].measure(groups_N[kept])
 
     everything = figures(slice(None))
     seen, headline = int(seen_N.sum()), everything
@@ -69,10 +72,9 @@ def score_split(model: "Predictor", stored: StoredDataset, split: Split) -> dict
             f"{seen:,} of these {len(rows):,} images are left out: they are the model's own "
             "training images, or related to them"
         )
-    guesses_N = scores_NK.argmax(1)
     return {
         "model": model.name,
-        "classes": classes,
+        "classes": answers.classes,
         **headline,
         "training_images": seen if origin else None,
         "with_training_images": _headlines(everything) if seen else None,
@@ -82,9 +84,9 @@ def score_split(model: "Predictor", stored: StoredDataset, split: Split) -> dict
         "per_image": {
             "identities": stored.identities(split).tolist(),
             "groups": groups_N.tolist(),
-            "labels": names_N.tolist(),
-            "guesses": [classes[guess] for guess in guesses_N],
-            "correct": (guesses_N == labels_N).tolist(),
+            "labels": labels_N.tolist(),
+            "guesses": answers.guesses_N.tolist(),
+            "correct": (answers.guesses_N == labels_N).tolist(),
             "seen": seen_N.tolist(),
         },
     }
@@ -102,4 +104,4 @@ def read_images(stored: StoredDataset, split: Split, rows: Sequence[int], card: 
 
 
 def _headlines(figures: dict[str, Any]) -> dict[str, Any]:
-    return {name: figures[name] for name in _HEADLINES}
+    return {name: figures[name] for name in _HEADLINES if name in figures}

@@ -12,6 +12,7 @@ from resladder.data.build import build_from
 from resladder.data.database import NOTES, StoredDataset
 from resladder.data.depth import choose_range
 from resladder.data.labels import match_classes
+from resladder.data.sources.checks import with_names
 from resladder.data.sources.memory import as_source
 from resladder.data.sources.reading import read_source
 from resladder.data.sources.tree import Example, Found
@@ -19,6 +20,7 @@ from resladder.errors import BadInput
 from resladder.experiment.data import Data
 from resladder.experiment.loading import resolve_source
 from resladder.experiment.specs import DatasetSpec
+from resladder.labels.text import names_in
 from resladder.serving.card import Card
 from resladder.serving.origin import Origin
 
@@ -38,21 +40,19 @@ def read_labelled(
     own = Data.model_validate(dataset.manifest.spec["data"]) if dataset else None
     if own and own.source == data.source:
         data = own.overlaid(data)
-    if data.class_names is None and all(map(str.isdecimal, card.classes)):
-        data = data.replace(class_names="")  # The model knows the numbers, and not their names.
+    data = data.for_model(card.classes, is_multi_label=bool(card.thresholds))
     found = read_source(data, scratch, any_classes=True)
-    labels = sorted({example.label for example in (*found.train, *found.test)})
+    if found.reading.task == "multi-label" and not card.thresholds:
+        raise BadInput(f"{data.source} has several labels an image, and the model gives one class")
+    labels = sorted(found.names("train") | found.names("test"))
     spelling, warnings = match_classes(labels, card.classes)
-    named = sorted({spelling[example.label] for example in found.test or found.train})
+    named = sorted({spelling[name] for name in found.names("test" if found.test else "train")})
     if set(named).isdisjoint(card.classes):
         raise BadInput(
             f"{data.source} has none of the model's classes: it has {named[:3]}, "
             f"and the model {list(card.classes[:3])}"
         )
-    train, test = (
-        [example._replace(label=spelling[example.label]) for example in examples]
-        for examples in (found.train, found.test)
-    )
+    train, test = (with_names(examples, spelling) for examples in (found.train, found.test))
     reading = found.reading.replace(notices=(*found.reading.notices, *warnings))
     return replace(found, train=train, test=test, reading=reading), data
 
@@ -66,7 +66,10 @@ def decode_examples(
     other_sizes: Iterable[int] = (),
 ) -> tuple[StoredDataset, dict[str, Any]]:
     """Some of `found` as a dataset of one split, `train`, with its `warnings` and `damaged`."""
-    reading = found.reading.replace(classes=tuple(sorted({each.label for each in examples})))
+    # With several labels an image, one that only the source's other images have was checked for.
+    named = [*found.train, *found.test] if card.thresholds else examples
+    classes = sorted({name for label in {each.label for each in named} for name in names_in(label)})
+    reading = found.reading.replace(classes=tuple(classes))
     chosen = Found(examples, [], found.unused, reading=reading)
     sizes = {card.size, *other_sizes}
     whole = Data(

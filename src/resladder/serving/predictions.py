@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from resladder.data.decode import Decoded, decode_all
 from resladder.decoding import Decoding
+from resladder.labels.text import packed, shown
 from resladder.serving.display import html_table, thumbnail
 from resladder.serving.inputs import Input
 
@@ -26,25 +27,37 @@ class Prediction:
     """Whether the image is unlike every class, if that was asked."""
     unsure: bool | None = None
     """Whether its confidence is too low for the precision, if one was asked for."""
+    labels: list[str] | None = None
+    """From a multi-label model, those that reach their thresholds. `ranking` has them all."""
+    confidence: float | None = None
+    """The chance that `label` is right."""
 
     @property
     def label(self) -> str | None:
+        """The class, or else all of `labels` as a table's cell would hold them."""
+        if self.labels is not None:
+            return shown(packed(self.labels))
         return self.ranking[0][0] if self.ranking else None
-
-    @property
-    def confidence(self) -> float | None:
-        return self.ranking[0][1] if self.ranking else None
 
     def document(self) -> dict[str, object]:
         """One row of `predict --json`."""
         ranking = [{"label": label, "confidence": score} for label, score in self.ranking]
         asked = {"unknown": self.unknown, "unsure": self.unsure}
-        top = {"top": ranking} if len(ranking) > 1 else {}
+        top: dict[str, object] = {"top": ranking} if len(ranking) > 1 else {}
+        if self.labels is not None:
+            top = {"labels": self.labels, "top": ranking}
         marks = {name: value for name, value in asked.items() if value is not None}
-        return {"path": self.path, **ranking[0], **top, **marks}
+        return {
+            "path": self.path,
+            "label": self.label,
+            "confidence": self.confidence,
+            **top,
+            **marks,
+        }
 
     def _answer(self) -> str:
         ranked = ", ".join(f"{label} {score:.1%}" for label, score in self.ranking)
+        ranked = f"no label, nearest {ranked}" if self.labels == [] else ranked
         ranked = f"unsure, {ranked}" if self.unsure else ranked
         ranked = f"none of these, nearest {ranked}" if self.unknown else ranked
         return (self.fault or ranked) + (f" ({self.warning})" if self.warning else "")

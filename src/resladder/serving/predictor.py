@@ -11,6 +11,7 @@ import numpy as np
 
 from resladder.errors import BadInput
 from resladder.extras import naming_extras
+from resladder.labels.decisions import certainty
 from resladder.serving.card import Card
 from resladder.serving.display import html_table
 from resladder.serving.inputs import Inputs, list_inputs
@@ -88,17 +89,30 @@ class Predictor:
         def answer(path: str, judged: Judged) -> Prediction:
             if judged.fault:
                 return Prediction(path, [], judged.fault, model=self.name)
-            best = np.argsort(-judged.scores_K, kind="stable")[:top].tolist()
-            ranking = [(self.classes[at], float(judged.scores_K[at])) for at in best]
+            scores_K, thresholds = judged.scores_K, self.card.thresholds
+            order = np.argsort(-scores_K, kind="stable")
+            given = order[(scores_K >= thresholds)[order]].tolist() if thresholds else []
+            best = [at for place, at in enumerate(order.tolist()) if place < top or at in given]
+            ranking = [(self.classes[at], float(scores_K[at])) for at in best]
+            labels = [self.classes[at] for at in given] if thresholds else None
+            chance = float(certainty(scores_K, thresholds))
             is_unknown = None if familiar is None else judged.familiarity < familiar
-            is_unsure = None if sure is None else ranking[0][1] < sure.confidence
-            return Prediction(path, ranking, None, judged.warning, self.name, is_unknown, is_unsure)
+            is_unsure = None if sure is None else chance < sure.confidence
+            notes = judged.warning, self.name, is_unknown, is_unsure
+            return Prediction(path, ranking, None, *notes, labels=labels, confidence=chance)
 
         return answer
 
     def threshold(self, precision: float | None = None) -> Precision | None:
         """The confidence that gives this precision, or else any that was set at export."""
         return self.card.precision if precision is None else self._held_out.precision(precision)
+
+    @naming_extras()
+    def explain(self, paths: Inputs, folder: str | PathLike[str]) -> list[Path]:
+        """Draw where each image's evidence for its likeliest class lies. Gives the pictures."""
+        from resladder.serving.explaining import explain
+
+        return explain(self, paths, Path(folder))
 
     @naming_extras()
     def evaluate(self, source: "DataSource") -> dict[str, Any]:

@@ -2,15 +2,15 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from resladder.data.depth import Pixels
-from resladder.serving.net import OnnxNet
+from resladder.serving.net import OnnxNet, Scores
 
 _BATCH = 8
 _TIMED_RUNS = 21
@@ -23,8 +23,8 @@ class Samples(NamedTuple):
 
     calibration: Pixels
     scored: Pixels
-    labels: NDArray[np.int64]
-    """The model's class indices, and −1 for a class that it lacks."""
+    top1: Callable[[Scores], float]
+    """From a model's scores for those."""
     split: str
 
 
@@ -80,7 +80,7 @@ def compare(source: Path, target: Path, samples: Samples) -> Quantised:
         )
     if after.milliseconds > before.milliseconds:
         warnings.append("int8 is no faster than float32 for this net on this CPU")
-    return Quantised(before, after, len(samples.labels), samples.split, warnings)
+    return Quantised(before, after, len(samples.scored), samples.split, warnings)
 
 
 class _Calibration:
@@ -98,8 +98,7 @@ def _measure(paths: list[Path], samples: Samples) -> list[Figures]:
 
     def top1(net: OnnxNet) -> float:
         batches = np.split(samples.scored, range(_BATCH, len(samples.scored), _BATCH))
-        scores = np.concatenate([net.judge(batch)[0] for batch in batches])
-        return float(np.mean(scores.argmax(1) == samples.labels))
+        return samples.top1(np.concatenate([net.judge(batch)[0] for batch in batches]))
 
     def milliseconds(net: OnnxNet) -> float:
         start = time.perf_counter()

@@ -15,7 +15,10 @@ from resladder.serving.origin import EXPORT, Origin, open_if_there
 from resladder.serving.predictor import Predictor
 from resladder.store.artifacts import Artifact
 
-_FIGURES = "split images top1 top1_interval balanced_accuracy calibration_error".split()
+_FIGURES = (
+    "split images top1 top1_interval balanced_accuracy calibration_error "
+    "mean_average_precision mean_average_precision_interval micro_f1"
+).split()
 
 
 def load_run(results: Results, arm: str | None = None, *, exported: bool = False) -> Predictor:

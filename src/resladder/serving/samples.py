@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from resladder.analysis.scored import scored as by_name
 from resladder.data.database import StoredDataset
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
@@ -12,6 +13,7 @@ from resladder.scratch import scratch_folder
 from resladder.serving.card import Card
 from resladder.serving.evaluation import read_images
 from resladder.serving.labelled import DataSource, decode_examples, read_labelled
+from resladder.serving.net import Scores
 from resladder.serving.origin import Origin
 from resladder.serving.quantise import Samples
 
@@ -54,12 +56,17 @@ def _samples(
 ) -> Samples:
     calibrated = _spaced(calibration.description.counts["train"], _CALIBRATED)
     rows = _spaced(scored.description.counts[split], _SCORED)
-    index = {name: at for at, name in enumerate(card.classes)}
-    names = (scored.description.classes[label] for label in scored.labels(split)[rows])
+    labels_N = np.array(scored.description.label_texts)[scored.labels(split)[rows]]
+
+    def top1(scores_NK: Scores) -> float:
+        offered = scored.description.classes
+        answers = by_name(scores_NK, labels_N, card.classes, offered, card.thresholds)
+        return float(np.mean(answers.guesses_N == labels_N))
+
     return Samples(
         read_images(calibration, "train", calibrated, card),
         read_images(scored, split, rows, card),
-        np.array([index.get(name, -1) for name in names]),
+        top1,
         split,
     )
 

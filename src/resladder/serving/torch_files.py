@@ -87,7 +87,9 @@ def write_program(module: Module, card: Card, description: dict[str, Any], path:
 def write_weights(module: Module, description: dict[str, Any], path: Path) -> None:
     tensors = storable(module.state_dict())
     description = description | {
-        "blueprint": _without_folders(module.blueprint.model_dump(mode="json")),
+        "blueprint": _without_folders(
+            module.blueprint.model_dump(mode="json", exclude={"label_sets"})
+        ),
         "preprocessing": {
             f"{name}.body".lstrip("."): net.preprocessing
             for name, net in module.named_modules()

@@ -36,6 +36,7 @@ class TorchNet:
             stored.decoding_version,
             stored.pixel_range,
             net=_describe(self.module),
+            thresholds=bundle.thresholds_of(blueprint),
         )
 
     @torch.no_grad()
@@ -59,7 +60,9 @@ class TorchNet:
             return None
         scores_NK = np.load(BytesIO(model.read("val-scores.npy")))
         labels_N = np.load(BytesIO(dataset.read("val-labels.npy")))
-        return np.asarray(scores_NK.argmax(1) == labels_N)
+        task = bundle.net_of(self.module).task
+        logits_NK = task.logits(torch.from_numpy(scores_NK))
+        return task.is_right(logits_NK, torch.from_numpy(labels_N).long()).numpy()
 
     @cached_property
     def _placed(self) -> Classifier | Ensemble:

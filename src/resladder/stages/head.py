@@ -17,7 +17,7 @@ from resladder.runtime.extraction import labelled, open_extractor, release_net, 
 from resladder.runtime.feature_cache import tables_of
 from resladder.runtime.learning import learn_batch
 from resladder.search.race import WORTHWHILE, Attempt
-from resladder.tasks.single_label import SingleLabel, Task
+from resladder.tasks import Task, task_of
 from resladder.training.device import Device
 
 
@@ -32,7 +32,7 @@ def run(spec: HeadSpec, context: Context) -> Outcome:
 def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     started, stored = time.monotonic(), DatasetView(context.locate("dataset"), spec.holdout)
     classes, table = stored.description.classes, tables_of(context, "features")
-    task, order = SingleLabel(len(classes)), training_order(stored, spec.seed)
+    task, order = task_of(stored.description), training_order(stored, spec.seed)
     train = labelled(table, stored, "train", order[: spec.images])
     train = train.having(role=Role.UNSEEN if spec.net else Role.TRAINED_ON)
     val, images = labelled(table, stored, "val"), len(train)
@@ -52,6 +52,7 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     attempt = Attempt(
         net=blueprint.net.title,
         size=blueprint.net.side(blueprint.size),
+        view=blueprint.net.view(blueprint.size),
         method=method,
         images=len(fitted_rows),
         score=fitted.score,
@@ -60,10 +61,10 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     source = context.inputs.get(blueprint.net.weights.role) if blueprint.net.weights else None
     rival = context.inputs["model"].manifest.metrics if "model" in context.inputs else {}
     metrics: dict[str, Any] = {
-        "model": f"{attempt.net} at {attempt.size} px, {method}, with a kernel head",
+        "model": f"{attempt.net} at {attempt.view}, {method}, with a kernel head",
         "licence": (source.manifest.metrics if source else rival).get("licence"),
         "split": "val" if own_val else "cross-validation",
-        "balanced_accuracy": fitted.score,
+        "mean_average_precision" if task.label_sets else "balanced_accuracy": fitted.score,
         "cross_validation": _cross_validation(
             fitted, stored, task, rival, is_frozen=bool(spec.net)
         ),
@@ -126,7 +127,7 @@ def _rival_is_better(context: Context, stored: DatasetView, task: Task, margin: 
         return False
     labels_N = torch.from_numpy(stored.whole.labels(split)[rows])
     own, others = (
-        task.losses(scores_NK.clamp(min=1e-30).log(), labels_N).mean()
+        task.losses(task.logits(scores_NK), labels_N).mean()
         for scores_NK in torch.from_numpy(both_2NK[:, rows])
     )
     return bool(own > margin * others)

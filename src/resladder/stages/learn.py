@@ -33,6 +33,8 @@ def run(spec: LearnSpec | RetiredSpec, context: Context) -> Outcome:
     device = Device.choose(spec.loop)
     stored = StoredDataset(context.locate("dataset"))
     described = stored.description
+    if described.label_sets:
+        raise BadInput("an ensemble gives one class an image. For several, use `resladder train`")
     if "model" in context.inputs:
         ensemble, _ = bundle.load_model(context.locate("model"))
         assert isinstance(ensemble, Ensemble)

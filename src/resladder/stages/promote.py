@@ -7,6 +7,7 @@ import numpy as np
 from resladder.analysis.gate import Refused, judge
 from resladder.data.database import StoredDataset
 from resladder.experiment.specs import PromoteSpec
+from resladder.labels.text import names_in, shown
 from resladder.runs.results import Results
 from resladder.runs.series import is_night, set_aside
 from resladder.runtime.context import Context, Outcome
@@ -62,8 +63,10 @@ def _most_doubtful_first(night: Results, batch: StoredDataset) -> list[str]:
     names = batch.names("train") or []
     parent = _parent(night).predictor
     found = parent.evaluate_stored(batch, "train")["per_image"]
-    is_contradicted_N = np.isin(found["labels"], parent.classes) & ~np.array(found["correct"])
+    is_known_N = [{*names_in(label)} <= {*parent.classes} for label in found["labels"]]
+    is_contradicted_N = ~np.array(found["correct"]) & is_known_N
+    labels, guesses = ([*map(shown, found[key])] for key in ("labels", "guesses"))
     return [
-        f"{names[row]} (labelled {found['labels'][row]!r}, taken for {found['guesses'][row]!r})"
+        f"{names[row]} (labelled {labels[row]!r}, taken for {guesses[row]!r})"
         for row in np.argsort(~is_contradicted_N, kind="stable")
     ]

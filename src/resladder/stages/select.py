@@ -125,6 +125,8 @@ def _parent(context: Context, stored: DatasetView) -> Classifier | None:
     model, _ = bundle.load_model(context.locate("model"))
     if model.blueprint.classes != stored.description.classes:
         raise BadInput("--from needs the earlier run's classes. To add some, use `resladder learn`")
+    if bool(bundle.thresholds_of(model.blueprint)) != bool(stored.description.label_sets):
+        raise BadInput("--from needs the earlier run's task: one class an image, or several labels")
     return bundle.net_of(model)
 
 

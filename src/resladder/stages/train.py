@@ -18,6 +18,7 @@ from resladder.runtime.checkpoint import Position, read_checkpoint, restore, wri
 from resladder.runtime.context import Context, Outcome
 from resladder.runtime.curve import Scorer, write_curve
 from resladder.signals import deferred_signals
+from resladder.tasks import task_of
 from resladder.training import ranks
 from resladder.training.automatic import choose_rungs
 from resladder.training.batches import Examples
@@ -114,6 +115,7 @@ class _Training:
         position = Position(rungs=tuple(self._rungs()))
         if "model" in self.context.inputs:
             state = files.input_state(self.context)
+            state.net.take_on(task_of(self.stored.description))
         else:
             first = position.rungs[0]
             pretrained = files.pretrained_tensors(self.context, first.net)

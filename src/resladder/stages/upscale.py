@@ -10,7 +10,7 @@ from resladder.runtime.context import Context, Outcome
 from resladder.training.climbing import step_up
 from resladder.training.device import Device
 from resladder.training.loop import timed
-from resladder.training.scoring import confidences
+from resladder.training.scoring import confidences, share
 from resladder.training.state import State
 
 
@@ -25,24 +25,22 @@ def run(spec: UpscaleSpec, context: Context) -> Outcome:
         large = step_up(small, fresh, spec.growth, train, spec.frozen)
     files.save_state(large, context, with_slots=True)
 
-    def guesses(state: State) -> torch.Tensor:
+    def scores(state: State) -> torch.Tensor:
         scored = files.load_examples(stored, split, state.net.blueprint.size, device.torch)
-        return confidences(state.net.to(device.torch), scored).argmax(1).cpu()
+        return confidences(state.net.to(device.torch), scored).cpu()
 
     with timed(device) as evaluation:
         saved = files.input_scores(context, split)
-        before, after = guesses(small) if saved is None else saved.argmax(1), guesses(large)
-    labels = torch.from_numpy(stored.labels(split))
+        both = scores(small) if saved is None else saved, scores(large)
+    labels, task = torch.from_numpy(stored.labels(split)), large.net.task
+    before, after = map(task.logits, both)
+    is_same = task.decide(before) == task.decide(after)
     metrics = {
-        "agreement": _share_equal(before, after),
+        "agreement": share(is_same.reshape(len(labels), -1).all(1)),
         "split": split,
-        "top1_before": _share_equal(before, labels),
-        "top1_after": _share_equal(after, labels),
+        "top1_before": share(task.is_right(before, labels)),
+        "top1_after": share(task.is_right(after, labels)),
         "train_seconds": upscaling(),
         "eval_seconds": evaluation(),
     }
     return Outcome(metrics, device.describe())
-
-
-def _share_equal(first_N: torch.Tensor, second_N: torch.Tensor) -> float:
-    return int((first_N == second_N).sum()) / len(first_N)

@@ -2,7 +2,11 @@
 
 from typing import Protocol
 
-from resladder.tasks.single_label import SingleLabel, Task
+from resladder.labels.sets import LabelSets
+from resladder.tasks.multi_label import MultiLabel
+from resladder.tasks.single_label import SingleLabel
+
+Task = SingleLabel | MultiLabel
 
 
 class Labelled(Protocol):
@@ -11,6 +15,12 @@ class Labelled(Protocol):
     @property
     def classes(self) -> tuple[str, ...]: ...
 
+    @property
+    def label_sets(self) -> LabelSets | None: ...
 
-def task_of(description: Labelled) -> Task:
-    return SingleLabel(len(description.classes))
+
+def task_of(description: Labelled, thresholds: tuple[float, ...] | None = None) -> Task:
+    classes = len(description.classes)
+    if description.label_sets is None:
+        return SingleLabel(classes)
+    return MultiLabel.of(classes, description.label_sets, thresholds)

@@ -1,6 +1,8 @@
 """Each image is of exactly one class."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -8,18 +10,9 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from resladder.tasks.calibration import Calibration
+
 _GAINS = 0.5, 256.0
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """Turns a head's raw scores into logits."""
-
-    gain: float
-    bias_K: Tensor
-
-    def __call__(self, scores_NK: Tensor) -> Tensor:
-        return self.gain * scores_NK + self.bias_K
 
 
 @dataclass(frozen=True)
@@ -27,6 +20,21 @@ class SingleLabel:
     """A label is a class's index. Every class counts alike, however many images it has."""
 
     classes: int
+    label_sets = None
+    thresholds = None
+
+    def truths(self, labels_N: Tensor) -> Tensor:
+        """N×K: one for an image's class, and zero for the others."""
+        truths_NK = torch.zeros(len(labels_N), self.classes, device=labels_N.device)
+        return truths_NK.scatter_(1, labels_N[:, None], 1)
+
+    def strata(self, labels_N: Tensor) -> Tensor:
+        """The class that samples count each image under."""
+        return labels_N
+
+    def parts(self) -> Iterator[tuple[Tensor, Self]]:
+        """The columns that one least-squares fit can serve, each with its own task."""
+        yield torch.arange(self.classes), self
 
     def targets(self, labels_N: Tensor) -> Tensor:
         """The N×K values that a least-squares head is fitted to."""
@@ -53,12 +61,32 @@ class SingleLabel:
     def confidences(self, logits_NK: Tensor) -> Tensor:
         return logits_NK.softmax(1)
 
+    def logits(self, confidences_NK: Tensor) -> Tensor:
+        return confidences_NK.clamp(min=1e-30).log()
+
+    def certainty(self, logits_NK: Tensor) -> Tensor:
+        """The chance that each image's answer is right."""
+        return self.confidences(logits_NK).amax(1)
+
     def decide(self, logits_NK: Tensor) -> Tensor:
         """Each image's label."""
         return logits_NK.argmax(1)
 
+    def given(self, logits_NK: Tensor) -> Tensor:
+        """N×K: whether each image is given each class."""
+        return self.truths(self.decide(logits_NK)).bool()
+
     def is_right(self, logits_NK: Tensor, labels_N: Tensor) -> Tensor:
         return self.decide(logits_NK) == labels_N
+
+    def guesses(self, logits_NK: Tensor, labels_N: Tensor) -> Tensor:
+        """A number for each image, which equals its label if its answer is right."""
+        return self.decide(logits_NK)
+
+    def margins(self, logits_NK: Tensor) -> Tensor:
+        """How far each image's logits are from giving another answer."""
+        best_N2 = logits_NK.topk(min(2, self.classes)).values
+        return best_N2[:, 0] - best_N2[:, -1]
 
     def score(self, logits_NK: Tensor, labels_N: Tensor) -> float:
         """Balanced accuracy."""
@@ -90,5 +118,6 @@ class SingleLabel:
         best = minimize(loss_and_gradient, [2.0, 0.25], jac=True, bounds=bounds, tol=1e-4)
         return Calibration(float(np.exp(best.x[0])), float(best.x[1]) * correction_K)
 
-
-Task = SingleLabel
+    def tuned(self, logits_NK: Tensor, labels_N: Tensor) -> Self:
+        """The likeliest class is the answer, so there is no threshold to choose."""
+        return self

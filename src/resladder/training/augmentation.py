@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from resladder.experiment.augmentation import Augmentation
+from resladder.tasks import Task
 from resladder.training.batches import send
 
 _LOG_ASPECT = math.log(4 / 3)
@@ -19,7 +20,7 @@ def augment(
     mirrored_N: Tensor,
     settings: Augmentation,
     size: int,
-    classes: int,
+    task: Task,
 ) -> tuple[Tensor, Tensor]:
     """N×C×H×W images of `size` on the 0–255 scale, and their labels or N×K mixed targets."""
     count, side, device = len(images_NHWC), images_NHWC.shape[1], images_NHWC.device
@@ -40,8 +41,7 @@ def augment(
     if settings.mixup:
         alpha = torch.tensor(settings.mixup)
         weight = float(torch.distributions.Beta(alpha, alpha).sample())
-        targets = torch.zeros(count, classes, device=device).scatter_(1, labels_N[:, None], 1)
-        return mix(images.float(), weight), mix(targets, weight)
+        return mix(images.float(), weight), mix(task.truths(labels_N), weight)
     return images, labels_N
 
 

@@ -41,9 +41,7 @@ def fit(
     clock is `state.seconds`, which stops during a pause.
     """
     solver = rung.solver
-    sampler = Sampler(
-        train, rung, len(state.net.blueprint.classes), seed, ranks.rank(), ranks.world_size()
-    )
+    sampler = Sampler(train, rung, state.net.task, seed, ranks.rank(), ranks.world_size())
     stride = 1 if device.torch.type == "cpu" else _STEPS_BETWEEN_GPU_WAITS
     # A plain step on a CPU has too little to prepare to be worth taking twice.
     prepares = device.torch.type != "cpu" or device.compile or dist.is_initialized()

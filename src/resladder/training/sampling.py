@@ -10,6 +10,7 @@ from torch import Tensor
 from resladder.errors import BadInput
 from resladder.experiment.ramp import Segment
 from resladder.experiment.specs import RungSpec
+from resladder.tasks import Task
 from resladder.training.augmentation import augment
 from resladder.training.batches import Examples, derive_seed, seeded_generator, send
 
@@ -52,7 +53,7 @@ class Sampler:
         self,
         examples: Examples,
         rung: RungSpec,
-        classes: int,
+        task: Task,
         seed: int,
         rank: int = 0,
         world: int = 1,
@@ -61,7 +62,7 @@ class Sampler:
             raise BadInput(
                 f"training needs at least {2 * world} images, and there are {len(examples)}"
             )
-        self.examples, self.rung, self.classes = examples, rung, classes
+        self.examples, self.rung, self.task = examples, rung, task
         self.seed, self.rank, self.world = derive_seed(seed, rung.size), rank, world
         self._labels_N = examples.labels_N.cpu()
         flips = torch.rand(len(examples), generator=seeded_generator(self.seed, "flip"))
@@ -90,7 +91,7 @@ class Sampler:
                 torch.cuda.manual_seed(step_seed)
             labels = send(self._labels_N[rows], device)
             mirrored = self._mirrored_N[rows] ^ bool(epoch % 2)
-            yield augment(inputs, labels, mirrored, augmentation, segment.size, self.classes)
+            yield augment(inputs, labels, mirrored, augmentation, segment.size, self.task)
 
     def endless(self, size: int) -> Iterator[tuple[Tensor, Tensor]]:
         """Batches at one size, for steps that are only measured."""
@@ -104,7 +105,7 @@ class Sampler:
         if epoch not in self._order:
             generator = seeded_generator(self.seed, "epoch", epoch)
             self._order = {
-                epoch: balanced_order(self._labels_N, generator)
+                epoch: balanced_order(self.task.strata(self._labels_N), generator)
                 if self.rung.solver.balance
                 else torch.randperm(len(self.examples), generator=generator)
             }

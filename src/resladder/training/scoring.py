@@ -37,12 +37,12 @@ def scores(net: nn.Module, examples: Examples) -> Tensor:
 def accuracy(net: Classifier, examples: Examples, device: Device, size: int | None = None) -> float:
     """Top-1 in the precision of training, at `size` if given. Every process scores a share."""
     with device.autocast():
-        guesses_N = _shared_out(net, lambda inputs: net.task.decide(net(inputs)), examples, size)
-    return share_right(guesses_N, examples.labels_N)
+        logits_NK = _shared_out(net, lambda inputs: net(inputs).float(), examples, size)
+    return share(net.task.is_right(logits_NK, examples.labels_N))
 
 
-def share_right(guesses_N: Tensor, labels_N: Tensor) -> float:
-    return int((guesses_N == labels_N).sum()) / len(labels_N)
+def share(flags_N: Tensor) -> float:
+    return int(flags_N.sum()) / len(flags_N)
 
 
 def confidences(net: Classifier, examples: Examples) -> Tensor:
@@ -67,12 +67,11 @@ def screened_confidences(net: ProbedClassifier, examples: Examples) -> Tensor:
     logits_NK = apply(rounded, examples)
     sample = torch.arange(len(examples))[:: -(-len(examples) // _CHECKED_IMAGES)]
     errors_NK = apply(net, examples.subset(sample)) - logits_NK[sample]
-    best_N2 = logits_NK.topk(min(2, logits_NK.shape[1])).values
-    margin = 2 * (errors_NK.amax(1) - errors_NK.amin(1)).max()
-    if len(close := (best_N2[:, 0] - best_N2[:, -1] < margin).nonzero()[:, 0].cpu()):
+    margin = 2 * (errors_NK.amax(1).relu() + (-errors_NK).amax(1).relu()).max()
+    if len(close := (net.task.margins(logits_NK) < margin).nonzero()[:, 0].cpu()):
         batches = examples.inputs(close.split(_batch(examples)))
         logits_NK[close] = torch.cat([*map(net, batches)])
-    return logits_NK.softmax(1)
+    return net.task.confidences(logits_NK)
 
 
 def spaced_sample(examples: Examples, most: int) -> Examples:

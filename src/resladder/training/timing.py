@@ -30,8 +30,7 @@ class TimedSteps:
         self, state: State, rung: RungSpec, size: int, train: Examples, device: Device
     ) -> None:
         self.net, self.solver, self.device = state.net, rung.solver, device
-        classes = len(self.net.blueprint.classes)
-        sampler = Sampler(train, rung, classes, 0, ranks.rank(), ranks.world_size())
+        sampler = Sampler(train, rung, self.net.task, 0, ranks.rank(), ranks.world_size())
         self.batches = sampler.endless(size)
         with freezing(self.net, self.solver.frozen):
             self.step = make_step(state, rung, sampler, device)

@@ -12,6 +12,7 @@ from resladder.data.sources.summary import counted, listed
 from resladder.data.sources.tree import Example
 from resladder.errors import BadInput
 from resladder.experiment.data import Layout, Split
+from resladder.labels.text import shown
 
 _SAMPLE_SHARE = 0.1
 """A reading with less than this share of another's images has found previews or an excerpt."""
@@ -39,6 +40,8 @@ class Contents:
     notices: list[str] = field(default_factory=list)
     label_head: str = ""
     groups_from: str | None = None
+    separator: str = ""
+    """What divides a cell into several labels."""
 
     def examples(self) -> list[Example]:
         return [example for examples in self.splits.values() for example in examples]
@@ -157,7 +160,7 @@ def _several(candidates: Sequence[Candidate]) -> BadInput:
     def summary(candidate: Candidate) -> str:
         if candidate.is_packed or isinstance(candidate.outcome, BadInput):
             return listed(candidate.files, 2)
-        classes = sorted({example.label for example in candidate.outcome.examples()})
+        classes = sorted({shown(example.label) for example in candidate.outcome.examples()})
         return f"{counted(candidate.size, 'image')} of {listed(classes)}"
 
     options = "".join(f"\n  --set {each.setting}  ({summary(each)})" for each in candidates[:20])

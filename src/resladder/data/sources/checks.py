@@ -1,15 +1,17 @@
 """From the chosen reading to examples with their final classes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from resladder.data.labels import class_order, match_classes, merge_spellings, spelling_key
 from resladder.data.sources.candidates import Contents
+from resladder.data.sources.label_sets import cell_names
 from resladder.data.sources.naming import stated_splits
 from resladder.data.sources.summary import Reading, counted, listed
 from resladder.data.sources.tree import Example, Found
 from resladder.errors import BadInput
 from resladder.experiment.data import SPLITS, Data, Split
+from resladder.labels.text import names_in, packed, respelled
 
 
 def finish(layout: str, contents: Contents, data: Data) -> Found:
@@ -21,7 +23,13 @@ def finish(layout: str, contents: Contents, data: Data) -> Found:
                 f"data.{split}: {pattern} is no folder, file or value of a split column that has "
                 "labelled images. Give its path within the source"
             )
-    notices += _correct(splits, data.corrections)
+    corrections = data.corrections
+    if data.task == "multi-label":
+        marks = f"|{contents.separator}"
+        corrections = {
+            name: cell and packed(cell_names(cell, marks)) for name, cell in corrections.items()
+        }
+    notices += _correct(splits, corrections)
     notices += _leave_out(splits, data)
 
     def move(split: Split, to: Split) -> None:
@@ -45,7 +53,8 @@ def finish(layout: str, contents: Contents, data: Data) -> Found:
     reading = Reading(
         layout=layout,
         description=contents.description,
-        classes=class_order(example.label for example in splits["train"]),
+        task=data.task or "single-label",
+        classes=class_order(_names(splits["train"])),
         counts=counts,
         origins={split: origins[split] for split in counts if origins.get(split)},
         groups_from=contents.groups_from,
@@ -70,7 +79,8 @@ def _correct(splits: dict[Split, list[Example]], corrections: Mapping[str, str])
     yield f"data.corrections: {len(changed) - removed:,} relabelled, and {removed:,} left out"
     if absent:
         yield f"data.corrections: the source lacks {listed(sorted(absent))}"
-    if new := {*changed} - {"", *before.values()}:
+    known = {name for label in {*before.values()} for name in names_in(label)}
+    if new := {name for label in changed for name in names_in(label)} - {"", *known}:
         yield f"data.corrections: no other image has the label {listed(sorted(new))}"
 
 
@@ -78,19 +88,39 @@ def _leave_out(splits: dict[Split, list[Example]], data: Data) -> Iterator[str]:
     """A class that does not occur is no error, since a later batch of the data may lack it."""
     key = cache(spelling_key) if data.merge_labels else str
     for name in data.leave_out:
-        before = sum(map(len, splits.values()))
-        for split, examples in splits.items():
-            splits[split] = [example for example in examples if key(example.label) != key(name)]
-        count = counted(before - sum(map(len, splits.values())), "image")
-        yield f"data.leave_out: left out {count} of {name!r}"
+        gone = [
+            each
+            for examples in splits.values()
+            for each in _names(examples)
+            if key(each) == key(name)
+        ]
+        _respell(splits, dict.fromkeys(gone, ""))
+        count = counted(len(gone), "image")
+        if data.task == "multi-label":
+            yield f"data.leave_out: took {name!r} from {count}"
+        else:
+            yield f"data.leave_out: left out {count} of {name!r}"
 
 
 def _merge_spellings(splits: dict[Split, list[Example]]) -> list[str]:
     """The training split's spellings are the classes' names."""
-    names, notices = merge_spellings(example.label for example in splits["train"])
-    scored = {example.label for example in splits["val"] + splits["test"]} - names.keys()
+    names, notices = merge_spellings(_names(splits["train"]))
+    scored = {*_names(splits["val"] + splits["test"])} - names.keys()
     matched, more = match_classes(sorted(scored), names.values())
-    if renamed := {old: new for old, new in (names | matched).items() if old != new}:
-        for split, examples in splits.items():
-            splits[split] = [e._replace(label=renamed.get(e.label, e.label)) for e in examples]
+    _respell(splits, {old: new for old, new in (names | matched).items() if old != new})
     return notices + more
+
+
+def _names(examples: Iterable[Example]) -> Iterator[str]:
+    return (name for example in examples for name in names_in(example.label))
+
+
+def _respell(splits: dict[Split, list[Example]], renamed: Mapping[str, str]) -> None:
+    for split, examples in splits.items() if renamed else ():
+        splits[split] = with_names(examples, renamed)
+
+
+def with_names(examples: Iterable[Example], renamed: Mapping[str, str]) -> list[Example]:
+    """A name that becomes empty text leaves its set of labels, or takes its class's images out."""
+    label_of = cache(lambda label: respelled(label, lambda name: renamed.get(name, name)))
+    return [e._replace(label=label) for e in examples if (label := label_of(e.label))]

@@ -1,22 +1,17 @@
-"""Signs that the classes that were read are something else: ids, measurements, lists or splits."""
+"""Signs that the classes that were read are something else: ids, measurements or splits."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from resladder.data.sources.naming import is_split_name
 from resladder.data.sources.summary import listed
 from resladder.data.sources.tables.heads import may_number_classes
-from resladder.data.sources.tables.rows import MULTI_LABEL
 from resladder.data.sources.tree import Found
 from resladder.experiment.data import Data
 
 _ENOUGH_TO_JUDGE = 10
 _NUMBER = re.compile(r"-?\d*[.,]?\d+(e[-+]?\d+)?", re.IGNORECASE)
 _UNDECODED = re.compile(r"\\x[89a-f][\da-f]")
-_LIST_MARKS = re.compile(r"\s*[|;,\n]\s*")
-_JOINING_MARKS = re.compile(r"[\s+&/]+")
-"""These also join the words of one class's name."""
 _OTHERWISE = "If they are the classes, set data.task=single-label"
 
 
@@ -43,11 +38,6 @@ def class_doubts(found: Found, label_head: str, data: Data) -> Iterator[str]:
     many = f"its {len(classes):,} classes ({listed(classes)})"
     if _are_measurements(classes, "" if is_stated else label_head):
         yield f"{many} look like measurements. Put them into a few classes first. {_OTHERWISE}"
-    if lists := _lists(classes):
-        yield f"some labels are lists of classes ({listed(lists)}). {MULTI_LABEL}. {_OTHERWISE}"
-    labels = Counter(name for name, _ in {(e.name, e.label) for e in found.train})
-    if 4 * len(several := [name for name in labels if labels[name] > 1]) > len(labels):
-        yield f"many images have rows of several classes ({listed(several)}). {MULTI_LABEL}"
     are_ids = len(found.train) == len(classes) >= _ENOUGH_TO_JUDGE and not found.test
     if are_ids and not is_stated and data.min_classes > 1:
         yield f"each of {many} has one image, as an id would. Set data.label_column"
@@ -61,25 +51,3 @@ def _are_measurements(classes: Sequence[str], head: str) -> bool:
     is_count = min(numbers) in (0, 1) and max(numbers) - min(numbers) == len(numbers) - 1
     is_whole = all(number.is_integer() for number in numbers)
     return not (is_whole and may_number_classes(head, is_count=is_count))
-
-
-def _lists(classes: Sequence[str]) -> list[str]:
-    """Labels that add to another label only tags that other labels have too.
-
-    "hot dog" beside "dog" is no list, so with spaces there must be many, made of few tags.
-    """
-    for marks in (_LIST_MARKS, _JOINING_MARKS):
-        tags = {name: frozenset(filter(None, marks.split(name))) for name in classes}
-        known, uses = set(tags.values()), Counter(tag for own in tags.values() for tag in own)
-        lists = [
-            name
-            for name, own in tags.items()
-            if any(
-                own - {tag} in known or (len(own) > 1 and frozenset([tag]) in known) for tag in own
-            )
-            and (all(uses[tag] > 1 for tag in own) or "|" in name or ";" in name)
-        ]
-        is_common = len(uses) < len(classes) <= 3 * len(lists)
-        if lists and (marks is _LIST_MARKS or is_common):
-            return lists
-    return []

@@ -13,6 +13,7 @@ from resladder.data.sources.summary import listed
 from resladder.data.sources.tables.cells import grids
 from resladder.data.sources.tables.heads import label_heads
 from resladder.errors import BadInput
+from resladder.labels.text import names_in, respelled
 
 _LIST = re.compile(
     r"(?!.*(file|image_?name)).*(class(es)?|labels?|names?|synsets?|categories)"
@@ -32,7 +33,8 @@ Names = dict[str, str]
 
 def name_numbered_classes(contents: Contents, source: Source, *, by_paths: bool) -> None:
     """`by_paths` allows the names of folders or files that group the images as the numbers do."""
-    stated, numbers = source.data.class_names, {example.label for example in contents.examples()}
+    stated = source.data.class_names
+    numbers = {name for example in contents.examples() for name in names_in(example.label)}
     if stated == "" or not (stated or (numbers and all(map(str.isdecimal, numbers)))):
         return
     if by_paths and not stated and (names := _from_paths(contents)):
@@ -54,7 +56,9 @@ def name_numbered_classes(contents: Contents, source: Source, *, by_paths: bool)
         file, names = next(iter(found.items()), ("", {}))
         contents.label_files += filter(None, [file])
     for members in contents.splits.values():
-        members[:] = [e._replace(label=names.get(e.label, e.label)) for e in members]
+        members[:] = [
+            e._replace(label=respelled(e.label, lambda n: names.get(n, n))) for e in members
+        ]
 
 
 def _from_paths(contents: Contents) -> Names:

@@ -67,14 +67,19 @@ def _rows(source: Any) -> Iterator[Row]:
 
 def _hugging_face_rows(dataset: Any) -> Iterator[Row]:
     """With its images as they are stored, and its ClassLabel numbers as names."""
+    items = {head: getattr(each, "feature", each) for head, each in dataset.features.items()}
     names = {
-        head: distinct_names(dict(enumerate(feature.names))) | {-1: ""}
-        for head, feature in dataset.features.items()
-        if hasattr(feature, "names")
+        head: distinct_names(dict(enumerate(item.names))) | {-1: ""}
+        for head, item in items.items()
+        if hasattr(item, "names")
     }
+
+    def named(head: str, value: Any) -> Any:
+        return [*map(names[head].get, value)] if isinstance(value, list) else names[head].get(value)
+
     for batch in dataset.with_format("arrow").iter(_ROWS_AT_ONCE):
         for row in batch.to_pylist():
-            yield row | {head: named.get(row[head]) for head, named in names.items()}
+            yield row | {head: named(head, row[head]) for head in names}
 
 
 def _lay_out(rows: Iterable[Row], folder: Path) -> bytes:
@@ -94,6 +99,9 @@ def _cell(value: Any, folder: Path) -> str:
         value = value["bytes"] or value["path"]
     if getattr(value, "ndim", None) in (0, 1):
         value = value.tolist()
+    if isinstance(value, list | tuple | set | frozenset):
+        # Even a list of one stays a list, so that its name is never divided.
+        return str([*map(as_text, value if isinstance(value, list | tuple) else sorted(value))])
     if hasattr(value, "ndim") or isinstance(value, Image.Image):
         value = _encoded(value)
     if isinstance(value, bytes):

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -18,10 +19,10 @@ from resladder.data.sources.packed import Files, group_sets, packed_candidates, 
 from resladder.data.sources.source import Source
 from resladder.data.sources.tables.cells import as_text
 from resladder.data.sources.tables.heads import group_columns
-from resladder.data.sources.tables.rows import MULTI_LABEL
 from resladder.data.sources.tree import Example
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
+from resladder.labels.text import packed, respelled
 
 _MOST_FILES = 200
 """More than this are a file for each sample, and are not opened."""
@@ -64,10 +65,10 @@ def candidates(source: Source) -> Iterator[Candidate]:
             labels = _label_array(array, columns, grouping, data)
             if labels is None and split == "train":
                 raise BadInput(f"{array.name} has no array of {array.shape[0]:,} labels beside it")
-            classes = _labels(labels, arrays) if labels else [""] * array.shape[0]
+            classes = _labels(labels, arrays, data) if labels else [""] * array.shape[0]
             examples = _examples(source, array, classes)
             for groups in [each for each in grouping if each is not labels][:1]:
-                pairs = zip(examples, _labels(groups, {}), strict=True)
+                pairs = zip(examples, _labels(groups, {}, data), strict=True)
                 examples = [example._replace(group=group) for example, group in pairs]
                 contents.groups_from = f"the array {groups.own_name!r}"
             contents.splits[split] = examples
@@ -119,21 +120,31 @@ def _label_array(
     return options[0] if options else None
 
 
-def _labels(array: Array, arrays: dict[str, Array]) -> list[str]:
+def _labels(array: Array, arrays: dict[str, Array], data: Data) -> list[str]:
     values = load(array).reshape(array.shape[0], -1)
     if values.shape[1] > 1:
-        if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
-            raise BadInput(f"{array.name} gives an image several labels or none. {MULTI_LABEL}")
-        values = values.argmax(1)
-    values = values.ravel()
-    if values.dtype.kind == "f":
-        return ["" if math.isnan(v) else f"{v:.15g}" for v in values.tolist()]
-    labels = _texts(values)
+        labels = _flagged(array, values, data)
+    elif values.dtype.kind == "f":
+        return ["" if math.isnan(v) else f"{v:.15g}" for v in values.ravel().tolist()]
+    else:
+        labels = _texts(values)
     names = next(filter(None, (arrays.get(f"{array.file}/{key}") for key in _NAME_KEYS)), None)
     if names and names.dtype.kind in "SU":
         named = distinct_names({str(n): name for n, name in enumerate(_texts(load(names)))})
-        return [*map(named.__getitem__, labels)] if named.keys() >= {*labels} else labels
+        with suppress(KeyError):
+            return [respelled(label, named.__getitem__) for label in labels]
     return labels
+
+
+def _flagged(array: Array, flags_NK: NDArray[Any], data: Data) -> list[str]:
+    """A one-hot matrix gives each image a class, and any other a set of labels."""
+    if not np.isin(flags_NK, (0, 1)).all():
+        raise BadInput(f"{array.name} has several values an image, and they are not all 0 or 1")
+    if (flags_NK.sum(1) == 1).all():
+        return _texts(flags_NK.argmax(1))
+    if data.task == "single-label":
+        raise BadInput(f"{array.name} gives an image several labels or none. Unset data.task")
+    return [packed(_texts(np.flatnonzero(flags_K))) for flags_K in flags_NK]
 
 
 def _texts(values: NDArray[Any]) -> list[str]:

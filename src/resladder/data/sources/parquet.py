@@ -18,7 +18,6 @@ from resladder.data.sources.packed import (
 from resladder.data.sources.source import Source
 from resladder.data.sources.tables.cells import as_text
 from resladder.data.sources.tables.heads import group_columns, label_heads, split_heads
-from resladder.data.sources.tables.rows import MULTI_LABEL
 from resladder.data.sources.tree import SKIPPED, Example, Location
 from resladder.errors import BadInput
 
@@ -76,11 +75,13 @@ def _image_columns(schema: Any) -> list[str]:
 
 
 def _class_names(schema: Any) -> dict[str, list[str]]:
-    """The names of each ClassLabel column."""
+    """The names of each column of a ClassLabel, or of a list of them."""
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        described = {name: each for name, each in features.items() if isinstance(each, dict)}
-        return {name: each["names"] for name, each in described.items() if each.get("names")}
+        items = {
+            n: f[0] if isinstance(f, list) else f.get("feature", f) for n, f in features.items()
+        }
+        return {name: each["names"] for name, each in items.items() if "names" in each}
     return {}
 
 
@@ -140,14 +141,15 @@ def _read(source: Source, files: Files) -> Contents:
 
 def _labels(file: Any, name: str, column: str, classes: list[str] | None) -> list[str]:
     values = file.read([column])[column].to_pylist()
-    if any(isinstance(value, list | dict) and len(value) > 1 for value in values):
-        raise BadInput(f"{name}: {column!r} gives an image several classes. {MULTI_LABEL}")
+    if any(isinstance(value, dict) and len(value) > 1 for value in values):
+        raise BadInput(f"{name}: {column!r} holds records, not labels. Set data.label_column")
     if classes is None:
         return [""] * len(values) if values == [-1] * len(values) else [*map(as_text, values)]
     by_number = {None: "", -1: ""} | distinct_names(dict(enumerate(map(as_text, classes))))
-    if unnamed := set(values) - by_number.keys():
+    lists = [value if isinstance(value, list) else [value] for value in values]
+    if unnamed := {number for numbers in lists for number in numbers} - by_number.keys():
         raise BadInput(f"{name}: the label {unnamed.pop()} is not one of {len(classes)} classes")
-    return [by_number[value] for value in values]
+    return [as_text([by_number[number] for number in numbers]) for numbers in lists]
 
 
 def _spool(source: Source, file: Any, column: str, budget: int | None) -> list[Location | None]:

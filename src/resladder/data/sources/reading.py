@@ -21,6 +21,7 @@ from resladder.data.sources.checks import finish
 from resladder.data.sources.class_doubts import class_doubts
 from resladder.data.sources.class_names import name_numbered_classes
 from resladder.data.sources.groups import assign_groups
+from resladder.data.sources.label_sets import is_multi_label, pack_label_sets
 from resladder.data.sources.naming import suffix, words
 from resladder.data.sources.source import Source
 from resladder.data.sources.split_folders import Folder
@@ -84,8 +85,11 @@ def read_source(
     data = data.replace(min_classes=1) if any_classes else data
     if data.source == SAMPLE_DIGITS:
         return finish("sample", idx.read_digits(scratch), data)
+    return _read(Tree.open(data.source, scratch, sampling=sampling), data)
 
-    opened = Source(Tree.open(data.source, scratch, sampling=sampling), data)
+
+def _read(tree: Tree, data: Data) -> Found:
+    opened = Source(tree, data)
     candidates = [each for layout in _layouts(data) for each in LAYOUTS[layout](opened)]
     if not candidates:
         stated = [name for name in ("layout", *_SETTINGS_APPLY_TO) if getattr(data, name)]
@@ -95,11 +99,16 @@ def read_source(
             + ". Put each class in a folder of its own, or add a labels.csv"
         )
     chosen, contents = choose(candidates)
+    are_folders = chosen.layout == "folders"
+    if data.task == "multi-label":
+        pack_label_sets(contents, data, are_folders=are_folders)
+    elif not (data.task or are_folders) and is_multi_label(contents):
+        return _read(tree, data.replace(task="multi-label"))  # Its rows with no label now count.
     if not chosen.is_packed:
         apply_split_lists(contents, opened)
     assign_groups(contents, opened)
     is_free_form = chosen.layout == "table" and chosen.files[0] not in opened.conventional_tables
-    name_numbered_classes(contents, opened, by_paths=is_free_form)
+    name_numbered_classes(contents, opened, by_paths=is_free_form and data.task != "multi-label")
     contents.notices[:0] = opened.tree.notices
     found = finish(chosen.layout, contents, data)
     if cause := next(class_doubts(found, contents.label_head, data), None):

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from resladder.experiment.data import Split
+from resladder.experiment.data import Split, TaskName
+from resladder.labels.sets import NO_LABEL
 from resladder.schema import Model
 
 _NAMED_CLASSES = 20
@@ -13,6 +14,7 @@ class Reading(Model):
     layout: str = ""
     """As `data.layout` would state it."""
     description: str = ""
+    task: TaskName = "single-label"
     classes: tuple[str, ...] = ()
     counts: dict[Split, int] = {}
     origins: dict[Split, str] = {}
@@ -23,10 +25,16 @@ class Reading(Model):
     label_files_ignored: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
 
+    @property
+    def strata(self) -> tuple[str, ...]:
+        """The names of what samples are spread over."""
+        return (*self.classes, NO_LABEL) if self.task == "multi-label" else self.classes
+
     def lines(self) -> list[str]:
+        kind = "labels, any number an image" if self.task == "multi-label" else "classes"
         lines = [
             f"layout: {self.layout} ({self.description})",
-            f"classes ({len(self.classes):,}): {listed(self.classes, _NAMED_CLASSES)}",
+            f"{kind} ({len(self.classes):,}): {listed(self.classes, _NAMED_CLASSES)}",
         ]
         for split, count in self.counts.items():
             origin = f", from {self.origins[split]}" if split in self.origins else ""

@@ -7,7 +7,9 @@ from resladder.data.sources.candidates import Candidate, Contents, Evidence, set
 from resladder.data.sources.naming import (
     SPLIT_WORDS,
     matches,
+    named_split,
     other_words,
+    parent_name,
     stem,
     suffix,
     words,
@@ -20,6 +22,7 @@ from resladder.data.sources.tables.heads import group_heads, label_heads
 from resladder.data.sources.tables.review import drop_repeats, remarks
 from resladder.data.sources.tables.rows import Listing
 from resladder.errors import BadInput
+from resladder.labels.text import is_set
 
 _ENOUGH_ZEROS = 20
 _TABULAR = (".csv", ".tsv", ".jsonl", ".xlsx")
@@ -61,6 +64,11 @@ def _evidence(source: Source, listings: list[Listing]) -> Evidence:
         return Evidence.SLIGHT
     if listings[0].table.name in source.conventional_tables:
         return Evidence.CONVENTIONAL
+    entries = listings[0].entries
+    if not source.data.task and is_set(entries[0].label):
+        folders = {parent_name(entry.name) for entry in entries}
+        if sum(not named_split(folder) for folder in folders) > 1:
+            return Evidence.SLIGHT  # Beside class folders, columns of flags are likely to be notes.
     # Without a head that says "label", a table of a few of the images is more likely notes on them.
     is_most = 2 * sum(len(listing.entries) for listing in listings) > len(source.images)
     return Evidence.LIKELY if is_most or label_heads([listings[0].label_head]) else Evidence.SLIGHT
@@ -145,7 +153,7 @@ def _candidate(source: Source, listings: list[Listing], evidence: Evidence) -> C
         split_by_folder(contents, source.data)
     if names[0] not in source.conventional_tables:
         drop_repeats(contents)
-    contents.notices += remarks(contents)
+    contents.notices += remarks(contents, source.data)
     return Candidate.of("table", evidence, setting("labels", names[0]), contents)
 
 

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import count
 from pathlib import Path
 from tempfile import mkstemp
@@ -16,6 +16,8 @@ from resladder.data.sources.archives import spool_archive
 from resladder.data.sources.summary import Reading, counted, listed
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
+from resladder.labels.sets import LabelSets, label_texts, strata, tabulated
+from resladder.labels.text import names_in
 from resladder.store.backends import Entry, Storage, open_storage
 
 _LITTER = re.compile(
@@ -63,6 +65,7 @@ SKIPPED = Location("", "")
 class Example(NamedTuple):
     name: str
     label: str
+    """A class's name, or a packed set of labels."""
     location: Location | None
     """None if a list names a file that is not there."""
     group: str | None = None
@@ -80,6 +83,30 @@ class Found:
 
     def __getitem__(self, split: Split) -> list[Example]:
         return {"train": self.train, "val": self.val, "test": self.test}[split]
+
+    def names(self, split: Split) -> set[str]:
+        """Of the classes or labels that a split has."""
+        return {name for label in {e.label for e in self[split]} for name in names_in(label)}
+
+    @cached_property
+    def label_sets(self) -> LabelSets | None:
+        if self.reading.task != "multi-label":
+            return None
+        trained, others = ([e.label for e in each] for each in (self.train, self.val + self.test))
+        return tabulated(trained, others, self.reading.classes)
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        """The number that each label is stored as."""
+        return {
+            text: at for at, text in enumerate(label_texts(self.reading.classes, self.label_sets))
+        }
+
+    @cached_property
+    def strata(self) -> dict[str, int]:
+        """Each label's place in `reading.strata`."""
+        places = strata(self.label_sets, len(self.reading.classes)).tolist()
+        return dict(zip(self.numbers, places, strict=True))
 
 
 class Tree:

@@ -23,7 +23,7 @@ from resladder.data.sources.split_folders import split_by_folder
 from resladder.data.sources.summary import counted
 from resladder.data.sources.tables.cells import as_text
 from resladder.data.sources.tables.heads import group_columns, label_heads
-from resladder.data.sources.tables.rows import MULTI_LABEL
+from resladder.data.sources.tables.rows import missing_labels
 from resladder.data.sources.tree import Example, Location
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
@@ -92,7 +92,8 @@ def _unpacked(source: Source) -> Iterator[Candidate]:
     def read() -> Contents:
         contents = Contents(_DESCRIPTION)
         examples = [*_examples(samples, "", source.data, contents)]
-        contents.splits["train"] = [example for example in examples if example.label]
+        missing = missing_labels({"", "[]"}, source.data)
+        contents.splits["train"] = [example for example in examples if example.label not in missing]
         if unlabelled := len(examples) - len(contents.splits["train"]):
             contents.notices.append(f"left out {counted(unlabelled, 'image')} with no label")
         split_by_folder(contents, source.data)
@@ -133,9 +134,7 @@ def _examples(
         fields, group = _fields(sample), None
         for at in group_columns(heads := [*fields], data)[:1]:
             group, contents.groups_from = fields[heads[at]], f"the field {heads[at]!r}"
-        if (label := _label(fields, data)).startswith("[") and "," in label:
-            raise BadInput(f"{shard}{key} has the labels {label[:60]}. {MULTI_LABEL}")
-        yield Example(f"{shard}{key}.{images[0]}", label, sample[images[0]], group)
+        yield Example(f"{shard}{key}.{images[0]}", _label(fields, data), sample[images[0]], group)
 
 
 def _fields(sample: Sample) -> dict[str, str]:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from resladder.models.classifier import Classifier
 from resladder.models.family import Growth
+from resladder.models.framing import frame
 from resladder.models.growth import reset_new_blocks
 from resladder.models.kernels import winograd
 from resladder.models.resnet.settings import ResNet
@@ -106,15 +107,24 @@ class Residual(nn.Module):
 
     def _tiles(self, group: Group, x: Tensor) -> bool:
         is_allowed = self.winograd and self.training and not group.is_stem
-        return is_allowed and winograd.pays(x.shape[2], group.entry.conv.out_channels)
+        height, width = x.shape[2:]
+        return (
+            is_allowed and height == width and winograd.pays(width, group.entry.conv.out_channels)
+        )
 
 
 class ResNetClassifier(Classifier):
     body: Residual
 
+    @property
+    def net(self) -> ResNet:
+        return cast(ResNet, self.blueprint.net)
+
     def build(self) -> Residual:
-        net = cast(ResNet, self.blueprint.net)
-        return Residual(net, self.blueprint.channels, len(self.blueprint.classes))
+        return Residual(self.net, self.blueprint.channels, len(self.blueprint.classes))
+
+    def prepare(self, images_NCHW: Tensor) -> Tensor:
+        return frame(super().prepare(images_NCHW), self.net)
 
     def grow_from(self, small: Self, growth: Growth) -> None:
         super().grow_from(small, growth)

@@ -6,11 +6,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeInt
 
 from resladder.errors import BadInput
-from resladder.models.family import Family, check_grows
+from resladder.models.family import Framed, check_grows
 from resladder.schema import Count
 
 
-class ResNet(Family):
+class ResNet(Framed):
     """Groups of residual blocks, each entered through a convolution, with pooling between."""
 
     classifier: ClassVar[str] = "resladder.models.resnet.network:ResNetClassifier"
@@ -38,5 +38,5 @@ class ResNet(Family):
         return super().reshaped(others, is_first=is_first).replace(width=width, depth=depth)
 
     def check_size(self, size: int) -> None:
-        if size < 2 * self.stride:
+        if min(self.shape(size)) < 2 * self.stride:
             raise BadInput(f"a stem of stride {self.stride} needs at least {2 * self.stride} px")

@@ -2,13 +2,12 @@
 
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Self, cast
 
 import torch
-import torch.nn.functional as F
 from timm.layers.patch_embed import PatchEmbed
 from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
@@ -16,6 +15,7 @@ from torch import Tensor, nn
 from resladder.errors import BadInput
 from resladder.models.classifier import Blueprint, Classifier
 from resladder.models.family import Growth
+from resladder.models.framing import frame
 from resladder.models.timm.backbone import create_backbone, fit_tensors
 from resladder.models.timm.settings import TimmNet
 
@@ -40,13 +40,15 @@ class Body(nn.Module):
 class TimmClassifier(Classifier):
     """It normalises as the backbone's authors did. A grey image counts as three equal channels."""
 
-    preprocessing = "(images - mean) / spread, resized to net.resolution if that is set"
+    preprocessing = "(images - mean) / spread, resized as net.resolution and net.fit say"
     body: Body
     spread: Tensor
 
     def __init__(self, blueprint: Blueprint, mean_CHW: Tensor | None = None) -> None:
         super().__init__(blueprint, mean_CHW)
         self.register_buffer("spread", self._configured("std")[None])
+        self.tapped = nn.Identity()
+        """Each feature map passes through this before it is pooled, so that a hook can see it."""
         patches = getattr(self.body.backbone, "patch_embed", None)
         if isinstance(patches, PatchEmbed):
             self.net.replace(patch=patches.patch_size[0]).check_size(blueprint.size)
@@ -72,10 +74,7 @@ class TimmClassifier(Classifier):
         return self._configured("mean")
 
     def prepare(self, images_NCHW: Tensor) -> Tensor:
-        x = self.centred(images_NCHW.expand(-1, 3, -1, -1))
-        if (side := self.net.resolution) and side != x.shape[3]:
-            x = F.interpolate(x, (side, side), mode="bicubic", antialias=side < x.shape[3])
-        return x.div_(self.spread)
+        return frame(self.centred(images_NCHW.expand(-1, 3, -1, -1)), self.net).div_(self.spread)
 
     def forward(self, images_NCHW: Tensor) -> Tensor:
         with self._refusing_sizes(images_NCHW):
@@ -93,6 +92,9 @@ class TimmClassifier(Classifier):
         """
         with self._refusing_sizes(images_NCHW):
             return self._tap(self.prepare(images_NCHW), depth)
+
+    def feature_layers(self) -> Sequence[nn.Module]:
+        return [self.tapped] if self._tapped_layers else self.evidence_layers()
 
     def grow_from(self, small: Self, growth: Growth) -> None:
         self.body.load_state_dict(self.grow_like_weights(small, small.body.state_dict(), growth))
@@ -135,9 +137,11 @@ class TimmClassifier(Classifier):
         return [self._pool(map_NCHW, (2, 3)) for map_NCHW in tap(x)]
 
     def _pool(self, x: Tensor, positions: tuple[int, ...]) -> Tensor:
+        x = cast(Tensor, self.tapped(x))
+        mean = x.mean(positions, keepdim=True)
         if self.net.pooling == "mean":
-            return x.mean(positions)
-        return torch.cat([x.mean(positions), x.amax(positions), x.amin(positions)], 1)
+            return mean.flatten(1)
+        return torch.cat([mean.flatten(1), (x - mean).square().mean(positions).sqrt()], 1)
 
     @property
     def _reads_class_token(self) -> bool:
@@ -155,12 +159,13 @@ class TimmClassifier(Classifier):
         try:
             yield
         except (AssertionError, RuntimeError, ValueError) as error:
-            side = self.net.side(images_NCHW.shape[3])
+            size = images_NCHW.shape[3]
             own = self.body.backbone.pretrained_cfg["input_size"][-1]
-            if side == own or not _ABOUT_SIZE.search(f"{error!r}"):
+            if self.net.shape(size) == (own, own) or not _ABOUT_SIZE.search(f"{error!r}"):
                 raise
             raise BadInput(
-                f"net: {self.net.name} cannot take {side} px images. It was made for {own} px"
+                f"net: {self.net.name} cannot take {self.net.view(size)} images. "
+                f"It was made for {own} px"
             ) from error
 
     @property

@@ -8,11 +8,11 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from resladder.errors import BadInput
-from resladder.models.family import Family, Weights
+from resladder.models.family import Framed, Weights
 from resladder.schema import Count, Size
 
 
-class TimmNet(Family):
+class TimmNet(Framed):
     """A timm backbone under a new head."""
 
     classifier: ClassVar[str] = "resladder.models.timm.network:TimmClassifier"
@@ -27,8 +27,8 @@ class TimmNet(Family):
     """A transformer's patch size, if not the one that it was trained with."""
     resolution: Size | None = None
     """The net resizes its input to this side before the backbone sees it."""
-    pooling: Literal["mean", "extremes"] = "mean"
-    """What a kernel head reads of each feature map: its mean, or its mean, maximum and minimum."""
+    pooling: Literal["mean", "spread"] = "mean"
+    """What a kernel head reads of each feature map: its mean, or also its standard deviation."""
     feature_version: SkipJsonSchema[Literal[1, 2]] = 2
     """Heads stored in format 2 have 1: they read the class token of plain ViTs alone."""
 
@@ -48,6 +48,10 @@ class TimmNet(Family):
         return self.patch or (int(named[1]) if named else None)
 
     @property
+    def unit(self) -> int:
+        return self.patch_size or 1
+
+    @property
     def title(self) -> str:
         return self.name
 
@@ -58,13 +62,16 @@ class TimmNet(Family):
         side = self.nearest_size(side) if self.patch_size else side
         return self.replace(resolution=None if side == size else side)
 
+    def for_detail(self) -> Self:
+        return self.replace(pooling="spread")
+
     def reshaped(self, changes: Mapping[str, Any], *, is_first: bool) -> Self:
         others = dict(changes)
         patch = others.pop("patch", self.patch)
         return super().reshaped(others, is_first=is_first).replace(patch=patch)
 
     def check_size(self, size: int) -> None:
-        side, patch = self.side(size), self.patch_size or 1
+        side, patch = self.side(size), self.unit
         if side % patch:
             raise BadInput(
                 f"{self.name} cuts images into {patch} px patches, so it cannot take {side} px. "

@@ -1,5 +1,6 @@
 """A table's cells, from CSV, plain lists, JSON, JSON Lines, Parquet or an Excel workbook."""
 
+import ast
 import csv
 import io
 import json
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from resladder.data.sources.naming import has_image_suffix, named_split, suffix
-from resladder.data.sources.tables.records import flat_records, listed_records
+from resladder.data.sources.tables.records import flat_records, listed_records, questions
 from resladder.data.sources.tree import Tree
 from resladder.errors import BadInput
 
@@ -29,6 +30,7 @@ SUFFIXES = (
 )
 _CAFFE_LINE = re.compile(r"\s*(.+?)\s+(\d+)\s*")
 _NUMBER = re.compile(r"-?[\d.]+")
+_LIST = re.compile(r'(?:\{"choices": ?)?(\[.*\])\}?')
 _SEPARATORS = ",;\t|"
 
 
@@ -63,9 +65,19 @@ def grids(tree: Tree, name: str) -> Iterator[Grid]:
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value, list) and len(value) < 2:
-        return as_text(value[0]) if value else ""
+    if isinstance(value, list) and len(value) == 1:
+        return as_text(value[0])
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+
+
+def list_items(cell: str) -> list[str] | None:
+    """The items of a list as Python, JSON or Label Studio writes it. None for any other cell."""
+    if not (match := _LIST.fullmatch(cell)):
+        return None
+    try:
+        return [*map(as_text, ast.literal_eval(match[1]))]
+    except (ValueError, SyntaxError, TypeError):
+        return [*map(str.strip, match[1][1:-1].split(","))] if "," in cell else None
 
 
 def _lines(text: str) -> list[tuple[int, str]]:
@@ -143,7 +155,8 @@ def _records(records: list[tuple[int, Any]]) -> Grid:
     if not all(isinstance(record, dict) for _, record in records):
         listed = ((n, record if isinstance(record, list) else [record]) for n, record in records)
         return _even([Row(number, [*map(as_text, cells)]) for number, cells in listed])
-    records = [(number, flat) for number, record in records for flat in flat_records(record)]
+    asked = questions(record for _, record in records)
+    records = [(number, flat) for number, record in records for flat in flat_records(record, asked)]
     heads = [*dict.fromkeys(key for _, record in records for key in record)]
     return _even([Row(n, [as_text(record.get(h)) for h in heads]) for n, record in records], heads)
 

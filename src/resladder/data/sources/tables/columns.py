@@ -108,7 +108,7 @@ def _flagged_split(table: Table, index: int) -> tuple[Assignment, Assignment] | 
 
 
 def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bool) -> list[int]:
-    """One column, several that are one-hot, or none. A stated table is known to hold labels."""
+    """One column, several of flags or of names, or none. A stated table is known to hold labels."""
     free = [
         index
         for index in range(len(table.heads))
@@ -126,7 +126,8 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
     headed = [index for index in label_heads(table.heads) if index != table.image_column]
     if len(headed) == 1 and plain_head(table.heads[headed[0]]) in LABEL_HEADS:
         return headed if headed[0] in free else []
-    one_hot = _one_hot(table, free)
+    flags = flag_columns(table, free)
+    one_hot = flags if is_one_hot(table, flags) else []
     possible = [index for index in headed if index in free and index not in one_hot]
     if one_hot and not possible:
         return one_hot
@@ -140,16 +141,18 @@ def label_columns(table: Table, data: Data, splits: int | None, *, is_stated: bo
         possible = free
     if len(possible) > 1:
         possible = _equivalent(table, possible) or _as_in_paths(table, possible) or possible
+    varied = [at for at in flags if {*map(flag, table.column(at))} >= {True, False}]
+    is_matrix = len(possible) != 1 and {*possible} <= {*flags}
+    if len(varied) > 1 and (is_matrix or (data.task == "multi-label" and not headed)):
+        return flags
     if len(possible) > 1:
         first, second = ({*table.column(index)} - {""} for index in possible[:2])
+        if first & second and data.task == "multi-label":
+            return possible
         raise UnclearTable(
             f"{table.name}: cannot tell which column holds the class: "
             f"{' or '.join(map(table.title, possible[:8]))}. Set data.label_column"
-            + (
-                ". A table of several labels an image is multi-label, and not supported"
-                if first & second
-                else ""
-            )
+            + (", or data.task=multi-label if each holds a label" if first & second else "")
         )
     return possible
 
@@ -169,16 +172,19 @@ def _may_be_classes(table: Table, index: int) -> bool:
     return repeats and not is_never_label(table.heads[index])
 
 
-def _one_hot(table: Table, free: list[int]) -> list[int]:
+def flag_columns(table: Table, columns: list[int]) -> list[int]:
     # A few odd cells are reported by their lines when the rows are read.
-    flags = [
+    return [
         index
-        for index in free
+        for index in columns
         if table.heads[index]
         and [*map(flag, table.column(index))].count(None) <= len(table.rows) // 10
     ]
+
+
+def is_one_hot(table: Table, flags: list[int]) -> bool:
     single = sum([flag(row.cells[at]) for at in flags].count(True) == 1 for row in table.rows)
-    return flags if len(flags) > 1 and single >= 0.75 * len(table.rows) else []
+    return len(flags) > 1 and single >= 0.75 * len(table.rows)
 
 
 def _equivalent(table: Table, columns: list[int]) -> list[int]:

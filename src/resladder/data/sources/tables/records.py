@@ -1,6 +1,6 @@
 """JSON of any usual shape as flat records, which are a table's rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 Record = dict[str, Any]
@@ -20,23 +20,35 @@ def listed_records(document: Any) -> list[Any]:
     ]
 
 
-def flat_records(record: Record) -> Iterator[Record]:
-    """One record, or for a Label Studio task one for each annotation, as in that tool's CSV."""
+def questions(records: Iterable[Record]) -> list[str]:
+    """Those that any Label Studio task has an answer to."""
+    lists = (each for record in records if isinstance(each := record.get("annotations"), list))
+    return [*dict.fromkeys(q for each in lists for one in each for q in _choices(one) or ())]
+
+
+def flat_records(record: Record, asked: list[str]) -> Iterator[Record]:
+    """One record, or for a Label Studio task one for each annotation, as in that tool's CSV.
+
+    A question that an annotation leaves open has the empty list of choices.
+    """
     match record:
         case {"data": dict(fields), "annotations": list(annotations)}:
-            chosen = [choices for each in annotations if (choices := _choices(each))]
+            given = (choices for each in annotations if (choices := _choices(each)) is not None)
+            chosen = [
+                {question: choices.get(question, []) for question in asked} for choices in given
+            ]
             yield from (_flat(fields) | choices for choices in chosen or [{}])
         case _:
             yield _flat(record)
 
 
-def _choices(annotation: Any) -> Record:
-    """The answer to each question. A skipped task has none."""
+def _choices(annotation: Any) -> Record | None:
+    """The answer to each question. None for a skipped task."""
     match annotation:
         case {"result": list(results)} if not annotation.get("was_cancelled"):
             answers = (each for each in map(_flat, results) if each.get("type") == "choices")
             return {str(each.get("from_name")): each.get("value") for each in answers}
-    return {}
+    return None
 
 
 def _flat(value: Any, head: str = "") -> Record:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from resladder.data.sources.candidates import Contents
 from resladder.data.sources.summary import counted, listed
+from resladder.experiment.data import Data
 
 
 def drop_repeats(contents: Contents) -> None:
@@ -16,10 +17,12 @@ def drop_repeats(contents: Contents) -> None:
         contents.notices.append(f"left out {counted(repeats, 'row')} that repeat another")
 
 
-def remarks(contents: Contents) -> Iterator[str]:
+def remarks(contents: Contents, data: Data) -> Iterator[str]:
     examples = contents.examples()
     if missing := [example.name for example in examples if example.location is None]:
         yield f"no file was found for {counted(len(missing), 'row')}: {listed(missing)}"
+    if data.task == "multi-label":
+        return
     sizes = Counter(example.label for example in examples)
     if (lone := [label for label in sizes if sizes[label] == 1]) and 2 * len(lone) < len(sizes):
         yield f"{counted(len(lone), 'label')} used only once, perhaps mistyped: {listed(lone)}"

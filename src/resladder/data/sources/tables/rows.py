@@ -1,9 +1,9 @@
 """From a table's rows to images with their classes and splits."""
 
-import ast
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,22 +11,23 @@ from resladder.data.labels import distinct_names, is_missing
 from resladder.data.sources.candidates import setting
 from resladder.data.sources.naming import Assignment, has_image_suffix, is_untagged
 from resladder.data.sources.summary import counted, listed
-from resladder.data.sources.tables.cells import Row, as_text
+from resladder.data.sources.tables.cells import Row, list_items
 from resladder.data.sources.tables.columns import (
     Table,
     UnclearTable,
     flag,
+    flag_columns,
+    is_one_hot,
     label_columns,
     split_column,
 )
 from resladder.data.sources.tables.heads import plain_head
 from resladder.errors import BadInput
 from resladder.experiment.data import Data
+from resladder.labels.text import packed
 
-MULTI_LABEL = "That is multi-label, and a model here learns one class for each image"
 _MISSING_OR_CLASS = ("NA", "?", "-")
 """These are classes among others of their length, such as EU or +."""
-_LIST = re.compile(r'(?:\{"choices": ?)?(\[.*\])\}?')
 _ID_ENDS = ("id", "idx", "index")
 _SUMMARY = re.compile(r"#.*|(grand |sub)?totals?\b.*|sum|count", re.IGNORECASE)
 
@@ -50,10 +51,13 @@ class Listing:
 
 
 def missing_labels(labels: set[str], data: Data) -> set[str]:
+    if data.task == "multi-label":
+        labels = labels - {""}  # It is the set of no labels.
     if data.missing_labels is not None:
         return labels & {"", *data.missing_labels}
     lengths = {len(label) for label in labels - {*_MISSING_OR_CLASS} if not label.isdecimal()}
     unlike = {marker for marker in _MISSING_OR_CLASS if len(marker) not in lengths}
+    unlike.update(() if data.task == "multi-label" else ["[]"])
     return {label for label in labels if is_missing(label) or is_untagged(label) or label in unlike}
 
 
@@ -61,11 +65,10 @@ def read_rows(table: Table, data: Data, *, is_stated: bool = False) -> Listing:
     table, left_out = _without_remarks(table)
     split_at, splits = split_column(table, data) or (None, {})
     columns = label_columns(table, data, split_at, is_stated=is_stated)
-    labels = [_label(table, row, columns, data) for row in table.rows]
+    labels = [*_labels(table, columns, data)]
     missing = missing_labels(set(labels), data)
     labels = _kept_apart(table, columns, labels, missing)
-    listing = Listing(table, _description(table, columns, split_at), bool(set(labels) - missing))
-
+    listing = Listing(table, _description(table, columns, split_at), any({*labels} - missing))
     listing.label_head = table.heads[columns[0]] if columns else ""
 
     for row, label in zip(table.rows, labels, strict=True):
@@ -131,38 +134,45 @@ def _kept_apart(
     return [distinct[id] if names.get(id) == label else label for id, label in pairs]
 
 
-def _classes(cell: str) -> list[str]:
-    """The items of a list as Python, JSON or Label Studio writes it, or else the cell itself."""
-    if match := _LIST.fullmatch(cell):
-        try:
-            return [*map(as_text, ast.literal_eval(match[1]))]
-        except (ValueError, SyntaxError, TypeError):
-            return match[1][1:-1].split(",") if "," in cell else [cell]
-    return [cell]
-
-
-def _label(table: Table, row: Row, columns: list[int], data: Data) -> str:
-    if len(columns) == 1:
-        classes = [row.cells[columns[0]]] if data.task else _classes(row.cells[columns[0]])
-    else:
-        cells = {table.heads[index]: row.cells[index] for index in columns}
-        classes = [head for head, cell in cells.items() if flag(cell)]
-        for head, cell in cells.items():
-            if flag(cell) is None and not is_missing(cell):
-                raise BadInput(f"{table.name}, line {row.line}: {head} is {cell!r}, not 0 or 1")
-    if len(classes) > 1:
-        raise BadInput(
-            f"{table.name}, line {row.line}: the image has several classes "
-            f"({listed(map(str.strip, classes))}). {MULTI_LABEL}. "
-            "Mend the row, or choose one column with data.label_column"
+def _labels(table: Table, columns: list[int], data: Data) -> Iterator[str]:
+    """A set that is beyond doubt is packed. Any other is left as a list, to be weighed later."""
+    if len(columns) < 2:
+        yield from (
+            _in_one_cell(table, row, columns[0], data) if columns else "" for row in table.rows
         )
-    if (
-        classes
-        and "\n" in classes[0]
-        and any(map(has_image_suffix, re.split("[,;\n]", classes[0])))
-    ):
+        return
+    are_flags = flag_columns(table, columns) == columns
+    is_certain = data.task == "multi-label" if data.task else not is_one_hot(table, columns)
+    for row in table.rows:
+        cells = [row.cells[at] for at in columns]
+        names = (
+            _flagged(table, row, columns) if are_flags else [c for c in cells if not is_missing(c)]
+        )
+        if is_certain:
+            yield packed(names)
+        elif len(names) > 1 and data.task:
+            raise BadInput(
+                f"{table.name}, line {row.line}: the image has several classes ({listed(names)}). "
+                "Mend the row, or set data.task=multi-label"
+            )
+        else:
+            yield str(names) if len(names) > 1 else "".join(names)
+
+
+def _flagged(table: Table, row: Row, columns: list[int]) -> list[str]:
+    cells = {table.heads[index]: row.cells[index] for index in columns}
+    for head, cell in cells.items():
+        if flag(cell) is None and not is_missing(cell):
+            raise BadInput(f"{table.name}, line {row.line}: {head} is {cell!r}, not 0 or 1")
+    return [head for head, cell in cells.items() if flag(cell)]
+
+
+def _in_one_cell(table: Table, row: Row, column: int, data: Data) -> str:
+    cell = row.cells[column]
+    if "\n" in cell and any(map(has_image_suffix, re.split("[,;\n]", cell))):
         raise BadInput(f"{table.name}, line {row.line}: a quote is left open above. Close it")
-    return classes[0] if classes else ""
+    items = None if data.task else list_items(cell)
+    return "".join(items) if items is not None and len(items) < 2 else cell
 
 
 def _check_width(table: Table, row: Row, place: str) -> None:
@@ -170,15 +180,17 @@ def _check_width(table: Table, row: Row, place: str) -> None:
     pairs = zip(row.cells[start:], table.heads[start:], strict=True)
     if any(table.heads) and any(cell and not head for cell, head in pairs):
         raise BadInput(
-            f"{place}: more cells than the header has. Quote the label if it is one. "
-            "Several labels an image are multi-label, and not supported"
+            f"{place}: more cells than the header has. Quote the label, "
+            "or put all of a multi-label image's labels in one cell, as in rust|scab"
         )
 
 
 def _description(table: Table, labels: list[int], splits: int | None) -> str:
     parts = [f"images in {table.title(table.image_column)}"]
     if labels:
-        parts.append(f"classes in {'one-hot columns' if labels[1:] else table.title(labels[0])}")
+        parts.append(
+            f"classes in {f'{len(labels):,} columns' if labels[1:] else table.title(labels[0])}"
+        )
     if splits is not None:
         parts.append(f"splits in {table.title(splits)}")
     return ", ".join(parts)
