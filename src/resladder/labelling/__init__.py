@@ -1,0 +1,1 @@
+"""Choosing which unlabelled images to label next."""
