@@ -45,12 +45,11 @@ def test_several_labels_in_a_cell_are_called_multi_label(cells):
     "text",
     [
         lines("file,label", *(f"{n // 2}.jpg,{PETS[n % 2]}" for n in range(24))),
-        lines("file,cat,dog", *(f"{n}.jpg,{int(n < 9)},{int(n > 2)}" for n in range(12))),
         lines(*(f"{n}.jpg,{PETS[n % 2]}{',cat' * (n % 4 == 1)}" for n in range(12))),
     ],
-    ids=["a row a label", "a column a label", "more cells"],
+    ids=["a row a label", "more cells"],
 )
-def test_other_forms_of_multi_label(text):
+def test_forms_that_may_be_multi_label_ask_for_the_task(text):
     with pytest.raises(BadInput, match="multi-label"):
         read(make(flat("", 12), {"tags.csv": text}))
 
@@ -136,12 +135,12 @@ def test_lists_of_tags_in_sidecar_files_matter_only_without_class_folders():
         )
 
     assert counts(read(sidecars(class_folders("", 3)))) == each(train=3)
-    with pytest.raises(BadInput, match="multi-label"):
-        read(sidecars(flat("", 6)))
+    tagged = read(sidecars(flat("", 6))).reading
+    assert (tagged.task, tagged.classes) == ("multi-label", ("a", "b"))
 
 
 def test_a_list_in_one_json_row_is_not_taken_for_a_missing_label():
     rows = [{"image": f"{n}.jpg", "choice": PETS[n % 2]} for n in range(6)]
     rows[3]["choice"] = {"choices": PETS}
-    with pytest.raises(BadInput, match=r"line 4.*multi-label"):
+    with pytest.raises(BadInput, match=r"\(3.jpg\).*multi-label"):
         read(make(flat("", 6), {"short.json": json.dumps(rows)}))

@@ -197,8 +197,21 @@ def test_too_little_time_keeps_fewer_images_of_every_class_and_says_how_many(mon
 
 @pytest.mark.parametrize(("side", "sizes"), [(20, (16, 32)), (52, (16, 48)), (100, (16, 64, 96))])
 def test_small_images_are_not_stored_larger_than_they_are(side, sizes):
-    files = {f"{n % 2}/{n}.png": encoded(noise(n, 2 * side)[:side]) for n in range(6)}
+    files = {f"{n % 2}/{n}.png": encoded(noise(n, 3 * side // 2)[:side]) for n in range(6)}
     assert built(files, (16, 64, 224), {"shrink": True})[1].description.sizes == sizes
+
+
+@pytest.mark.parametrize(
+    ("shape", "most_pixels", "size", "aspect"),
+    [((25, 100), 1e9, 96, 4), ((400, 400), 1e9, 400, 1), ((400, 400), 6 * 320**2, 320, 1)],
+)
+def test_long_or_large_images_keep_their_pixels_if_there_is_room(
+    monkeypatch, shape, most_pixels, size, aspect
+):
+    monkeypatch.setattr("resladder.data.build._MOST_PIXELS", most_pixels)
+    files = {f"{n % 2}/{n}.png": encoded(noise(n, shape[1])[: shape[0]]) for n in range(6)}
+    described = built(files, (224,), {"shrink": True, "largest": 640})[1].description
+    assert (described.sizes, described.aspect) == ((size,), aspect)
 
 
 @pytest.mark.parametrize(

@@ -210,7 +210,7 @@ def test_missing_labels_can_be_stated():
     [
         (
             table("file,cat,dog", "{n},{j},{k}", range(11)) + "11,1,1\n",
-            "line 13: .*several classes",
+            r"several classes for only 1 image \(images/11.jpg",
         ),
         (table("file,label", "{n},0.{n}5"), "measurements"),
         (table("file,label", "{n},{split}"), "names of splits"),

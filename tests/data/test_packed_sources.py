@@ -184,7 +184,7 @@ def test_cifar_100_has_two_kinds_of_label():
         (dict.fromkeys(("train", "test", "meta"), pickle.dumps({})), "pickled.*binary version"),
         ({"data_batch_1.bin": cifar(slice(4), NUMBERS)[:-1]}, "cut short"),
         ({"a.npz": npz(x=PIXELS, y=NUMBERS.astype(object))}, "pickled"),
-        ({"a.npz": npz(x=PIXELS, y=np.ones((12, 3)))}, "several labels"),
+        ({"a.npz": npz(x=PIXELS, y=np.full((12, 3), 2))}, "not all 0 or 1"),
         ({"a.npz": npz(x=np.zeros((12, 8, 8, 8)), y=NUMBERS)}, "not images"),
         ({"a.npz": npz(x=PIXELS, y=NUMBERS[:5])}, "no array of 12 labels"),
         ({"a.npz": npz(x=PIXELS, y=NUMBERS)[:-40]}, "cut short"),

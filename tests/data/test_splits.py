@@ -25,7 +25,8 @@ def split(labels, groups=None, sides=None, unread=None, **settings):
     reading = Reading(
         classes=tuple(map(str, range(labels.max() + 1))), counts=Counter(sides.tolist())
     )
-    images = Images(sides, [], labels, rows, 0 * rows, np.zeros((len(rows), 0), np.uint8))
+    sketches = np.zeros((len(rows), 0), np.uint8)
+    images = Images(sides, [], labels, None, len(reading.classes), rows, 0 * rows, sketches)
     groups = rows if groups is None else np.array(groups)
     found = make_splits(images, groups, Data(**settings), reading, unread)
     return {side: members.tolist() for side, members in found.rows.items()}
@@ -116,7 +117,8 @@ def test_any_start_of_the_reading_order_is_even_and_has_whole_groups():
         Example(f"{n}.png", str(label), None, str(n // 5))
         for n, label in enumerate(sized(9000, 1000))
     ]
-    found = Found(train, [Example(f"{n}.png", "0", None) for n in range(3000)])
+    test = [Example(f"{n}.png", "0", None) for n in range(3000)]
+    found = Found(train, test, reading=Reading(classes=("0", "1")))
     runs = reading_order(found, Data(), is_timed=True)
     totals = accumulate(len(run.rows) for run in runs)
     start = [run for run, total in zip(runs, totals, strict=True) if total <= 1200]

@@ -20,7 +20,9 @@ def rows(labels, first=0, shift=0.0, **columns):
 
 @given(st.integers(1, 60), st.integers(0, 9))
 def test_a_late_batch_has_its_share_of_any_sample(count, seed):
-    ordered = in_balanced_order(merged(rows([0, 1] * 100), rows([0] * count, 500)), seed)
+    ordered = in_balanced_order(
+        merged(rows([0, 1] * 100), rows([0] * count, 500)), seed, SingleLabel(2)
+    )
     assert ordered[:80].labels_N.bincount().tolist() == [40, 40]
     assert ordered[:80].index["batch"].sum() == min(count, 20)
     assert ordered[:8].index["batch"].sum() == min(count, 2)
@@ -47,7 +49,7 @@ def test_a_format_2_row_is_known_by_its_vector_and_by_a_rounded_one_under_the_sa
 
 def test_a_changed_look_is_learned_beside_the_old_one():
     both, task = merged(rows([0, 1] * 30), rows([0, 1] * 5, 100, shift=9)), SingleLabel(2)
-    guessed = with_guesses(both, fit_head(both, task), task).index
+    guessed = with_guesses(both, fit_head(both, task)).index
     assert (guessed["guess"] == guessed["label"]).all()
 
 

@@ -11,6 +11,7 @@ from resladder.experiment.augmentation import Augmentation
 from resladder.experiment.ramp import Segment
 from resladder.experiment.solver import Solver
 from resladder.experiment.specs import RungSpec
+from resladder.tasks.single_label import SingleLabel
 from resladder.training import augmentation
 from resladder.training.batches import Examples
 from resladder.training.sampling import Cursor, Sampler, balanced_order
@@ -25,7 +26,10 @@ def examples(count=20, size=12, channels=3):
 
 def batches(data, steps, *, size=12, batch=8, solver=None, rank=0, world=1, **varied):
     rung = RungSpec(net="resnet", size=size, solver=solver or Solver(), augmentation=varied)
-    sampler, segment = Sampler(data, rung, len(data), 0, rank, world), Segment(size, batch, 99)
+    sampler, segment = (
+        Sampler(data, rung, SingleLabel(len(data)), 0, rank, world),
+        Segment(size, batch, 99),
+    )
     return list(sampler.batches(segment, sampler.after(Cursor(), segment, steps.start), steps))
 
 

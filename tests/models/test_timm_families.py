@@ -87,13 +87,13 @@ def test_a_class_token_is_read_unless_a_stored_head_was_fitted_without_it():
 
     assert widths() == {2 * 192}
     assert widths(feature_version=1) == {192}
-    assert widths(pooling="extremes") == {4 * 192}
+    assert widths(pooling="spread") == {3 * 192}
 
 
-def test_extremes_are_each_channels_mean_maximum_and_minimum():
-    net, images = classifier("test_convnext", 64, pooling="extremes"), pixels(64)
+def test_spread_is_each_channels_mean_and_standard_deviation():
+    net, images = classifier("test_convnext", 64, pooling="spread"), pixels(64)
     (first,) = net.body.backbone.forward_intermediates(net.prepare(images), [0])[1]
-    expected = [pool(first, (2, 3)) for pool in (torch.mean, torch.amax, torch.amin)]
+    expected = [first.mean((2, 3)), first.std((2, 3), correction=0)]
     torch.testing.assert_close(net.features(images, 1), [torch.cat(expected, 1)])
     assert not net.has_attention
     assert classifier("test_vit", 32).has_attention

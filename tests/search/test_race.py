@@ -87,3 +87,9 @@ def test_a_size_that_a_net_cannot_take_is_passed_over():
 
 def test_a_strong_net_promises_more_than_a_weak_one_with_three_times_the_images():
     assert 0.5 * learning_curve(1500 / SAMPLE) < 0.8 * learning_curve(4500 / SAMPLE)
+
+
+@pytest.mark.parametrize(("at_448", "chosen"), [(0.2, ("weak", 448)), (0.9, ("strong", 224))])
+def test_a_net_goes_past_its_usual_side_only_if_the_cheapest_gains_there(at_448, chosen):
+    losses = {"weak": {96: 1.0, 224: 0.9, 448: at_448}, "strong": {96: 0.6, 224: 0.5, 448: 0.3}}
+    assert named(race(200, losses)[0]) == chosen
