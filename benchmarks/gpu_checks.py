@@ -16,6 +16,7 @@ import resladder
 from resladder.experiment.loop import Loop
 from resladder.experiment.specs import RungSpec
 from resladder.models.classifier import Blueprint, Classifier, build_classifier
+from resladder.tasks.single_label import SingleLabel
 from resladder.training import fast_paths
 from resladder.training.batches import Examples
 from resladder.training.device import Device, FastPath
@@ -173,7 +174,7 @@ def _rung(case: str) -> RungSpec:
 
 def _steps(rung: RungSpec, device: Device) -> tuple[Classifier, fast_paths.StepFactory]:
     net = new_net(rung).to(device.torch)
-    sampler = Sampler(examples(256, rung.size, device.torch), rung, CLASSES, seed=0)
+    sampler = Sampler(examples(256, rung.size, device.torch), rung, SingleLabel(CLASSES), seed=0)
 
     def make_step(tried: Device) -> Callable[[], Tensor]:
         step, batches = Step(net, rung.solver, tried, {}), sampler.endless(rung.size)

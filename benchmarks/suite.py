@@ -1,0 +1,124 @@
+"""`resladder train` beside fastai, a timm loop and a linear probe, at equal wall time.
+
+    python -m venv peers && peers/bin/pip install fastai timm scikit-learn
+    python benchmarks/suite.py SET... --python peers/bin/python [--minutes 2 10] [--seeds 0 1 2]
+
+A SET has train/CLASS/ and test/CLASS/, or a labels.csv of path, labels and split. Its figure is
+top-1, or else mean average precision. Every contestant is a whole process, which reads the same
+files and scores the test split once. They take turns. Pretrained weights are already downloaded,
+but each of our runs starts from an empty store. `one size` is our command held to the net and size
+that it ended in, which gives the ladder's own share.
+
+A peer's settings are tuned for each set and budget, one after another, on a fifth of the training
+images. That time is not counted against it, and `--tuned FILE` keeps the outcome.
+"""
+
+import argparse
+import json
+import sys
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from contest import Result, Tally, timed
+
+import resladder
+
+CONVNEXT, DINO = "convnext_atto.d2_in1k", "vit_small_patch14_dinov2.lvd142m"
+SIZES = (32, 64, 96, 128, 224, 320)
+GRIDS: dict[str, dict[str, tuple[Any, ...]]] = {
+    "timm": {"net": (CONVNEXT,), "size": SIZES, "rate": (4e-4, 1e-4, 1e-3), "flip": (1, 0)},
+    "fastai": {"net": (CONVNEXT,), "size": SIZES, "rate": (4e-3, 1e-3, 1.6e-2), "flip": (1, 0)},
+    "probe": {"net": (DINO, CONVNEXT), "size": (112, 168, 224, 322)},
+}
+"""Tuning starts from the first value of each setting. The probe tunes its own penalty."""
+
+
+def peer(python: str, name: str, source: Path, seconds: float, **settings: Any) -> Result:
+    words = (f"--{key}={value}" for key, value in settings.items())
+    taken, out = timed(
+        python, Path(__file__).with_name("peer_loops.py"), name, source, seconds, *words
+    )
+    return taken, float(out.split()[-1])
+
+
+def tuned(python: str, name: str, source: Path, seconds: float) -> dict[str, Any]:
+    best, scores = {key: values[0] for key, values in GRIDS[name].items()}, dict[str, float]()
+
+    def score(settings: dict[str, Any]) -> float:
+        if (key := json.dumps(settings)) not in scores:
+            scores[key] = peer(python, name, source, seconds, split="val", **settings)[1]
+            print(f"{source.name}, {name}, {key}: {scores[key]:.1%} on validation", flush=True)
+        return scores[key]
+
+    for key, values in GRIDS[name].items():
+        best = max((best | {key: value} for value in values), key=score) if values[1:] else best
+    return best
+
+
+def ours(source: Path, minutes: float, seed: int, *more: object) -> tuple[Result, list[object]]:
+    """Also gives the options that hold a run to this one's net and size."""
+    with TemporaryDirectory() as store:
+        command = [sys.executable, "-m", "resladder", "train", source, "--no-export", "--json"]
+        command += ["--name", "ours"]
+        seconds, out = timed(
+            *command, "--minutes", minutes, "--seed", seed, "--store", store, *more
+        )
+        figure = on_every_test_image(resladder.read_run("ours", store), source)
+    shown = json.loads(out)
+    done = [stage for stage in shown["stages"] if stage["status"] == "done"]
+    tried = [each for stage in done for each in stage["metrics"].get("tried", ())]
+    chosen = [each for each in tried if each["chosen"]][-1]
+    print(shown["verdict"], *(f"{s['name']} {s['seconds']:.0f} s" for s in done), sep="; ")
+    net = chosen["net"] if chosen["net"] == "resnet" else f"timm:{chosen['net']}"
+    held = ["--net", net, "--size", chosen["size"], "--set", "arms.model.search.climbs=false"]
+    return (seconds, figure), held
+
+
+def on_every_test_image(results: resladder.Results, source: Path) -> float:
+    """As the peers are scored. Our own figure leaves out the relatives of training images."""
+    (arm,) = results.arms.values()
+    if not arm.left_out:
+        return arm.mean_average_precision or arm.measured_top1
+    model = results.model_artifact()
+    if "test-scores.npy" in model.manifest.files and not arm.mean_average_precision:
+        dataset = results.store.artifacts.open(results.state.records["dataset"].artifact)
+        scores, labels = model.read("test-scores.npy"), dataset.read("test-labels.npy")
+        return float(np.mean(np.load(BytesIO(scores)).argmax(1) == np.load(BytesIO(labels))))
+    figures = resladder.load_model(results).evaluate(source)["with_training_images"]
+    return figures.get("mean_average_precision") or figures["top1"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="+", type=Path)
+    parser.add_argument("--python", default=sys.executable, help="The peers' interpreter.")
+    parser.add_argument("--routes", nargs="*", default=["ours", "one size", *GRIDS])
+    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
+    parser.add_argument("--minutes", type=float, nargs="*", default=[2])
+    parser.add_argument("--tuned", type=Path, default=Path("tuned.json"))
+    options, tally = parser.parse_args(), Tally()
+    known = json.loads(options.tuned.read_text()) if options.tuned.exists() else {}
+    turns = [(s, m, seed) for s in options.sets for m in options.minutes for seed in options.seeds]
+    for source, minutes, seed in turns:
+        place = source.name, f"{minutes:g} min"
+        if "ours" in options.routes:
+            result, held = ours(source, minutes, seed)
+            tally.note((*place, "ours"), result)
+            if "one size" in options.routes:
+                tally.note((*place, "one size"), ours(source, minutes, seed, *held)[0])
+        for name in (name for name in GRIDS if name in options.routes):
+            if (key := ", ".join((*place, name))) not in known:
+                known[key] = tuned(options.python, name, source, 60 * minutes)
+                options.tuned.write_text(json.dumps(known, indent=1))
+            result = peer(options.python, name, source, 60 * minutes, seed=seed, **known[key])
+            tally.note((*place, name), result)
+    print("\n| set | budget | route | figure | seconds |\n|---|---|---|---|---|")
+    for route, (seconds, figure) in tally.means().items():
+        print(f"| {' | '.join(route)} | {figure:.1%} | {seconds:.0f} |")
+
+
+if __name__ == "__main__":
+    main()
