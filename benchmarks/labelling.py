@@ -85,9 +85,8 @@ def finding(pool: Features, task: SingleLabel, seed: int) -> list[float]:
             standardised(pool.read(), pool.widths),
             StratifiedKFold(shuffle=True, random_state=seed),
         )
-        scores = cross_val_predict(
-            LogisticRegression(C=0.01), values, labels, cv=folds, method="predict_proba"
-        )
+        model = LogisticRegression(C=0.01, max_iter=1000)
+        scores = cross_val_predict(model, values, labels, cv=folds, method="predict_proba")
         lists.append(get_label_quality_scores(labels, scores).argsort())
     return [np.isin(planted, rows[: 2 * len(planted)]).mean() for rows in lists]
 

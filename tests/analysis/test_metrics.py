@@ -81,6 +81,7 @@ def test_swapped_labels_are_found_and_unscored_rows_are_not():
     labels[[4, 9, 20]] = (labels[[4, 9, 20]] + 1) % 3
     probabilities[9] = [0.98, 0.01, 0.01]
     probabilities[20] = np.nan
-    probabilities[30] = [0.3, 0.4, 0.3]  # A mistake, but too unsure to doubt the label.
-    assert metrics.likely_wrong_labels(probabilities, labels).tolist() == [9, 4]
-    assert metrics.confident_mistakes(probabilities, labels).tolist() == [9, 4, 30]
+    probabilities[[30, 33, 36]] = [[0.3, 0.4, 0.3], [0.1, 0.46, 0.44], [0.2, 0.5, 0.3]]  # Unsure.
+    assert metrics.likely_wrong_labels(probabilities, labels).tolist() == [9, 4, 33, 36]
+    assert metrics.confident_mistakes(probabilities, labels).tolist() == [9, 4, 36, 33, 30]
+    assert metrics.likely_wrong_labels(probabilities[21:], labels[21:]).tolist() == []

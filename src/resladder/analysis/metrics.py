@@ -104,9 +104,10 @@ def confident_mistakes(probabilities_NK: Floats, labels_N: Labels) -> Labels:
 def likely_wrong_labels(probabilities_NK: Floats, labels_N: Labels) -> Labels:
     """The rows whose label is in doubt, the most doubtful first.
 
-    Each row must come from a model that did not train on it. As in confident learning, a label is
-    in doubt if another class gets at least the mean probability that its own images give it,
-    or else `_SURE`.
+    Each row must come from a model that did not train on it. As in confident learning, a label
+    counts as wrong if another class gets at least the mean probability that its own images give
+    it, or else `_SURE`. That says how many there are better than which. So twice as many mistakes
+    are listed, by how little probability their own label gets.
     """
     classes = probabilities_NK.shape[1]
     scored = np.flatnonzero(
@@ -118,8 +119,9 @@ def likely_wrong_labels(probabilities_NK: Floats, labels_N: Labels) -> Labels:
     usual_K = np.bincount(labels_N, own_N, classes) / np.maximum(counts_K, 1)
     bar_K = np.minimum(usual_K, _SURE)
     guesses_N, confidence_N = probabilities_NK.argmax(1), probabilities_NK.max(1)
-    rows = np.flatnonzero((confidence_N > own_N) & (confidence_N >= bar_K[guesses_N]))
-    return scored[rows[np.argsort((own_N - confidence_N)[rows], kind="stable")]]
+    rows = np.flatnonzero(confidence_N > own_N)
+    wrong = np.sum(confidence_N[rows] >= bar_K[guesses_N[rows]])
+    return scored[rows[np.argsort(own_N[rows], kind="stable")][: 2 * wrong]]
 
 
 def ratios(parts: Labels, wholes: Labels) -> list[float | None]:
