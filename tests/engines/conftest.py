@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 from support import images
-from support.cluster import ENGINES, NAMESPACE, SMALL_PODS, create_secret, kubectl, rendered
+from support.cluster import ENGINES, NAMESPACE, SMALL_PODS, create_secret, kubectl, rendered, until
 from support.experiments import experiment
 from support.minio import new_bucket
 
+from resladder.engines.kfp.server import Server
+from resladder.engines.launch import Target
 from resladder.store.backends import open_storage
 
 
@@ -44,6 +46,22 @@ def engine(request, data, monkeypatch, _own_folder):
 @pytest.fixture
 def on_cluster(cli, engine):
     return lambda *arguments: cli(*arguments, "--engine", engine)
+
+
+@pytest.fixture
+def remove_during_its_run(on_cluster, engine):
+    """KFP before 2.16 would delete the run too, so there the removal is refused until it ends."""
+
+    def remove(schedule):
+        if engine == "kfp" and Server(Target(engine="kfp")).version < (2, 16):
+            assert on_cluster("schedule", schedule, "--suspend").status == 0
+            assert "is in progress" in on_cluster("schedule", schedule, "--remove").err
+            until(lambda: on_cluster("schedule", schedule, "--remove").status == 0)
+        else:
+            assert on_cluster("schedule", schedule, "--remove").status == 0
+        assert schedule not in on_cluster("schedule", "--list").out
+
+    return remove
 
 
 @pytest.fixture

@@ -61,7 +61,9 @@ def test_a_reused_stage_waits_for_no_gpu_while_others_run(on_cluster, written):
     assert [s["status"] for s in stages if s["kind"] == "train"] == ["reused", "done"]
 
 
-def test_a_night_trains_again_and_outlives_its_schedule(cli, on_cluster, written):
+def test_a_night_trains_again_and_outlives_its_schedule(
+    cli, on_cluster, written, remove_during_its_run
+):
     file = written(arms=ONE_RUNG)
     assert on_cluster("submit", file, "--wait").status == 0
     for cron in ("0 2 1 1 *", "* * * * *"):
@@ -71,7 +73,7 @@ def test_a_night_trains_again_and_outlives_its_schedule(cli, on_cluster, written
         lambda: [r["name"] for r in cli("runs", "--json").json if "night" in r["name"]]
     )
     assert on_cluster("schedule", "nightly", "--suspend", "--json").json[0]["suspended"]
-    assert on_cluster("schedule", "nightly", "--remove", "--json").json == []
+    remove_during_its_run("nightly")
     results = ended(night)
     assert (results.status, with_status(results, "reused")) == ("succeeded", {"dataset"})
     until(lambda: "No regression." in cli("logs", night).out)

@@ -77,7 +77,9 @@ def test_a_net_is_trained_through_the_loss_of_its_pod(on_cluster, data):
     assert results.arms["model"].top1 > 0.9
 
 
-def test_a_night_learns_from_an_inbox_and_the_server_answers_with_it(on_cluster, engine, data):
+def test_a_night_learns_from_an_inbox_and_the_server_answers_with_it(
+    on_cluster, engine, data, remove_during_its_run
+):
     def answer():
         Path("dog.png").write_bytes(images.encoded(images.example("dog", 99)))
         address = f"/api/v1/namespaces/{NAMESPACE}/pods/{server}:8000/proxy/predict"
@@ -98,7 +100,7 @@ def test_a_night_learns_from_an_inbox_and_the_server_answers_with_it(on_cluster,
     command = ["learn", "@live", "--data", inbox.uri, "--series", "inbox", "--promote", "live"]
     assert on_cluster(*command, "--cron", "* * * * *").status == 0
     (night,) = until(lambda: [name for name in store.runs.names() if name.startswith("inbox-")])
-    assert on_cluster("schedule", "inbox", "--remove").status == 0
+    remove_during_its_run("inbox")
     assert (ended(night).status, store.names.resolve("live")) == ("succeeded", night)
     until(lambda: answer() == "dog")
     kubectl("delete", "deployment", "resladder-serve", "--cascade=foreground", namespace=NAMESPACE)
