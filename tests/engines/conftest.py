@@ -50,16 +50,18 @@ def on_cluster(cli, engine):
 
 @pytest.fixture
 def remove_during_its_run(on_cluster, engine):
-    """KFP before 2.16 would delete the run too, so there the removal is refused until it ends."""
+    """Gives whether the run's pods stay. KFP before 2.16 deletes them, so there it has to wait."""
 
     def remove(schedule):
-        if engine == "kfp" and Server(Target(engine="kfp")).version < (2, 16):
+        kfp = Target(host=os.environ.get("KFP_HOST", ""), token=os.environ.get("KFP_TOKEN", ""))
+        if deletes := engine == "kfp" and Server(kfp).version < (2, 16):
             assert on_cluster("schedule", schedule, "--suspend").status == 0
             assert "is in progress" in on_cluster("schedule", schedule, "--remove").err
             until(lambda: on_cluster("schedule", schedule, "--remove").status == 0)
         else:
             assert on_cluster("schedule", schedule, "--remove").status == 0
         assert schedule not in on_cluster("schedule", "--list").out
+        return not deletes
 
     return remove
 

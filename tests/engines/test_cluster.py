@@ -64,19 +64,25 @@ def test_a_reused_stage_waits_for_no_gpu_while_others_run(on_cluster, written):
 def test_a_night_trains_again_and_outlives_its_schedule(
     cli, on_cluster, written, remove_during_its_run
 ):
+    def nightly(*arguments):
+        """On KFP, the list also has the schedules of tests that run beside this one."""
+        listed = on_cluster("schedule", *arguments, "--json").json
+        (own,) = (schedule for schedule in listed if schedule["name"] == "nightly")
+        return own
+
     file = written(arms=ONE_RUNG)
     assert on_cluster("submit", file, "--wait").status == 0
     for cron in ("0 2 1 1 *", "* * * * *"):
-        found = on_cluster("schedule", file, "--name", "nightly", "--cron", cron, "--json").json
-        assert [(schedule["name"], schedule["cron"]) for schedule in found] == [("nightly", cron)]
+        assert nightly(file, "--name", "nightly", "--cron", cron)["cron"] == cron
     (night,) = until(
         lambda: [r["name"] for r in cli("runs", "--json").json if "night" in r["name"]]
     )
-    assert on_cluster("schedule", "nightly", "--suspend", "--json").json[0]["suspended"]
-    remove_during_its_run("nightly")
+    assert nightly("nightly", "--suspend")["suspended"]
+    keeps_pods = remove_during_its_run("nightly")
     results = ended(night)
     assert (results.status, with_status(results, "reused")) == ("succeeded", {"dataset"})
-    until(lambda: "No regression." in cli("logs", night).out)
+    if keeps_pods:
+        until(lambda: "No regression." in cli("logs", night).out)
 
 
 def test_cancel_stops_the_stage_and_keeps_the_logs(cli, on_cluster, written):

@@ -32,7 +32,8 @@ class OneClass:
 
     @cached_property
     def guesses_N(self) -> Names:
-        return np.take(np.array(self.classes, np.str_), np.nan_to_num(self.scores_NK).argmax(1))
+        places_N: Labels = np.nan_to_num(self.scores_NK).argmax(1)
+        return np.array(self.classes, np.str_)[places_N]
 
     def measure(self, groups_N: Labels) -> dict[str, Any]:
         return metrics.measure(self.scores_NK, self.numbers_N, len(self.classes), groups_N)

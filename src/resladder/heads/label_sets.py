@@ -20,7 +20,7 @@ class Batch(NamedTuple):
 
     def truths(self, classes: Sequence[str]) -> Truths:
         own_SK = truths(self.sets, len(self.names))
-        return translated(own_SK, self.names, classes)[self.rows.labels_N.numpy()]
+        return np.asarray(translated(own_SK, self.names, classes)[self.rows.labels_N.numpy()])
 
     def images(self) -> np.ndarray:
         """How many of the source's training images each row stands for."""
