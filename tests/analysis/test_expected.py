@@ -28,6 +28,12 @@ def test_scenes_that_stand_apart_are_kin_and_unrelated_images_are_not():
     assert same_partition(find_kin(features(0, of_image=0.01), LABELS, ROWS, None), ROWS)
 
 
+def test_faint_scenes_count_only_beside_clear_ones():
+    assert same_partition(find_kin(features(0.85), LABELS, ROWS, None), ROWS)
+    some_clear = torch.where(SCENES[:, None] % 8 == 0, features(1.5), features(0.85))
+    assert same_partition(find_kin(some_clear, LABELS, ROWS, None), SCENES)
+
+
 def test_names_reveal_faint_scenes_only_if_the_features_agree():
     true = [f"{row // 80}/track{row // 10}_{row}.png" for row in range(240)]
     false = [f"{row // 80}/track{row % 8}_{row}.png" for row in range(240)]

@@ -19,10 +19,11 @@ from resladder.data.neighbours import Floats, Integers
 _WIDTH = 512
 _CUTS = (0.3, 0.45, 0.6, 0.75, 0.9)
 """Heights at which a class's tree is cut, as shares of its median squared distance."""
-_APART = 0.5
+_CLEAR, _FAINT = 1 / 2, 2 / 3
 """In a scene, the squared distance to the nearest member, over that to the nearest stranger."""
-_COMMON = 1 / 3
-"""Where a smaller share of the images is in scenes, they must pass a second test."""
+_COMMON = 0.05
+"""Where this share of the images is in clear scenes, they were taken in series, and faint scenes
+count too. How many are clear depends much on the net."""
 
 
 def find_kin(
@@ -46,7 +47,8 @@ def find_kin(
 def _scenes(
     distances_NN: Floats, labels: Integers, groups: Integers, names: Sequence[str] | None
 ) -> Integers:
-    scenes, nearest = np.arange(len(labels)), np.arange(len(labels))
+    alone = np.arange(len(labels))
+    clear, faint, nearest = alone.copy(), alone.copy(), alone.copy()
     np.fill_diagonal(distances_NN, np.inf)
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
@@ -59,17 +61,15 @@ def _scenes(
         within_CC[groups[rows, None] == groups[rows]] = np.inf
         distances_CN[:, rows] = np.inf
         nearest[rows] = rows[within_CC.argmin(1)]
-        scenes[rows] = rows[_apart(pairs, within_CC, distances_CN.min(1))]
+        clear[rows], faint[rows] = rows[_apart(pairs, within_CC, distances_CN.min(1))]
 
     rows = np.flatnonzero(groups[nearest] != groups)
     if names and (named := namesakes(names, labels, groups, rows, nearest[rows])) is not None:
         return named
-    if np.mean(np.bincount(scenes)[scenes] > 1) < _COMMON:
-        # A look that another class shares, such as that of one camera, gives no label away.
-        closest = distances_NN.argmin(1)
-        is_shared = np.isin(scenes, scenes[closest[labels[closest] != labels]])
-        return np.where(is_shared, np.arange(len(labels)), scenes)
-    return scenes
+    # A look that another class shares, such as that of one camera, gives no label away.
+    closest = distances_NN.argmin(1)
+    clear = np.where(np.isin(clear, clear[closest[labels[closest] != labels]]), alone, clear)
+    return faint if np.mean(np.bincount(clear)[clear] > 1) >= _COMMON else clear
 
 
 def _distances(features_ND: Tensor) -> Floats:
@@ -85,9 +85,9 @@ def _distances(features_ND: Tensor) -> Floats:
 
 
 def _apart(pairs: Floats, within_CC: Floats, other_class_C: Floats) -> Integers:
-    """For each of a class's C images, the first image of its largest cluster that stands apart."""
+    """The first image of each image's largest cluster that stands apart: clearly, and faintly."""
     tree, usual = linkage(pairs, "average"), np.median(pairs)
-    scenes = np.arange(len(within_CC))
+    scenes_2C = np.tile(np.arange(len(within_CC)), (2, 1))
     for cut in _CUTS:
         clusters = fcluster(tree, cut * usual, "distance") - 1
         _, firsts, sizes = np.unique(clusters, return_index=True, return_counts=True)
@@ -96,7 +96,8 @@ def _apart(pairs: Floats, within_CC: Floats, other_class_C: Floats) -> Integers:
         member_R = np.where(is_member_RC, within_RC, np.inf).min(1)
         within_RC[is_member_RC] = np.inf
         stranger_R = np.minimum(within_RC.min(1), other_class_C[rows])
-        votes = np.bincount(clusters[rows], member_R < _APART * stranger_R, len(sizes))
-        stands_apart = (2 * votes > sizes) & (len(sizes) > 1)
-        scenes = np.where(stands_apart[clusters], firsts[clusters], scenes)
-    return scenes
+        for scenes_C, ratio in zip(scenes_2C, (_CLEAR, _FAINT), strict=True):
+            votes = np.bincount(clusters[rows], member_R < ratio * stranger_R, len(sizes))
+            stands_apart = (2 * votes > sizes) & (len(sizes) > 1)
+            np.copyto(scenes_C, firsts[clusters], where=stands_apart[clusters])
+    return scenes_2C
