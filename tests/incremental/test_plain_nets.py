@@ -21,7 +21,9 @@ import resladder
 )
 def test_a_plain_net_learns_a_class(cli, source, gone, origin):
     old = shutil.copytree(source, "old")
-    resladder.run(experiment(old, arms={"scratch": LADDER["arms"]["scratch"]}), "first")
+    # Twenty steps in bfloat16, which only some processors have, give another net.
+    arms, loop = {"scratch": LADDER["arms"]["scratch"]}, {"precision": "float32"}
+    resladder.run(experiment(old, arms=arms, loop=loop), "first")
     for folder in gone:
         shutil.rmtree(folder)
     new = write(Path("new"), class_files(["dog"]))

@@ -134,7 +134,7 @@ def test_one_models_report(browser, one_model, cli):
     assert page.locator("#usage").bounding_box()["y"] < 500
     assert page.locator("#classes tr").count() == page.locator("#confusion tr").count() == 4
     assert page.locator("#mistakes img").count() == 2
-    assert page.locator("#wrong-labels img").count() == 1
+    assert page.locator("#wrong-labels img").count() == 2
     assert "train/=HYPERLINK(1)/000.png" in page.inner_text("#wrong-labels")
     assert "90.0%" in page.inner_text("#tried .chosen")
     assert "80.00%" in page.inner_text("#retention")
@@ -152,8 +152,9 @@ def test_mistakes_and_doubtful_labels_are_listed_as_csv(one_model):
     surest, other = rows("mistakes.csv")
     assert (surest["label"], surest["predicted"]) == ("'=HYPERLINK(1)", "cat")
     assert (float(surest["confidence"]), float(other["confidence"])) == (0.9, 0.4)
-    (doubtful,) = rows("wrong-labels.csv")
-    assert doubtful["split"] == "train"
+    doubtful, less_so = rows("wrong-labels.csv")
+    assert doubtful["split"] == less_so["split"] == "train"
+    assert [Path(row["file"]).name for row in (doubtful, less_so)] == ["000.png", "001.png"]
     assert Path("photos", doubtful["file"]).is_file()
     assert [row["support"] for row in rows("classes.csv")] == ["6", "6", "6"]
 

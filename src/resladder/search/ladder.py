@@ -5,6 +5,7 @@ from typing import NamedTuple
 from torch import nn
 
 from resladder.experiment.augmentation import Augmentation
+from resladder.experiment.rungs import share_schedule
 from resladder.experiment.solver import Solver
 from resladder.experiment.specs import RungSpec
 from resladder.models.classifier import Classifier
@@ -65,18 +66,14 @@ class Trainee(NamedTuple):
         crop = 1 - round(strength * (1 - _SMALLEST_CROP), 2)
         varied = Augmentation(flip=self.flip, crop=crop, full_at=self.size)
         places = [*([self.low] if self.low else []), (self.net, self.size)]
-        ends = [0.0, *([round(shown[0] / sum(shown), 3)] if self.low else []), 1.0]
+        steps = (max(1, round(count / self.solver.batch)) for count in shown)
+        rungs = [
+            RungSpec(net=net, size=size, steps=count, solver=self.solver, augmentation=varied)
+            for (net, size), count in zip(places, steps, strict=True)
+        ]
         return tuple(
-            RungSpec(
-                net=net,
-                size=size,
-                seconds=max(share * seconds, 1e-3) if by_clock else None,
-                steps=None if by_clock else max(1, round(shown[at] / self.solver.batch)),
-                solver=self.solver,
-                augmentation=varied,
-                span=(ends[at], ends[at + 1]),
-            )
-            for at, ((net, size), share) in enumerate(zip(places, self._shares, strict=True))
+            rung.replace(steps=None, seconds=max(share * seconds, 1e-3)) if by_clock else rung
+            for rung, share in zip(share_schedule(rungs), self._shares, strict=True)
         )
 
     @property
