@@ -54,7 +54,7 @@ def test_screening_gives_float32s_answers_where_rounding_alone_does_not(net):
 
 @pytest.mark.parametrize(("precision", "rounds"), [("auto", True), ("float32", False)])
 def test_a_model_records_its_precision_and_learns_on_any_processor(
-    source, tmp_path, monkeypatch, precision, rounds
+    source, cli, tmp_path, monkeypatch, precision, rounds
 ):
     monkeypatch.setattr(device, "cpu_has_bfloat16", lambda: True)
     monkeypatch.setattr(trials, "survives_bfloat16", lambda *_: True)
@@ -62,6 +62,7 @@ def test_a_model_records_its_precision_and_learns_on_any_processor(
     model = resladder.load_model(first)
     assert model.module.probe.bfloat16 == rounds
     assert first.arms["model"].top1 == model.evaluate(source)["top1"]
+    assert "different devices" not in cli("show", first.name, "--store", first.store.uri).out
 
     monkeypatch.setattr(device, "cpu_has_bfloat16", lambda: False)
     again = resladder.learn(first, source, "again").state.records

@@ -16,7 +16,7 @@ COSTS = {"weak": 0.002, "strong": 0.01}
 LOSSES = {"weak": {96: 1.0, 128: 0.9, 160: 0.85}, "strong": {96: 0.6, 128: 0.5, 160: 0.4}}
 
 
-def race(seconds, losses=LOSSES, slowness=1.0, interrupt_at=float("inf"), cached=SAMPLE):
+def race(seconds, losses=LOSSES, slowness=1.0, interrupt_at=float("inf"), cached=SAMPLE, **more):
     """Gives the winner, and the second at which its model would be finished."""
     clock = CountingClock(seconds, SPEED, lambda: clock.now() > interrupt_at)
 
@@ -32,7 +32,7 @@ def race(seconds, losses=LOSSES, slowness=1.0, interrupt_at=float("inf"), cached
             Kernel(range(depth), 0.5, loss * excess + (noise - noise.mean()) / 4, 0.8)
             for depth, excess in ((1, 2), (2, 1))
         ]
-        return Entrant(net, SAMPLE, 4, kernels, [8, 8], [cost / 2, cost], [cached] * 2)
+        return Entrant(net, SAMPLE, 4, kernels, [8, 8], [cost / 2, cost], [cached] * 2, **more)
 
     ladders = [[TimmNet(name=name, resolution=side) for side in losses[name]] for name in losses]
     best = Race(LOAD, clock, try_net).run(ladders)
@@ -53,6 +53,11 @@ def test_with_time_to_spare_the_best_net_gets_every_image_and_the_race_ends():
 def test_spare_time_goes_to_the_largest_net_unless_it_is_clearly_worse(loss, chosen):
     losses = {"weak": dict.fromkeys((96, 128), 0.1), "strong": dict.fromkeys((96, 128), loss)}
     assert named(race(3600, losses)[0]) == (chosen, 128)
+
+
+def test_time_is_kept_for_the_close_calls_of_bfloat16():
+    exact, rounded = (race(3600, bfloat16=rounds)[0] for rounds in (False, True))
+    assert rounded.seconds - exact.seconds == pytest.approx(LOAD.scored / 2 * exact.image_seconds)
 
 
 def test_a_short_budget_goes_to_the_cheap_net():

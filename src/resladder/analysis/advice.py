@@ -123,7 +123,7 @@ def caveats(
                 "the first of its kind. Set data.val_share to choose the best."
             )
     devices = {device for arm in arms for device in arm.devices}
-    if len(devices) > 1 and not all(arm.price for arm in arms):
+    if len(arms) > 1 and len(devices) > 1 and not all(arm.price for arm in arms):
         yield f"Times from different devices cannot be compared: {'; '.join(sorted(devices))}."
     for arm in results:
         if arm.kind == "ladder" and not arm.baselines and single_sizes(arms):

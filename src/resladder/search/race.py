@@ -28,6 +28,8 @@ WITHIN_REACH = 1.5
 """A net is not expected to win from a loss of more than this many times the best."""
 _DEAREST_PROMOTION = 1.05
 """More pixels may cost as many images as would raise the error by this factor."""
+_SCREENING = 1.5
+"""In bfloat16 a scored image costs this many passes, since close calls are made again."""
 _ROUNDING = 1.05
 _EARLY_POWER, _STEEP_SPAN, _LATE_POWER = 0.4, 10, 0.1
 _LARGER = 1.3
@@ -75,6 +77,10 @@ class Entrant:
     cached: list[int]
     """The images whose features are known already."""
     bfloat16: bool = False
+
+    @property
+    def scoring_passes(self) -> float:
+        return _SCREENING if self.bfloat16 else 1.0
 
 
 class Option(NamedTuple):
@@ -226,9 +232,10 @@ class Race:
         """`growth` prices the entrant as if each image cost that many times as much."""
         load, cost = self.load, growth * entrant.seconds[depth - 1] / self.load.parallel
         cached = entrant.cached[depth - 1] if growth == 1 else 0
+        scored = entrant.scoring_passes * load.scored
 
         def seconds(images: int) -> float:
-            reading = self.clock.stage_seconds + cost * max(0, images + load.scored - cached)
+            reading = self.clock.stage_seconds + cost * max(0, images + scored - cached)
             return reading + self.clock.head_seconds(images, sum(entrant.widths[:depth]))
 
         fewest = min(load.images, max(entrant.sample, load.classes))

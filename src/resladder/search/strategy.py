@@ -123,7 +123,7 @@ class Strategy:
                 trainee.epochs(self._training_seconds(trainee, left), self.load.images)
                 > _FEWEST_EPOCHS
             ):
-                scoring = frozen.image_seconds * self.load.scored
+                scoring = self._scoring_seconds(frozen)
                 return self._trained(trainee, left, bfloat16=entrant.bfloat16, kept=scoring)
         return None
 
@@ -148,11 +148,13 @@ class Strategy:
         if not self.by_clock:
             return Route(choice)
         head = self.clock.head_seconds(option.images, sum(entrant.widths[: option.depth]))
-        test = entrant.bfloat16 * option.image_seconds * self.load.scored
-        end = self.budget - head - test
+        end = self.budget - head - entrant.bfloat16 * self._scoring_seconds(option)
         # Shards that run one after another each get their own part of the time.
         each = (end - (self.budget - self.clock.left)) / shards if self.load.parallel == 1 else 0
         return Route(choice, (), tuple(end - each * later for later in reversed(range(shards))))
+
+    def _scoring_seconds(self, option: Option) -> float:
+        return option.entrant.scoring_passes * option.image_seconds * self.load.scored
 
     def _trained(
         self, trainee: Trainee, left: float, *, bfloat16: bool = False, kept: float = 0.0

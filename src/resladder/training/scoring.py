@@ -66,9 +66,9 @@ def screened_confidences(net: ProbedClassifier, examples: Examples) -> Tensor:
 
     logits_NK = apply(rounded, examples)
     sample = torch.arange(len(examples))[:: -(-len(examples) // _CHECKED_IMAGES)]
-    errors_NK = apply(net, examples.subset(sample)) - logits_NK[sample]
-    margin = 2 * (errors_NK.amax(1).relu() + (-errors_NK).amax(1).relu()).max()
-    if len(close := (net.task.margins(logits_NK) < margin).nonzero()[:, 0].cpu()):
+    margins_N = net.task.margins(logits_NK)
+    changes_S = net.task.margins(apply(net, examples.subset(sample))) - margins_N[sample]
+    if len(close := (margins_N < 2 * changes_S.abs().max()).nonzero()[:, 0].cpu()):
         batches = examples.inputs(close.split(_batch(examples)))
         logits_NK[close] = torch.cat([*map(net, batches)])
     return net.task.confidences(logits_NK)
