@@ -1,9 +1,10 @@
 """Racing frozen nets up a ladder of resolutions, on a small sample of the images.
 
 Each net enters at the lowest resolution, and then jumps to the highest that it can afford. Nets go
-past their usual side only if the cheapest, sent ahead, shows that fine detail decides. One pass
-gives the features of every depth, so a net that is cut short, and so cheaper, is in the race at no
-cost. The winner is the entrant that promises most with the images that it can afford.
+past their usual side if the cheapest, sent ahead, shows that fine detail decides, and the leader
+does if it has time to spare. One pass gives the features of every depth, so a net that is cut
+short, and so cheaper, is in the race at no cost. The winner is the entrant that promises most with
+the images that it can afford.
 """
 
 import math
@@ -163,6 +164,11 @@ class Race:
             if is_detailed(self.best().entrant.net, self.load.size):
                 nets = self._affordable(entrant, for_detail=True) + nets
             self._promote(entrant, nets, is_promising=entrant.kernels[-1].loss <= reach)
+        leader = self.best().entrant.net
+        for entrant in firsts:
+            if goes_on() and leader in self._higher[entrant.net]:
+                nets = self._affordable(entrant, for_detail=True)
+                self._promote(entrant, nets, is_promising=False)
         return self._larger_in_a_tie(self.best())
 
     def best(self) -> Option:
