@@ -34,6 +34,12 @@ def test_faint_scenes_count_only_beside_clear_ones():
     assert same_partition(find_kin(some_clear, LABELS, ROWS, None), SCENES)
 
 
+def test_a_large_faint_cluster_is_no_scene():
+    some_clear = torch.where(SCENES[:, None] % 8 == 0, features(1.5), features(0.85))[:160]
+    expected = torch.where(SCENES % 8 == 0, -1 - SCENES, ROWS)[:160]
+    assert same_partition(find_kin(some_clear, LABELS[:160], ROWS[:160], None), expected)
+
+
 def test_names_reveal_faint_scenes_only_if_the_features_agree():
     true = [f"{row // 80}/track{row // 10}_{row}.png" for row in range(240)]
     false = [f"{row // 80}/track{row % 8}_{row}.png" for row in range(240)]

@@ -24,6 +24,8 @@ _CLEAR, _FAINT = 1 / 2, 2 / 3
 _COMMON = 0.05
 """Where this share of the images is in clear scenes, they were taken in series, and faint scenes
 count too. How many are clear depends much on the net."""
+_LARGE = 0.05
+"""A faint cluster with more than this share of the images is a kind of thing, and no scene."""
 
 
 def find_kin(
@@ -69,7 +71,8 @@ def _scenes(
     # A look that another class shares, such as that of one camera, gives no label away.
     closest = distances_NN.argmin(1)
     clear = np.where(np.isin(clear, clear[closest[labels[closest] != labels]]), alone, clear)
-    return faint if np.mean(np.bincount(clear)[clear] > 1) >= _COMMON else clear
+    are_series = np.mean(np.bincount(clear)[clear] > 1) >= _COMMON
+    return np.where(are_series & (np.bincount(faint)[faint] <= _LARGE * len(labels)), faint, clear)
 
 
 def _distances(features_ND: Tensor) -> Floats:
