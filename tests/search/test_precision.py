@@ -35,6 +35,16 @@ def test_images_that_are_nearly_alike_keep_float32(net):
     assert not survives_bfloat16(net, alike)
 
 
+def test_a_narrow_depth_that_rounding_moves_is_not_hidden_by_wide_ones(net, monkeypatch):
+    def features(images, depth, real=net.features):
+        narrow, *wide = real(images, depth)
+        shift = torch.is_autocast_enabled("cpu") * narrow[:, :1].std() / 3
+        return [narrow[:, :1] + shift, *wide]
+
+    monkeypatch.setattr(net, "features", features)
+    assert not survives_bfloat16(net, patches(8, contrast=127))
+
+
 def test_screening_gives_float32s_answers_where_rounding_alone_does_not(net):
     labels = torch.arange(60) % 3  # They mean nothing, so many calls are close.
     train = Extractor(net, 4)(patches(60, contrast=5))

@@ -97,7 +97,7 @@ def test_a_strong_net_promises_more_than_a_weak_one_with_three_times_the_images(
 @pytest.mark.parametrize(("at_448", "chosen"), [(0.2, ("weak", 448)), (0.9, ("strong", 224))])
 def test_short_of_time_detail_wins_only_if_the_cheapest_net_gains_from_it(at_448, chosen):
     losses = {"weak": {96: 1.0, 224: 0.9, 448: at_448}, "strong": {96: 0.6, 224: 0.5, 448: 0.3}}
-    assert named(race(200, losses)[0]) == chosen
+    assert named(race(120, losses)[0]) == chosen
 
 
 def test_the_leader_tries_fine_detail_in_time_that_it_does_not_need():

@@ -61,8 +61,10 @@ class Extractor:
 def survives_bfloat16(net: Classifier, images_NCHW: Tensor) -> bool:
     """Whether rounding moves these images' features far less than the images differ.
 
-    It does not where they are nearly alike, as on a production line, nor for some nets.
+    It does not where they are nearly alike, as on a production line, nor for some nets. Each depth
+    is judged alone, since a head may read a narrow one and no other.
     """
     exact, rounded = (Extractor(net, net.feature_depths, low)(images_NCHW) for low in (False, True))
     errors_ND = (rounded.read() - exact.read()) / spread(exact.read(), exact.widths)
-    return bool(errors_ND.square().mean() < ROUNDING_NOISE)
+    depths = errors_ND.split(list(exact.widths), 1)
+    return all(errors.square().mean() < ROUNDING_NOISE for errors in depths)
