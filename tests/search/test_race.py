@@ -60,6 +60,11 @@ def test_time_is_kept_for_the_close_calls_of_bfloat16():
     assert rounded.seconds - exact.seconds == pytest.approx(LOAD.scored / 2 * exact.image_seconds)
 
 
+def test_loading_an_image_costs_the_same_at_every_resolution():
+    entrant = race(3600, {"weak": {96: 1.0}}, loading=0.0005)[0].entrant
+    assert entrant.image_seconds(2, growth=4) == pytest.approx(0.0005 + 4 * 0.0015)
+
+
 def test_a_short_budget_goes_to_the_cheap_net():
     best, _ = race(4)
     assert (best.entrant.net.name, best.images) == ("weak", LOAD.images)

@@ -78,6 +78,13 @@ class Entrant:
     cached: list[int]
     """The images whose features are known already."""
     bfloat16: bool = False
+    loading: float = 0.0
+    """The part of an image's cost that is reading and resizing it, at any resolution."""
+
+    def image_seconds(self, depth: int, growth: float = 1.0) -> float:
+        """With `growth` times as many pixels."""
+        seconds = self.seconds[depth - 1]
+        return seconds + (growth - 1) * (seconds - min(self.loading, self.seconds[0]))
 
     @property
     def scoring_passes(self) -> float:
@@ -109,7 +116,7 @@ class Option(NamedTuple):
 
     @property
     def image_seconds(self) -> float:
-        return self.entrant.seconds[self.depth - 1]
+        return self.entrant.image_seconds(self.depth)
 
 
 def learning_curve(growth: float) -> float:
@@ -219,7 +226,8 @@ class Race:
         for net in nets:
             if any(net == other.net for other in self.entrants):
                 return
-            trial = self._growth(entrant, net) * entrant.seconds[-1] * entrant.sample
+            growth = self._growth(entrant, net)
+            trial = entrant.image_seconds(len(entrant.kernels), growth) * entrant.sample
             # The leader's trial is no loss, since its features are kept.
             if entrant is self.best().entrant or trial <= self._spare(is_promising=is_promising):
                 with suppress(BadInput):
@@ -235,8 +243,8 @@ class Race:
         return self.clock.left - (min(needed, self._reserve) if is_promising else needed)
 
     def _option(self, entrant: Entrant, depth: int, growth: float = 1.0) -> Option:
-        """`growth` prices the entrant as if each image cost that many times as much."""
-        load, cost = self.load, growth * entrant.seconds[depth - 1] / self.load.parallel
+        """`growth` prices the entrant at that many times the pixels."""
+        load, cost = self.load, entrant.image_seconds(depth, growth) / self.load.parallel
         cached = entrant.cached[depth - 1] if growth == 1 else 0
         scored = entrant.scoring_passes * load.scored
 

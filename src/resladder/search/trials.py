@@ -103,6 +103,7 @@ class Trials:
             seconds=[median(costs) * share for share in shares],
             cached=self.cache(extractor, rows),
             bfloat16=is_rounded,
+            loading=self._loading_seconds(body),
         )
         return self._entrants[net]
 
@@ -184,6 +185,11 @@ class Trials:
                 standardised(rows.read(), rows.widths), labels_N, groups_N, names
             )
         return self._kin_N
+
+    def _loading_seconds(self, body: Classifier) -> float:
+        rows, started = self._sample[:_CHECKED_IMAGES], self.clock.now()
+        body.prepare(self._images(rows, self.size).to(self.device.torch))
+        return (self.clock.now() - started) / len(rows)
 
     def _depth_shares(self, body: Classifier, images_NCHW: Tensor) -> list[float]:
         """The cost down to each depth, as a share of the whole net's."""
