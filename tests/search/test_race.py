@@ -105,6 +105,11 @@ def test_short_of_time_detail_wins_only_if_the_cheapest_net_gains_from_it(at_448
     assert named(race(120, losses)[0]) == chosen
 
 
+def test_a_gain_over_the_lowest_resolution_does_not_send_the_others_after_detail():
+    losses = {"weak": {96: 1.0, 224: 0.45, 448: 0.5}, "strong": {96: 0.6, 224: 0.3, 448: 0.6}}
+    assert named(race(400, losses)[0]) == ("strong", 224)
+
+
 def test_the_leader_tries_fine_detail_in_time_that_it_does_not_need():
     losses = {"weak": {96: 1.0, 224: 0.9, 448: 0.9}, "strong": {96: 0.6, 224: 0.5, 448: 0.3}}
     assert named(race(3600, losses)[0]) == ("strong", 448)

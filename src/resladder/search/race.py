@@ -166,6 +166,10 @@ class Race:
         scout = min(firsts, key=lambda entrant: entrant.seconds[-1])
         if goes_on():
             self._promote(scout, self._affordable(scout, for_detail=True), is_promising=True)
+        if is_detailed(self.best().entrant.net, self.load.size):
+            # That may only show that the lowest resolution is too low.
+            firsts = [entrant for entrant in firsts if entrant is not scout]
+            self._promote(scout, self._affordable(scout, for_detail=False), is_promising=True)
         for entrant in filter(lambda _: goes_on(), firsts):
             nets = self._affordable(entrant, for_detail=False)
             if is_detailed(self.best().entrant.net, self.load.size):
