@@ -37,8 +37,8 @@ def options(settings):
     return [word for path, v in settings.items() for word in ("--set", f"{path}={json.dumps(v)}")]
 
 
-def train_here(data, name, **more):
-    settings = SEARCH | {"cluster.pods": SMALL_PODS}
+def train_here(data, name, search=SEARCH, **more):
+    settings = search | {"cluster.pods": SMALL_PODS}
     own = {"net": NET, "weights": weights_file(Path()), "size": 32, "settings": settings}
     return resladder.train(data, 0.1, name, **own, **more)
 
@@ -47,9 +47,10 @@ def test_eight_shards_agree_with_one_and_skipped_stages_hold_no_gpu(on_cluster, 
     def scores(results):
         return np.load(io.BytesIO(results.model_artifact().read("test-scores.npy")))
 
-    one = train_here(data, "one", store="local")
+    exact = SEARCH | {"loop.precision": "float32"}  # A head saves no test scores in bfloat16.
+    one = train_here(data, "one", exact, store="local")
     unneeded = dict.fromkeys(["train-low", "train-top"], ABSENT_GPU)
-    settings = SEARCH | {"arms.model.search.shards": 8, "cluster.pods": SMALL_PODS | unneeded}
+    settings = exact | {"arms.model.search.shards": 8, "cluster.pods": SMALL_PODS | unneeded}
     net = ["--net", NET, "--weights", weights_file(Path()), "--size", 32, "--minutes", 0.1]
     command = ["train", data, *net, *options(settings), "--name", "eight", "--no-export"]
     reply = on_cluster(*command, "--wait")
