@@ -1,42 +1,82 @@
 """Matrix products through oneDNN.
 
-PyTorch sends float32 products on a CPU to MKL, which has half the speed on AMD's newer ones.
+PyTorch's own route on a CPU has half the speed on AMD's newer ones, in float32 and in bfloat16.
 """
 
-from typing import Any
+from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
+_packed: WeakKeyDictionary["Dense", tuple[object, Tensor]] = WeakKeyDictionary()
+"""Layers' weights in oneDNN's own layout. They are kept apart, since they cannot be copied."""
+
 
 def _suits_onednn(x: Tensor) -> bool:
-    is_plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_plain and torch.backends.mkldnn.is_available() and not torch.compiler.is_compiling()
+    if not x.is_cpu or torch.compiler.is_compiling() or not torch.backends.mkldnn.is_available():
+        return False
+    if x.dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return x.dtype == torch.float32 and x.numel() > 0 and not torch.is_autocast_enabled("cpu")
 
 
-def product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right`, without a gradient."""
-    if not _suits_onednn(left):
-        return left @ right
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+def _linear(x: Tensor, weight_OI: Tensor, bias_O: Tensor | None = None) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight_OI, bias_O, "none", [], "")
     return result
 
 
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` for a matrix `right`, without a gradient."""
+    is_plain = left.dtype == right.dtype == torch.float32 and right.numel() > 0
+    return _linear(left, right.T) if is_plain and _suits_onednn(left) else left @ right
+
+
 class Dense(nn.Linear):
+    """A linear layer. An export, and any device but a CPU, see an ordinary one."""
+
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and _suits_onednn(input)):
+        is_rounded = input.is_cpu and torch.is_autocast_enabled("cpu")
+        x = input.to(torch.get_autocast_dtype("cpu")) if is_rounded else input
+        if not _suits_onednn(x):
             return super().forward(input)
-        output: Tensor = _Product.apply(input, self.weight)
-        return output + self.bias
+        bias_O = None if self.bias is None else self.bias.to(x.dtype)
+        if self.training or torch.is_grad_enabled():
+            output: Tensor = _Product.apply(x, self.weight.to(x.dtype))
+            return output if bias_O is None else output + bias_O
+        return _linear(x, self._rounded_weight() if is_rounded else self.weight, bias_O)
+
+    def train(self, mode: bool = True) -> Self:
+        if mode:  # A fused optimiser may change the weights and not their version.
+            _packed.pop(self, None)
+        return super().train(mode)
+
+    def _rounded_weight(self) -> Tensor:
+        state = self.weight.data_ptr(), self.weight._version
+        if self not in _packed or _packed[self][0] != state:
+            _packed[self] = state, torch.ops.mkldnn._reorder_linear_weight(self.weight.bfloat16())
+        return _packed[self][1]
+
+
+def use_dense(net: nn.Module) -> None:
+    """Make each of a net's plain linear layers a `Dense` one, with the same weights."""
+    for layer in net.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = Dense
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x_NI: Tensor, weight_OI: Tensor) -> Tensor:
-        ctx.save_for_backward(x_NI, weight_OI)
-        return product(x_NI, weight_OI.T)
+    def forward(ctx: Any, x: Tensor, weight_OI: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight_OI)
+        return _linear(x, weight_OI)
 
     @staticmethod
-    def backward(ctx: Any, grad_NO: Tensor) -> tuple[Tensor, Tensor]:
-        x_NI, weight_OI = ctx.saved_tensors
-        return product(grad_NO, weight_OI), product(grad_NO.T, x_NI)
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        x, weight_OI = ctx.saved_tensors
+        grad_NO, x_NI = grad.reshape(-1, grad.shape[-1]), x.reshape(-1, x.shape[-1])
+        for_input, for_weight = ctx.needs_input_grad
+        return (
+            _linear(grad, weight_OI.T) if for_input else None,
+            _linear(grad_NO.T, x_NI.T) if for_weight else None,
+        )

@@ -16,6 +16,7 @@ from resladder.errors import BadInput
 from resladder.models.classifier import Blueprint, Classifier
 from resladder.models.family import Growth
 from resladder.models.framing import frame
+from resladder.models.kernels.onednn import use_dense
 from resladder.models.timm.backbone import create_backbone, fit_tensors
 from resladder.models.timm.settings import TimmNet
 
@@ -27,6 +28,7 @@ class Body(nn.Module):
     def __init__(self, net: TimmNet, size: int, classes: int) -> None:
         super().__init__()
         self.backbone = create_backbone(net, net.side(size))
+        use_dense(self.backbone)
         width = getattr(self.backbone, "head_hidden_size", self.backbone.num_features)
         self.head = nn.Linear(width, classes)
         nn.init.zeros_(self.head.weight)
