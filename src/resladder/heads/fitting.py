@@ -20,7 +20,7 @@ RANK = 2048
 MOST_JUDGED = 8192
 """Rows that get a held-out score. Every row is fitted, however many there are."""
 _TUNING_ROWS = 768
-_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+_PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 _FEWEST_BLOCKS, _MOST_BLOCKS = 4, 32
 _MOST_DIRECTIONS, _ROWS_A_DIRECTION = 64, 4
 

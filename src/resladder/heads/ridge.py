@@ -7,6 +7,7 @@ from torch import Tensor
 
 from resladder.heads.features import Features
 from resladder.heads.kernels import groups_by_size
+from resladder.models.kernels.onednn import product
 from resladder.tasks import Task
 
 _JITTER = 1e-3
@@ -31,7 +32,7 @@ class Ridge:
         kept_N: Tensor,
     ) -> None:
         self._span_RP = torch.cat([expand(block.read()) for block in train[:rank].blocks()])
-        among_RR = self._span_RP @ self._span_RP.T
+        among_RR = product(self._span_RP, self._span_RP.T)
         jitter_RR = _JITTER * torch.eye(len(among_RR), dtype=torch.double)
         upper_RR = torch.linalg.cholesky(among_RR + jitter_RR, upper=True).float()
 
@@ -40,11 +41,13 @@ class Ridge:
         for block in train.blocks():
             rows = slice(start, start := start + len(block))
             is_in_span = rows.stop <= len(among_RR)
-            products_BR = among_RR[rows] if is_in_span else expand(block.read()) @ self._span_RP.T
+            products_BR = (
+                among_RR[rows] if is_in_span else product(expand(block.read()), self._span_RP.T)
+            )
             # Coordinates in an orthonormal basis of the span, in which the penalty is uniform.
             basis_BR = torch.linalg.solve_triangular(upper_RR, products_BR, upper=True, left=False)
             weighted_RB = (weights_N1[rows] * basis_BR).T
-            gram_RR.addmm_(weighted_RB, basis_BR)
+            gram_RR += product(weighted_RB, basis_BR)
             moments_RK.addmm_(weighted_RB, task.targets(block.labels_N))
             kept.append(basis_BR[kept_N[rows]])
 
@@ -54,7 +57,7 @@ class Ridge:
         strengths_R, rotation_RR = torch.linalg.eigh(gram_RR)
         self._strengths_R, self._moments_RK = strengths_R.clamp(min=0), rotation_RR.T @ moments_RK
         self._upper_RR, self._rotation_RR = upper_RR, rotation_RR
-        self._basis_JR, self._weights_J1 = torch.cat(kept) @ rotation_RR, weights_N1[kept_N]
+        self._basis_JR, self._weights_J1 = product(torch.cat(kept), rotation_RR), weights_N1[kept_N]
         self._targets_JK = task.targets(train.labels_N[kept_N])
 
     def weights(self, penalty: float) -> Tensor:

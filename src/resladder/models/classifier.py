@@ -17,6 +17,10 @@ from resladder.tasks import Task, task_of
 
 PIXEL_SPREAD = 64
 """About the standard deviation of natural images on the 0–255 scale."""
+PARTNER = "partner."
+"""How the names of a partner's pretrained tensors begin."""
+PARTNER_DEPTHS = 2
+"""How many of its depths a partner adds to a net's own."""
 
 
 class Probe(Model):

@@ -73,6 +73,15 @@ class Family(Model):
     def title(self) -> str:
         return str(self.model_dump()["family"])
 
+    @property
+    def members(self) -> tuple["Family", ...]:
+        """Itself, and its partner if it has one."""
+        return (self,)
+
+    def paired_with(self, other: "Family") -> Self | None:
+        """The frozen net that gives another's features after its own, if there can be one."""
+        return None
+
     def side(self, size: int) -> int:
         """The longer side at which its layers see images of `size` pixels."""
         return size

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from resladder.models.kernels.onednn import product
+
 BLOCK = 512
 """Random units come in blocks of this many. It is a power of two."""
 LIFT = 0.5
@@ -70,7 +72,7 @@ class RandomFeatureHead(nn.Module):
         padded_NW = torch.cat([F.pad(unit_ND[:, :-1], (0, -len(self.scale_D) % BLOCK)), lift_NU], 1)
         pieces = zip(padded_NW.split(BLOCK, 1), self.signs_BW.split(BLOCK, 1), strict=True)
         folded_NBU = sum(piece_NU[:, None] * signs_BU for piece_NU, signs_BU in pieces)
-        units_NM = torch.matmul(torch.as_tensor(folded_NBU), self.hadamard).abs().flatten(1)
+        units_NM = product(torch.as_tensor(folded_NBU), self.hadamard).abs().flatten(1)
         gain = (self.curvature / (len(self.signs_BW) * BLOCK)).sqrt() / _DEVIATION
         linear_ND = F.pad(unit_ND * (1 - self.curvature).sqrt(), (1, 0), value=CONSTANT)
         return torch.cat([linear_ND, (units_NM - _MEAN) * gain], 1)

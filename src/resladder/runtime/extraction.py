@@ -92,6 +92,6 @@ def labelled(
 
 
 def _identity(context: Context, net: AnyNet, size: int) -> object:
-    assert net.weights
-    addresses = (context.inputs[role].address for role in (net.weights.role, "dataset"))
+    roles = [member.weights.role for member in net.members if member.weights]
+    addresses = (context.inputs[role].address for role in (*roles, "dataset"))
     return net.model_dump_json(), size, *addresses

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from resladder.data.database import StoredDataset
 from resladder.data.montage import save_montage
 from resladder.experiment.data import Split
-from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.classifier import PARTNER, Blueprint, Classifier
 from resladder.models.families import Net
 from resladder.models.family import Weights
 from resladder.runtime.bundle import load_model, net_of, save_model, storable
@@ -38,7 +38,13 @@ def load_examples(
 
 
 def pretrained_tensors(context: Context, net: Net) -> dict[str, Tensor] | None:
-    return load_file(context.locate(net.weights.role)(Weights.FILE)) if net.weights else None
+    tensors = {
+        prefix + name: tensor
+        for prefix, member in zip(("", PARTNER), net.members, strict=False)
+        if member.weights
+        for name, tensor in load_file(context.locate(member.weights.role)(Weights.FILE)).items()
+    }
+    return tensors or None
 
 
 def new_state(

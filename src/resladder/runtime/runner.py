@@ -29,8 +29,13 @@ _OUT_OF_MEMORY = re.compile(
 """What torch's allocators say on a CPU and on a GPU. They have no exception type in common."""
 
 
-def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageRecord:
-    """Reuse the stage's artifact or make it, and keep its record in the store up to date."""
+def run_stage(
+    store: Store, run: Run, stage: Stage, observe: Observer, datasets: Path | None = None
+) -> StageRecord:
+    """Reuse the stage's artifact or make it, and keep its record in the store up to date.
+
+    Stages that are given one folder as `datasets` fetch each file of a dataset only once.
+    """
     if store.runs.is_cancelled(run.name):
         raise BadInput(f"{run.name!r} was cancelled")
     earlier = store.runs.read_stage(run.name, stage.name)
@@ -42,7 +47,7 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
             return recorder.finish(status="skipped", **handed_on(store, run, stage))
         recorder.start()
         with scratch_folder() as scratch:
-            artifact = _obtain(store, run, resolved, scratch, recorder)
+            artifact = _obtain(store, run, resolved, scratch, recorder, datasets)
     except BaseException as error:
         failure = _explained(error)
         with suppress(OSError, ResladderError):
@@ -58,7 +63,9 @@ def run_stage(store: Store, run: Run, stage: Stage, observe: Observer) -> StageR
     return recorder.finish(**result_fields(run, artifact), checkpoint=None, message="")
 
 
-def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recorder) -> Artifact:
+def _obtain(
+    store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recorder, datasets: Path | None
+) -> Artifact:
     started = time.perf_counter()
     inputs = inputs_of(store, run, stage)
     key = stage_key(stage.spec, inputs)
@@ -73,7 +80,7 @@ def _obtain(store: Store, run: Run, stage: Stage, scratch: Path, recorder: Recor
     address = new_address(stage.kind, key)
     checkpoint = f"checkpoints/{key}-{run.id}" if stage.name in run.forced else f"checkpoints/{key}"
     recorder.write(artifact=address, checkpoint=checkpoint)
-    context = Context(store, run.name, inputs, scratch, checkpoint, recorder.progress)
+    context = Context(store, run.name, inputs, scratch, checkpoint, recorder.progress, now(), datasets)
     context.out.mkdir()
     outcome: Outcome = import_module(f"resladder.stages.{stage.kind}").run(stage.spec, context)
     metrics = outcome.metrics

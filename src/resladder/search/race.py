@@ -1,16 +1,15 @@
 """Racing frozen nets up a ladder of resolutions, on a small sample of the images.
 
-Each net enters at the lowest resolution, and then jumps to the highest that it can afford. Nets go
-past their usual side if the cheapest, sent ahead, shows that fine detail decides, and the leader
-does if it has time to spare. One pass gives the features of every depth, so a net that is cut
-short, and so cheaper, is in the race at no cost. The winner is the entrant that promises most with
-the images that it can afford.
+More pixels lower a net's loss, and leave time for fewer images, which raises it. Both follow power
+laws, by which each trial gives a promise for the whole budget. Every net enters at the lowest
+resolution. The trial that promises most is then made next: for each net, one up to the usual side,
+and one past it. Last, the leader is paired with each other net. One pass gives the features of
+every depth, so a net that is cut short, and so cheaper, is in the race at no cost.
 """
 
 import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,12 +26,14 @@ WORTHWHILE = 0.97
 """A costlier model must have under this share of another's loss to replace it."""
 WITHIN_REACH = 1.5
 """A net is not expected to win from a loss of more than this many times the best."""
-_DEAREST_PROMOTION = 1.05
-"""More pixels may cost as many images as would raise the error by this factor."""
-_SCREENING = 1.5
+_HOPE = 2.5
+"""A better net and more pixels may yet lower the leader's error by this factor."""
+_PIXEL_POWER, _LEAST_PIXEL_POWER = 0.25, 0.05
+"""The loss usually falls as this power of the pixels, up to the usual side."""
+_SCREENING = 1.3
 """In bfloat16 a scored image costs this many passes, since close calls are made again."""
 _ROUNDING = 1.05
-_EARLY_POWER, _STEEP_SPAN, _LATE_POWER = 0.4, 10, 0.1
+_EARLY_POWER, _STEEP_SPAN, _LATE_POWER = 0.3, 6, 0.13
 _LARGER = 1.3
 """A net counts as larger than another if it costs this many times as much."""
 
@@ -122,7 +123,7 @@ class Option(NamedTuple):
 def learning_curve(growth: float) -> float:
     """The factor on the error when there is this many times as much to learn from.
 
-    It is a power law, which flattens past ten times the trial.
+    It is a power law, which flattens past six times the trial.
     """
     early = min(growth, _STEEP_SPAN)
     return float(early**-_EARLY_POWER * (growth / early) ** -_LATE_POWER)
@@ -139,55 +140,53 @@ def is_clearly_worse(kernel: Kernel, other: Kernel) -> bool:
     return bool(excess_N.mean() > excess_N.std(correction=0) / math.sqrt(len(excess_N)))
 
 
+class _Step(NamedTuple):
+    """A trial that the race could make next."""
+
+    loss: float
+    """What it promises."""
+    net: AnyNet
+    below: Entrant
+    """The same net at the resolution from which that is judged."""
+
+
 class Race:
     def __init__(
-        self, load: Workload, clock: Clock, try_net: Callable[[AnyNet, float], Entrant | None]
+        self,
+        load: Workload,
+        clock: Clock,
+        try_net: Callable[[AnyNet, float], Entrant | None],
+        try_pair: Callable[[Entrant, Entrant], Entrant | None] = lambda *_: None,
     ) -> None:
         """`try_net` gives None if the net would need more than the given seconds for the sample."""
-        self.load, self.clock, self._try_net = load, clock, try_net
+        self.load, self.clock, self._try_net, self._try_pair = load, clock, try_net, try_pair
         self.entrants: list[Entrant] = []
-        self._higher: dict[AnyNet, Sequence[AnyNet]] = {}
+        self._pairs: list[Entrant] = []
+        self._untried: dict[tuple[str, bool], list[AnyNet]] = {}
+        """Each net's higher resolutions, by its title and whether they are for detail."""
         self._reserve = clock.left * (1 - EXPLORING_SHARE)
 
     def run(self, ladders: Sequence[Sequence[AnyNet]], error_to_beat: float = math.inf) -> Option:
         """Each ladder is one net at rising resolutions.
 
-        The race ends as soon as its leader promises no better than `error_to_beat`.
+        The race ends as soon as its leader is far from `error_to_beat`.
         """
 
         def goes_on() -> bool:
-            return not self.clock.is_interrupted() and self.best().error <= error_to_beat
+            return not self.clock.is_interrupted() and self.best().error <= _HOPE * error_to_beat
 
         for ladder in ladders:
-            if not self.entrants or (goes_on() and self._spare(is_promising=True) > 0):
+            if not self.entrants or (goes_on() and self._spare() > 0):
                 self._enter(ladder, is_last=ladder is ladders[-1])
-        firsts = sorted(self.entrants, key=lambda entrant: entrant.kernels[-1].loss)
-        reach = WITHIN_REACH * firsts[0].kernels[-1].loss
-        scout = min(firsts, key=lambda entrant: entrant.seconds[-1])
+        while goes_on() and (step := self._next_step()):
+            self._take(step)
         if goes_on():
-            self._promote(scout, self._affordable(scout, for_detail=True), is_promising=True)
-        if is_detailed(self.best().entrant.net, self.load.size):
-            # That may only show that the lowest resolution is too low.
-            firsts = [entrant for entrant in firsts if entrant is not scout]
-            self._promote(scout, self._affordable(scout, for_detail=False), is_promising=True)
-        for entrant in filter(lambda _: goes_on(), firsts):
-            nets = self._affordable(entrant, for_detail=False)
-            if is_detailed(self.best().entrant.net, self.load.size):
-                nets = self._affordable(entrant, for_detail=True) + nets
-            self._promote(entrant, nets, is_promising=entrant.kernels[-1].loss <= reach)
-        leader = self.best().entrant.net
-        for entrant in firsts:
-            if goes_on() and leader in self._higher[entrant.net]:
-                nets = self._affordable(entrant, for_detail=True)
-                self._promote(entrant, nets, is_promising=False)
+            self._pair(self.best().entrant)
         return self._larger_in_a_tie(self.best())
 
     def best(self) -> Option:
-        options = [
-            self._option(entrant, depth)
-            for entrant in self.entrants
-            for depth in range(len(entrant.kernels), 0, -1)  # A tie goes to the deeper net.
-        ]
+        options = [option for entrant in self.entrants for option in self._options(entrant)]
+        options += [self._option(pair, len(pair.kernels)) for pair in self._pairs]
         if in_time := [option for option in options if option.seconds <= self.clock.left]:
             return min(in_time, key=lambda option: option.loss)
         # The budget cannot be kept, so it is the cheapest net that overruns it.
@@ -205,46 +204,95 @@ class Race:
                 continue
             if entrant:
                 self.entrants.append(entrant)
-                self._higher[net] = ladder[at + 1 :]
+                for higher in ladder[at + 1 :]:
+                    self._untried.setdefault(self._kind(higher), []).append(higher)
             return
 
-    def _affordable(self, entrant: Entrant, *, for_detail: bool) -> list[AnyNet]:
-        """The higher resolutions that leave it nearly as many images, the highest first.
+    def _next_step(self) -> _Step | None:
+        """The trial that promises most, of those that are within reach and within the time."""
+        best, steps = self.best(), filter(None, map(self._step, self._untried.values()))
 
-        Detail is in the early layers, so for that only half of the net need be affordable.
-        """
-        depth = (len(entrant.kernels) + 1) // 2 if for_detail else len(entrant.kernels)
-        dearest = _DEAREST_PROMOTION * self._option(entrant, depth).fall
-
-        def is_affordable(net: AnyNet) -> bool:
-            then = self._option(entrant, depth, self._growth(entrant, net))
-            return then.seconds <= self.clock.left and then.fall <= dearest
-
-        higher = reversed(self._higher[entrant.net])
-        return [
-            n for n in higher if is_detailed(n, self.load.size) == for_detail and is_affordable(n)
-        ]
-
-    def _promote(self, entrant: Entrant, nets: Sequence[AnyNet], *, is_promising: bool) -> None:
-        """Try the first of its higher resolutions that there is time to try."""
-        for net in nets:
-            if any(net == other.net for other in self.entrants):
-                return
-            growth = self._growth(entrant, net)
-            trial = entrant.image_seconds(len(entrant.kernels), growth) * entrant.sample
+        def is_worth_it(step: _Step) -> bool:
+            below = step.below
+            growth = self._growth(below, step.net)
+            seconds = below.image_seconds(len(below.kernels), growth) * below.sample
             # The leader's trial is no loss, since its features are kept.
-            if entrant is self.best().entrant or trial <= self._spare(is_promising=is_promising):
-                with suppress(BadInput):
-                    self.entrants += filter(None, [self._try_net(net, self.clock.left / 2)])
-                    return
+            has_time = below is best.entrant or seconds <= self._spare()
+            return has_time and step.loss <= WITHIN_REACH * best.loss
+
+        steps = filter(is_worth_it, steps)
+        return min(steps, key=lambda step: step.loss, default=None)
+
+    def _step(self, nets: Sequence[AnyNet]) -> _Step | None:
+        """The one of a net's higher resolutions that gains most, for the images that it costs."""
+        title, for_detail = self._kind(nets[0])
+        own = self._trials_of(title)
+        below = own[-1] if for_detail else own[0]
+        # A small defect may show at no lower resolution, so the cheapest net is sent to look.
+        scouted = [each.net.title for each in self.entrants if self._kind(each.net)[1]]
+        cheapest = min(self.entrants, key=lambda entrant: entrant.seconds[-1])
+        is_scout = for_detail and not scouted and title == cheapest.net.title
+        power = _PIXEL_POWER
+        if for_detail and not is_scout:
+            power = max(_LEAST_PIXEL_POWER, *map(self._pixel_power, [title, *scouted]))
+
+        def promise(net: AnyNet) -> float:
+            options = self._options(below, growth := self._growth(below, net))
+            losses = (option.loss for option in options if option.seconds <= self.clock.left)
+            return float(min(losses, default=math.inf) * growth**-power)
+
+        net = min(reversed(nets), key=promise)
+        if promise(net) >= promise(below.net):
+            return None
+        # Detail waits for the usual resolutions, which show what more pixels are worth.
+        usual = self._untried.get((title, False))
+        if for_detail and not is_scout and usual and self._step(usual):
+            return None
+        return _Step(0.0 if is_scout else promise(net), net, below)
+
+    def _take(self, step: _Step) -> None:
+        """A net has one trial of each kind, unless it cannot take the size."""
+        nets = self._untried.pop(kind := self._kind(step.net))
+        try:
+            self.entrants += filter(None, [self._try_net(step.net, self.clock.left / 2)])
+        except BadInput:
+            if others := [net for net in nets if net != step.net]:
+                self._untried[kind] = others
+
+    def _pair(self, leader: Entrant) -> None:
+        """Nets that were trained in different ways make different mistakes."""
+        for title in dict.fromkeys(entrant.net.title for entrant in self.entrants):
+            other = min(self._trials_of(title), key=lambda entrant: entrant.kernels[-1].loss)
+            if title != leader.net.title and self._spare() > 0:
+                both = sorted([leader, other], key=lambda entrant: -entrant.seconds[-1])
+                self._pairs += filter(None, [self._try_pair(*both)])
+
+    def _kind(self, net: AnyNet) -> tuple[str, bool]:
+        return net.title, is_detailed(net, self.load.size)
+
+    def _trials_of(self, title: str) -> list[Entrant]:
+        """Those of one net, by rising resolution."""
+        own = (entrant for entrant in self.entrants if entrant.net.title == title)
+        return sorted(own, key=lambda entrant: entrant.net.pixels(self.load.size))
+
+    def _pixel_power(self, title: str) -> float:
+        """The power of the pixels by which a net's loss fell between its two highest trials."""
+        if len(trials := self._trials_of(title)) < 2:
+            return 0.0
+        low, high = trials[-2:]
+        return math.log(low.kernels[-1].loss / high.kernels[-1].loss, self._growth(low, high.net))
 
     def _growth(self, entrant: Entrant, net: AnyNet) -> float:
         return net.pixels(self.load.size) / entrant.net.pixels(self.load.size)
 
-    def _spare(self, *, is_promising: bool) -> float:
+    def _spare(self) -> float:
         """The seconds that the leader does not need, or else what is left for exploring."""
-        needed = self.best().seconds
-        return self.clock.left - (min(needed, self._reserve) if is_promising else needed)
+        return self.clock.left - min(self.best().seconds, self._reserve)
+
+    def _options(self, entrant: Entrant, growth: float = 1.0) -> list[Option]:
+        """The deepest comes first, and so wins a tie."""
+        depths = range(len(entrant.kernels), 0, -1)
+        return [self._option(entrant, depth, growth) for depth in depths]
 
     def _option(self, entrant: Entrant, depth: int, growth: float = 1.0) -> Option:
         """`growth` prices the entrant at that many times the pixels."""

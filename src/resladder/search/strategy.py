@@ -62,7 +62,7 @@ class Strategy:
         scratch, error = self._from_scratch(is_alone=not ladders)
         if scratch and not ladders:
             return [self._trained(scratch, self.clock.left)]
-        race = Race(self.load, self.clock, self.trials.frozen)
+        race = Race(self.load, self.clock, self.trials.frozen, self.trials.paired)
         frozen = race.run(ladders, error)
         if scratch and error < frozen.error and not self.clock.is_interrupted():
             return [self._trained(scratch, self.clock.left)]

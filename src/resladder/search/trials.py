@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from statistics import median
 
@@ -17,7 +17,7 @@ from resladder.heads.extraction import Extractor, survives_bfloat16
 from resladder.heads.features import Features, standardised
 from resladder.heads.kernels import choose_kernels
 from resladder.heads.kinship import find_kin
-from resladder.models.classifier import Classifier
+from resladder.models.classifier import PARTNER_DEPTHS, Classifier
 from resladder.models.families import AnyNet
 from resladder.models.family import Growth
 from resladder.search.clock import Clock, image_multiplications
@@ -33,6 +33,8 @@ from resladder.training.state import State
 _SAMPLE_RANGE = 128, 512
 """The race's sample has an image for each second of the budget, within these bounds."""
 _CHECKED_IMAGES = 8
+_EXACT_COST = 1.7
+"""A partner runs in float32, which takes about this many times as long as bfloat16."""
 _SMALLEST_RUNG = 24
 """Below this a step is no quicker, since its fixed costs take over."""
 _MIRROR_ERRORS = 2.0
@@ -67,6 +69,8 @@ class Trials:
         self._sample = self.order[class_sample(self.stored.strata("train")[self.order], wanted)]
         self._kin_N: Tensor | None = None
         self._entrants: dict[AnyNet, Entrant] = {}
+        self._samples: dict[AnyNet, Features] = {}
+        self._shares: dict[str, list[float]] = {}
 
     def frozen(self, net: AnyNet, seconds: float) -> Entrant | None:
         """Run a pretrained net over the sample, unless that would take longer than `seconds`."""
@@ -90,8 +94,11 @@ class Trials:
         rows = Features.join(parts)
         sample = rows.having(label=self.stored.labels("train")[self._sample], group=self._kin(rows))
         kernels = choose_kernels(sample, self._task)
-        shares = self._depth_shares(body, checked_NCHW)
-        self.nets[net] = body
+        # The first batch is slow, and any may be held up.
+        cost, loading = median(costs), min(self._loading_seconds(body), min(costs))
+        if net.title not in self._shares:
+            self._shares[net.title] = self._depth_shares(body, checked_NCHW)
+        self.nets[net], self._samples[net] = body, sample
         self._note(net, self.size, "frozen, on a sample", len(sample), kernels[-1].score, started)
         self._entrants[net] = Entrant(
             net=net,
@@ -99,13 +106,32 @@ class Trials:
             sample_classes=len(self._task.strata(sample.labels_N).unique()),
             kernels=kernels,
             widths=list(sample.widths),
-            # The first batch is slow, and any may be held up.
-            seconds=[median(costs) * share for share in shares],
+            seconds=[loading + (cost - loading) * share for share in self._shares[net.title]],
             cached=self.cache(extractor, rows),
             bfloat16=is_rounded,
-            loading=self._loading_seconds(body),
+            loading=loading,
         )
         return self._entrants[net]
+
+    def paired(self, first: Entrant, second: Entrant) -> Entrant | None:
+        """Two entrants as one, from the features that they have given. `second` is the partner."""
+        if not (net := first.net.paired_with(second.net)):
+            return None
+        started, (own, others) = self.clock.now(), (self._samples[e.net] for e in (first, second))
+        added = others.read().split(list(others.widths), 1)[::-1][:PARTNER_DEPTHS]
+        parts = [*own.read().split(list(own.widths), 1), *added]
+        sample = Features.of(parts, label=own.labels_N, group=own.groups_N)
+        kernels = choose_kernels(sample, self._task)
+        self._note(net, self.size, "frozen, on a sample", len(sample), kernels[-1].score, started)
+        both = first.seconds[-1] + second.seconds[-1] * (_EXACT_COST if second.bfloat16 else 1)
+        return replace(
+            first,
+            net=net,
+            kernels=kernels,
+            widths=list(sample.widths),
+            seconds=first.seconds + [both] * len(added),
+            cached=[0] * len(parts),
+        )
 
     def trainee(self, net: AnyNet, size: int, image_seconds: float | None = None) -> Trainee:
         """How a net would be trained. Its cost is measured, unless it is given."""
@@ -192,13 +218,14 @@ class Trials:
         return (self.clock.now() - started) / len(rows)
 
     def _depth_shares(self, body: Classifier, images_NCHW: Tensor) -> list[float]:
-        """The cost down to each depth, as a share of the whole net's."""
+        """The cost of the layers down to each depth, as a share of that of all."""
         timings, depths = [], body.feature_depths
+        loading = len(images_NCHW) * self._loading_seconds(body)
         for depth in range(1, depths + 1):
             started = self.clock.now()
             Extractor(body, depth)(images_NCHW)
             self.clock.spend(len(images_NCHW) * image_multiplications(body) * depth / depths)
-            timings.append(self.clock.now() - started)
+            timings.append(max(self.clock.now() - started - loading, 1e-9))
         return [timing / max(timings) for timing in accumulate(timings, max)]
 
     def _images(self, rows: Integers, size: int) -> Tensor:

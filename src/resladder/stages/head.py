@@ -58,11 +58,12 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
         score=fitted.score,
         seconds=time.monotonic() - started,
     )
-    source = context.inputs.get(blueprint.net.weights.role) if blueprint.net.weights else None
+    roles = [member.weights.role for member in blueprint.net.members if member.weights]
+    sources = [context.inputs[role].manifest.metrics for role in roles if role in context.inputs]
     rival = context.inputs["model"].manifest.metrics if "model" in context.inputs else {}
     metrics: dict[str, Any] = {
         "model": f"{attempt.net} at {attempt.view}, {method}, with a kernel head",
-        "licence": (source.manifest.metrics if source else rival).get("licence"),
+        "licence": " and ".join({each["licence"]: 0 for each in sources}) or rival.get("licence"),
         "split": "val" if own_val else "cross-validation",
         "mean_average_precision" if task.label_sets else "balanced_accuracy": fitted.score,
         "cross_validation": _cross_validation(

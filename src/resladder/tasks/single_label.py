@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor
 
 from resladder.tasks.calibration import Calibration
 
-_GAINS = 0.5, 256.0
+_GAINS, _USUAL_GAIN = (0.5, 256.0), 8.0
+_MOST_STEPS, _SETTLED = 30, 2e-3
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,8 @@ class SingleLabel:
         return len(labels_N) / (counts_K[labels_N] * counts_K.count_nonzero())
 
     def losses(self, logits_NK: Tensor, labels_N: Tensor) -> Tensor:
-        """Each image's weighted cross-entropy.
-
-        Labels are smoothed by Laplace's rule, so that a few right answers do not give certainty.
-        """
-        smoothing = 1 / (len(labels_N) + 2)
+        """Each image's weighted cross-entropy, with smoothed labels."""
+        smoothing = _smoothing(labels_N)
         losses_N = F.cross_entropy(logits_NK, labels_N, reduction="none", label_smoothing=smoothing)
         return losses_N * self.weights(labels_N)
 
@@ -103,21 +100,34 @@ class SingleLabel:
 
         The scores are of held-out images. `fitted_N` holds the labels that the head was fitted to.
         """
-        from scipy.optimize import minimize  # It takes long to import, and prediction needs none.
-
         log_sizes_K = fitted_N.bincount(minlength=self.classes).clamp(min=1).log()
         correction_K = log_sizes_K.mean() - log_sizes_K
+        weights_N, smoothing = self.weights(labels_N), _smoothing(labels_N)
+        aims_NK = (1 - smoothing) * self.truths(labels_N) + smoothing / self.classes
 
-        @torch.enable_grad()
-        def loss_and_gradient(point: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-            free = torch.tensor(point, dtype=torch.float32, requires_grad=True)
-            loss = self.losses(free[0].exp() * scores_NK + free[1] * correction_K, labels_N).mean()
-            return loss.item(), torch.autograd.grad(loss, free)[0].double().numpy()
+        def newton_step(along_NK: Tensor) -> float:
+            """The change in one term's factor that would bring the loss's slope to zero."""
+            said_NK = (gain * scores_NK + share * correction_K).softmax(1)
+            centred_NK = along_NK - (said_NK * along_NK).sum(1, keepdim=True)
+            slope = -weights_N @ (aims_NK * centred_NK).sum(1)
+            bend = weights_N @ (said_NK * centred_NK.square()).sum(1)
+            return float(-slope / bend.clamp(min=1e-12))
 
-        bounds = [tuple(np.log(_GAINS)), (0.0, 1.0)]
-        best = minimize(loss_and_gradient, [2.0, 0.25], jac=True, bounds=bounds, tol=1e-4)
-        return Calibration(float(np.exp(best.x[0])), float(best.x[1]) * correction_K)
+        gain, share = _USUAL_GAIN, 0.25
+        for _ in range(_MOST_STEPS):
+            earlier = gain, share
+            gain = float(np.clip(np.clip(gain + newton_step(scores_NK), gain / 2, 2 * gain), *_GAINS))
+            if correction_K.std(correction=0) > 0:
+                share = float(np.clip(share + np.clip(newton_step(correction_K), -0.25, 0.25), 0, 1))
+            if np.allclose(earlier, (gain, share), rtol=_SETTLED, atol=_SETTLED):
+                break
+        return Calibration(gain, share * correction_K)
 
     def tuned(self, logits_NK: Tensor, labels_N: Tensor) -> Self:
         """The likeliest class is the answer, so there is no threshold to choose."""
         return self
+
+
+def _smoothing(labels_N: Tensor) -> float:
+    """By Laplace's rule, so that a few right answers do not give certainty."""
+    return 1 / (len(labels_N) + 2)

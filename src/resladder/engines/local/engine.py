@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from socket import gethostname
 
 from resladder.errors import DamagedArtifact, ResladderError
@@ -22,10 +23,10 @@ def execute(store: Store, draft: Draft, observe: Observer) -> None:
     with scratch_folder() as held:
         run = replace(draft, run=draft.run.replace(owner=(gethostname(), str(held)))).record(store)
         try:
-            _run_stages(store, run, observe)
+            _run_stages(store, run, observe, held)
         except DamagedArtifact:
             # It is marked now, so a second pass rebuilds it and reuses everything before it.
-            _run_stages(store, run, observe)
+            _run_stages(store, run, observe, held)
 
 
 def forecast(store: Store, draft: Draft) -> dict[str, str]:
@@ -43,9 +44,9 @@ def forecast(store: Store, draft: Draft) -> dict[str, str]:
     }
 
 
-def _run_stages(store: Store, run: Run, observe: Observer) -> None:
+def _run_stages(store: Store, run: Run, observe: Observer, datasets: Path) -> None:
     for stage in run.to_run:
         try:
-            run_stage(store, run, stage, observe)
+            run_stage(store, run, stage, observe, datasets)
         except ResladderError as error:
             raise type(error)(f"{stage.name}: {error}") from error

@@ -27,8 +27,8 @@ def _linear(x: Tensor, weight_OI: Tensor, bias_O: Tensor | None = None) -> Tenso
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` for a matrix `right`, without a gradient."""
-    is_plain = left.dtype == right.dtype == torch.float32 and right.numel() > 0
+    """`left @ right`, for a matrix `right` that needs no gradient."""
+    is_plain = left.dtype == right.dtype == torch.float32 and not left.requires_grad
     return _linear(left, right.T) if is_plain and _suits_onednn(left) else left @ right
 
 

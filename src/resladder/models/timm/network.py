@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Self, cast
 
@@ -13,7 +13,7 @@ from timm.models import VisionTransformer, group_parameters
 from torch import Tensor, nn
 
 from resladder.errors import BadInput
-from resladder.models.classifier import Blueprint, Classifier
+from resladder.models.classifier import PARTNER, PARTNER_DEPTHS, Blueprint, Classifier
 from resladder.models.family import Growth
 from resladder.models.framing import frame
 from resladder.models.kernels.onednn import use_dense
@@ -54,6 +54,8 @@ class TimmClassifier(Classifier):
         patches = getattr(self.body.backbone, "patch_embed", None)
         if isinstance(patches, PatchEmbed):
             self.net.replace(patch=patches.patch_size[0]).check_size(blueprint.size)
+        partner = self.net.partner
+        self.partner = partner and TimmClassifier(blueprint.replace(net=partner))
 
     @property
     def net(self) -> TimmNet:
@@ -70,7 +72,11 @@ class TimmClassifier(Classifier):
 
     def load_pretrained(self, tensors: Mapping[str, Tensor]) -> None:
         backbone = self.body.backbone
-        backbone.load_state_dict(fit_tensors(tensors, backbone.state_dict()))
+        own = {name: tensor for name, tensor in tensors.items() if not name.startswith(PARTNER)}
+        backbone.load_state_dict(fit_tensors(own, backbone.state_dict()))
+        if self.partner:
+            others = tensors.keys() - own.keys()
+            self.partner.load_pretrained({n.removeprefix(PARTNER): tensors[n] for n in others})
 
     def centre(self, mean_CHW: Tensor) -> Tensor:
         return self._configured("mean")
@@ -84,19 +90,29 @@ class TimmClassifier(Classifier):
 
     @property
     def feature_depths(self) -> int:
-        return len(self._tapped_layers) or 1
+        added = min(PARTNER_DEPTHS, self.partner.feature_depths) if self.partner else 0
+        return (len(self._tapped_layers) or 1) + added
 
     def features(self, images_NCHW: Tensor, depth: int) -> list[Tensor]:
         """The mean of each tapped layer's map, with a transformer's class token.
 
         Early layers describe colour and texture, which tell many kinds of photograph apart better
-        than the last layer does, at a fraction of its cost.
+        than the last layer does, at a fraction of its cost. A partner's follow, the deepest first
+        and always in float32.
         """
         with self._refusing_sizes(images_NCHW):
-            return self._tap(self.prepare(images_NCHW), depth)
+            parts = self._tap(self.prepare(images_NCHW), self._tapped_layers[:depth])
+        if (partner := self.partner) and (more := depth - len(parts)) > 0:
+            kind = images_NCHW.device.type
+            exact = torch.autocast(kind, enabled=False)
+            with exact if torch.is_autocast_enabled(kind) else nullcontext():
+                x = partner.prepare(images_NCHW)
+                parts += reversed(partner._tap(x, partner._tapped_layers[-more:]))
+        return parts
 
     def feature_layers(self) -> Sequence[nn.Module]:
-        return [self.tapped] if self._tapped_layers else self.evidence_layers()
+        own = [self.tapped] if self._tapped_layers else self.evidence_layers()
+        return [*own, *(self.partner.feature_layers() if self.partner else ())]
 
     def grow_from(self, small: Self, growth: Growth) -> None:
         self.body.load_state_dict(self.grow_like_weights(small, small.body.state_dict(), growth))
@@ -123,19 +139,19 @@ class TimmClassifier(Classifier):
         names = (name for name, _ in self.body.named_parameters())
         return {name for name in names if self.net.pretrained and name.startswith("backbone.")}
 
-    def _tap(self, x: Tensor, depth: int) -> list[Tensor]:
+    def _tap(self, x: Tensor, layers: list[int]) -> list[Tensor]:
         backbone = self.body.backbone
-        if not self._tapped_layers:
+        if not layers:
             return [backbone(x)]
         tap = partial(
             backbone.forward_intermediates,
-            indices=self._tapped_layers[:depth],
+            indices=layers,
             stop_early=True,
             intermediates_only=True,
         )
         if self._reads_class_token:
-            layers = tap(x, norm=True, return_prefix_tokens=True, output_fmt="NLC")
-            return [torch.cat([prefix[:, 0], self._pool(rest, (1,))], 1) for rest, prefix in layers]
+            tokens = tap(x, norm=True, return_prefix_tokens=True, output_fmt="NLC")
+            return [torch.cat([prefix[:, 0], self._pool(rest, (1,))], 1) for rest, prefix in tokens]
         return [self._pool(map_NCHW, (2, 3)) for map_NCHW in tap(x)]
 
     def _pool(self, x: Tensor, positions: tuple[int, ...]) -> Tensor:

@@ -8,7 +8,7 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from resladder.errors import BadInput
-from resladder.models.family import Framed, Weights
+from resladder.models.family import Family, Framed, Weights
 from resladder.schema import Count, Size
 
 
@@ -31,6 +31,8 @@ class TimmNet(Framed):
     """What a kernel head reads of each feature map: its mean, or also its standard deviation."""
     feature_version: SkipJsonSchema[Literal[1, 2]] = 2
     """Heads stored in format 2 have 1: they read the class token of plain ViTs alone."""
+    partner: SkipJsonSchema["TimmNet | None"] = None
+    """A cheaper frozen net, whose last features a head reads as well. A search sets it."""
 
     @classmethod
     def from_shorthand(cls, text: str) -> dict[str, Any] | None:
@@ -53,7 +55,18 @@ class TimmNet(Framed):
 
     @property
     def title(self) -> str:
-        return self.name
+        return f"{self.name} + {self.partner.name}" if self.partner else self.name
+
+    @property
+    def members(self) -> tuple[Family, ...]:
+        return (self, self.partner) if self.partner else (self,)
+
+    def paired_with(self, other: Family) -> Self | None:
+        is_other = isinstance(other, TimmNet) and other.name != self.name
+        return self.replace(partner=other) if is_other else None
+
+    def view(self, size: int) -> str:
+        return super().view(size) + (f" + {self.partner.view(size)}" if self.partner else "")
 
     def side(self, size: int) -> int:
         return self.resolution or size
