@@ -18,10 +18,6 @@ ROUNDING_NOISE = 0.01
 
 Two different images are about 2 apart.
 """
-_CPU_BATCHES = {32: 64, 48: 32, 160: 16, 320: 8}
-"""For images up to each side. A batch whose maps outgrow the processor's cache is slower."""
-_FEWEST_IMAGES = 4
-_GPU_FACTOR = 16
 
 
 @dataclass(frozen=True)
@@ -32,10 +28,7 @@ class Extractor:
 
     @property
     def batch(self) -> int:
-        pixels = self.net.blueprint.net.pixels(self.net.blueprint.size)
-        fitting = (batch for side, batch in _CPU_BATCHES.items() if pixels <= side**2)
-        batch = next(fitting, _FEWEST_IMAGES)
-        return batch if self.net.mean.is_cpu else _GPU_FACTOR * batch
+        return self.net.batch
 
     @torch.no_grad()
     def __call__(self, images_NCHW: Tensor) -> Features:

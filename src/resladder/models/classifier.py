@@ -21,6 +21,10 @@ PARTNER = "partner."
 """How the names of a partner's pretrained tensors begin."""
 PARTNER_DEPTHS = 2
 """How many of its depths a partner adds to a net's own."""
+_CPU_BATCHES = {32: 64, 48: 32, 160: 16, 320: 8}
+"""For images up to each side. A batch whose maps outgrow the processor's cache is slower."""
+_FEWEST_IMAGES = 4
+_GPU_FACTOR = 16
 
 
 class Probe(Model):
@@ -119,6 +123,14 @@ class Classifier(nn.Module):
         self.blueprint = self.blueprint.replace(
             label_sets=task.label_sets, thresholds=task.thresholds
         )
+
+    @property
+    def batch(self) -> int:
+        """How many images it should read at once, for the pixels at which it sees them."""
+        pixels = self.blueprint.net.pixels(self.blueprint.size)
+        fitting = (batch for side, batch in _CPU_BATCHES.items() if pixels <= side**2)
+        batch = next(fitting, _FEWEST_IMAGES)
+        return batch if next(self.buffers()).is_cpu else _GPU_FACTOR * batch
 
     @property
     def feature_depths(self) -> int:

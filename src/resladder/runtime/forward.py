@@ -41,7 +41,8 @@ class Forward:
         model, examples = self.model, self._examples(split, rows)
         if isinstance(model, ProbedClassifier) and model.probe.bfloat16 and self.has_bfloat16:
             return screened_confidences(model, examples).cpu().numpy()
-        return apply(model.confidences, examples).cpu().numpy()
+        batch = model.batch if isinstance(model, ProbedClassifier) else 0
+        return apply(model.confidences, examples, batch).cpu().numpy()
 
     @torch.no_grad()
     def reasons(self, rows: Labels, classes: list[int], made: Manifest) -> list[Reason]:

@@ -28,7 +28,7 @@ WITHIN_REACH = 1.5
 """A net is not expected to win from a loss of more than this many times the best."""
 _HOPE = 2.5
 """A better net and more pixels may yet lower the leader's error by this factor."""
-_PIXEL_POWER, _LEAST_PIXEL_POWER = 0.25, 0.05
+_PIXEL_POWER, _LEAST_PIXEL_POWER = 0.22, 0.05
 """The loss usually falls as this power of the pixels, up to the usual side."""
 _SCREENING = 1.3
 """In bfloat16 a scored image costs this many passes, since close calls are made again."""

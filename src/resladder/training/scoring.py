@@ -21,9 +21,9 @@ _CHECKED_IMAGES = 16
 
 
 @torch.no_grad()
-def apply(function: Callable[[Tensor], Tensor], examples: Examples) -> Tensor:
-    """A function of N×C×H×W images, applied to a whole split."""
-    return torch.cat([function(inputs) for inputs in examples.in_order(_batch(examples))])
+def apply(function: Callable[[Tensor], Tensor], examples: Examples, batch: int = 0) -> Tensor:
+    """A function of N×C×H×W images, applied to a whole split. The batch defaults by their size."""
+    return torch.cat([*map(function, examples.in_order(batch or _batch(examples)))])
 
 
 def scores(net: nn.Module, examples: Examples) -> Tensor:
@@ -64,12 +64,12 @@ def screened_confidences(net: ProbedClassifier, examples: Examples) -> Tensor:
         logits_NK: Tensor = net.head(torch.cat(parts, 1).float())
         return logits_NK
 
-    logits_NK = apply(rounded, examples)
+    logits_NK = apply(rounded, examples, batch := net.batch)
     sample = torch.arange(len(examples))[:: -(-len(examples) // _CHECKED_IMAGES)]
     margins_N = net.task.margins(logits_NK)
-    changes_S = net.task.margins(apply(net, examples.subset(sample))) - margins_N[sample]
+    changes_S = net.task.margins(apply(net, examples.subset(sample), batch)) - margins_N[sample]
     if len(close := (margins_N < 2 * changes_S.abs().max()).nonzero()[:, 0].cpu()):
-        batches = examples.inputs(close.split(_batch(examples)))
+        batches = examples.inputs(close.split(batch))
         logits_NK[close] = torch.cat([*map(net, batches)])
     return net.task.confidences(logits_NK)
 
