@@ -152,7 +152,8 @@ def _untrained(train: Features, kernel: Kernel, task: Task, seed: int) -> Random
     head.offset_D = values_RD.mean(0)
     head.scale_D = torch.cat(shares).sqrt() / spread(values_RD, train.widths)
     head.signs_BW.bernoulli_(0.5, generator=torch.Generator().manual_seed(seed)).mul_(2).sub_(1)
-    head.curvature.fill_(kernel.curvature)
+    # The random units fill far more directions than a span of some of the rows holds.
+    head.curvature.fill_(kernel.curvature * min(1, RANK / len(train)))
     return head
 
 

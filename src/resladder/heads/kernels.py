@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from resladder.heads.features import Features, standardised
 from resladder.models.head import LIFT, limit_kernel
 from resladder.tasks import Task
 
-_CURVATURES = (0.2, 0.6, 0.9)
+_CURVATURES, _PENALTIES = (0.2, 0.6, 0.9), (0.03, 0.3)
 _USUAL_CURVATURE, _USUAL_PENALTY = 0.6, 0.03
 
 
@@ -34,14 +34,14 @@ def choose_kernels(sample: Features, task: Task) -> list[Kernel]:
     products = [part_ND @ part_ND.T / part_ND.shape[1] for part_ND in parts]
     labels_N, groups_N = sample.labels_N, sample.groups_N
     targets_NK, judged_N = task.targets(labels_N), judged(task, labels_N, groups_N)
-    penalty_NN = torch.diag(_USUAL_PENALTY / task.weights(labels_N))
+    unit_NN = torch.diag(1 / task.weights(labels_N))
 
-    def tried(depths: range, curvature: float) -> Kernel:
+    def tried(depths: range, curvature: float, penalty: float) -> Kernel:
         products_NN = torch.stack(products[depths.start : depths.stop]).mean(0) + LIFT**2
         lengths_N = products_NN.diagonal().sqrt()
         kernel_NN = limit_kernel(products_NN / lengths_N / lengths_N[:, None], curvature)
         # With A the inverse and α = AY, a group's held-out scores are Y_g − (A_gg)⁻¹ α_g.
-        inverse_NN = torch.cholesky_inverse(torch.linalg.cholesky(kernel_NN + penalty_NN))
+        inverse_NN = torch.cholesky_inverse(torch.linalg.cholesky(kernel_NN + penalty * unit_NN))
         errors_NK = inverse_NN @ targets_NK
         for rows_GS in groups_by_size(groups_N):
             own_GSS = inverse_NN[rows_GS[:, :, None], rows_GS[:, None]]
@@ -51,13 +51,13 @@ def choose_kernels(sample: Features, task: Task) -> list[Kernel]:
         return Kernel(depths, curvature, task.losses(logits, labels), task.score(logits, labels))
 
     runs = [range(*ends) for ends in combinations(range(len(products) + 1), 2)]
-    usual = [tried(depths, _USUAL_CURVATURE) for depths in runs]
+    usual = [tried(depths, _USUAL_CURVATURE, _USUAL_PENALTY) for depths in runs]
     best = [
         min((kernel for kernel in usual if kernel.depths.stop <= depth), key=_loss).depths
         for depth in range(1, len(products) + 1)
     ]
     tuned = {
-        depths: min((tried(depths, curvature) for curvature in _CURVATURES), key=_loss)
+        depths: min((tried(depths, *each) for each in product(_CURVATURES, _PENALTIES)), key=_loss)
         for depths in set(best)
     }
     return [tuned[depths] for depths in best]

@@ -33,7 +33,7 @@ _PIXEL_POWER, _LEAST_PIXEL_POWER = 0.22, 0.05
 _SCREENING = 1.3
 """In bfloat16 a scored image costs this many passes, since close calls are made again."""
 _ROUNDING = 1.05
-_EARLY_POWER, _STEEP_SPAN, _LATE_POWER = 0.3, 6, 0.13
+_IMAGE_POWER, _LASTING_ERROR = 0.5, 0.4
 _LARGER = 1.3
 """A net counts as larger than another if it costs this many times as much."""
 
@@ -121,12 +121,11 @@ class Option(NamedTuple):
 
 
 def learning_curve(growth: float) -> float:
-    """The factor on the error when there is this many times as much to learn from.
+    """The factor on a frozen net's error when its head has this many times the sample's images.
 
-    It is a power law, which flattens past six times the trial.
+    It falls as a power law, towards the part that the net's features leave however many there are.
     """
-    early = min(growth, _STEEP_SPAN)
-    return float(early**-_EARLY_POWER * (growth / early) ** -_LATE_POWER)
+    return float(_LASTING_ERROR + (1 - _LASTING_ERROR) * growth**-_IMAGE_POWER)
 
 
 def is_detailed(net: AnyNet, size: int) -> bool:
@@ -224,7 +223,7 @@ class Race:
         return min(steps, key=lambda step: step.loss, default=None)
 
     def _step(self, nets: Sequence[AnyNet]) -> _Step | None:
-        """The one of a net's higher resolutions that gains most, for the images that it costs."""
+        """The lowest of a net's higher resolutions that promises about as much as any."""
         title, for_detail = self._kind(nets[0])
         own = self._trials_of(title)
         below = own[-1] if for_detail else own[0]
@@ -241,7 +240,8 @@ class Race:
             losses = (option.loss for option in options if option.seconds <= self.clock.left)
             return float(min(losses, default=math.inf) * growth**-power)
 
-        net = min(reversed(nets), key=promise)
+        least = min(map(promise, nets))
+        net = next(net for net in nets if WORTHWHILE * promise(net) <= least)
         if promise(net) >= promise(below.net):
             return None
         # Detail waits for the usual resolutions, which show what more pixels are worth.

@@ -12,7 +12,7 @@ from resladder.experiment.search import Search
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
 from resladder.search.ladder import STEP_PASSES, Trainee, at_side, solver_for
-from resladder.search.race import WITHIN_REACH, Option, Race, Workload, learning_curve
+from resladder.search.race import WITHIN_REACH, Option, Race, Workload
 from resladder.search.resolutions import choose_framing, resolutions_of
 from resladder.search.trials import Trials
 
@@ -21,6 +21,8 @@ _SCRATCH_SIZES = {64: 0.0, 96: 10.0, 128: 30.0, 160: 90.0}
 _SCRATCH_IMAGES, _SCRATCH_EPOCHS = 5_000, 1.5
 """With fewer images, or time for fewer epochs, a net that starts at random is not worth a trial."""
 _TRIAL_SHARE, _LONGEST_TRIAL = 0.07, 30.0
+_TRAINING_POWER = 0.25
+"""The error of a net that starts at random falls as this power of its training time."""
 _FEWEST_EPOCHS = 4
 """Of fine-tuning."""
 _MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
@@ -102,7 +104,7 @@ class Strategy:
             return (trainee if is_alone else None), math.inf
         trial = min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL)
         error, trainee = self.trials.train(trainee, held, trial)
-        return trainee, error * learning_curve(seconds / trial)
+        return trainee, error * (seconds / trial) ** -_TRAINING_POWER
 
     def _fine_tuned(self, race: Race, frozen: Option, *, flip: bool) -> Route | None:
         """The best entrant that can be trained for long enough after the frozen model is made."""
