@@ -1,5 +1,8 @@
 """The race's decisions, on made-up nets and a clock that only counts their work."""
 
+import math
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -16,7 +19,9 @@ COSTS = {"weak": 0.002, "strong": 0.01}
 LOSSES = {"weak": {96: 1.0, 128: 0.9, 160: 0.85}, "strong": {96: 0.6, 128: 0.5, 160: 0.4}}
 
 
-def race(seconds, losses=LOSSES, slowness=1.0, interrupt_at=float("inf"), cached=SAMPLE, **more):
+def race(
+    seconds, losses=LOSSES, slowness=1.0, interrupt_at=math.inf, cached=SAMPLE, paired=None, **more
+):
     """Gives the winner, and the second at which its model would be finished."""
     clock = CountingClock(seconds, SPEED, lambda: clock.now() > interrupt_at)
 
@@ -34,8 +39,15 @@ def race(seconds, losses=LOSSES, slowness=1.0, interrupt_at=float("inf"), cached
         ]
         return Entrant(net, SAMPLE, 4, kernels, [8, 8], [cost / 2, cost], [cached] * 2, **more)
 
+    def try_pair(first, second):
+        kernel = first.kernels[-1]
+        kernels = [*first.kernels, replace(kernel, losses_N=kernel.losses_N - kernel.loss + paired)]
+        seconds = [*first.seconds, first.seconds[-1] + second.seconds[-1]]
+        net = first.net.paired_with(second.net)
+        return Entrant(net, SAMPLE, 4, kernels, [8] * 3, seconds, [0] * 3)
+
     ladders = [[TimmNet(name=name, resolution=side) for side in losses[name]] for name in losses]
-    best = Race(LOAD, clock, try_net).run(ladders)
+    best = Race(LOAD, clock, try_net, try_pair if paired else lambda *_: None).run(ladders)
     return best, clock.now() + best.seconds
 
 
@@ -57,7 +69,7 @@ def test_spare_time_goes_to_the_largest_net_unless_it_is_clearly_worse(loss, cho
 
 def test_time_is_kept_for_the_close_calls_of_bfloat16():
     exact, rounded = (race(3600, bfloat16=rounds)[0] for rounds in (False, True))
-    assert rounded.seconds - exact.seconds == pytest.approx(LOAD.scored / 2 * exact.image_seconds)
+    assert rounded.seconds - exact.seconds == pytest.approx(0.3 * LOAD.scored * exact.image_seconds)
 
 
 def test_loading_an_image_costs_the_same_at_every_resolution():
@@ -66,7 +78,7 @@ def test_loading_an_image_costs_the_same_at_every_resolution():
 
 
 def test_a_short_budget_goes_to_the_cheap_net():
-    best, _ = race(4)
+    best, _ = race(3.5)
     assert (best.entrant.net.name, best.images) == ("weak", LOAD.images)
 
 
@@ -113,3 +125,21 @@ def test_a_gain_over_the_lowest_resolution_does_not_send_the_others_after_detail
 def test_the_leader_tries_fine_detail_in_time_that_it_does_not_need():
     losses = {"weak": {96: 1.0, 224: 0.9, 448: 0.9}, "strong": {96: 0.6, 224: 0.5, 448: 0.3}}
     assert named(race(3600, losses)[0]) == ("strong", 448)
+
+
+def test_a_net_that_gains_from_pixels_tries_detail_though_the_cheapest_did_not_gain():
+    losses = {"weak": {96: 1.0, 224: 1.0, 448: 1.0}, "strong": {96: 1.1, 224: 0.7, 448: 0.2}}
+    assert named(race(600, losses)[0]) == ("strong", 448)
+
+
+def test_pixels_are_worth_some_of_the_images_but_not_most_of_them():
+    losses = {"strong": {side: 0.6 * (96 / side) ** 0.6 for side in (96, 128, 160, 224)}}
+    best, _ = race(20, losses)
+    assert named(best) == ("strong", 128)
+    assert LOAD.images / 2 < best.images < LOAD.images
+
+
+@pytest.mark.parametrize(("paired", "title"), [(0.3, "strong + weak"), (0.4, "strong")])
+def test_a_pair_wins_only_if_it_is_better_than_its_leader(paired, title):
+    best, _ = race(3600, paired=paired)
+    assert (best.entrant.net.title, best.depth) == (title, len(best.entrant.kernels))

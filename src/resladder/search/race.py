@@ -10,7 +10,7 @@ every depth, so a net that is cut short, and so cheaper, is in the race at no co
 import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from resladder.errors import BadInput
@@ -28,8 +28,12 @@ WITHIN_REACH = 1.5
 """A net is not expected to win from a loss of more than this many times the best."""
 _HOPE = 2.5
 """A better net and more pixels may yet lower the leader's error by this factor."""
-_PIXEL_POWER, _LEAST_PIXEL_POWER = 0.22, 0.05
+_PIXEL_POWER, _LEAST_PIXEL_POWER = 0.25, 0.05
 """The loss usually falls as this power of the pixels, up to the usual side."""
+_NOISE = 1.08
+"""By about this factor a sample mistakes the ratio of two losses."""
+_NEARLY = 1.05
+"""Of resolutions whose promises are within this factor, the lowest is tried."""
 _SCREENING = 1.3
 """In bfloat16 a scored image costs this many passes, since close calls are made again."""
 _ROUNDING = 1.05
@@ -81,6 +85,8 @@ class Entrant:
     bfloat16: bool = False
     loading: float = 0.0
     """The part of an image's cost that is reading and resizing it, at any resolution."""
+    correction: float = 1.0
+    """The factor on its losses that allows for the sample's being small."""
 
     def image_seconds(self, depth: int, growth: float = 1.0) -> float:
         """With `growth` times as many pixels."""
@@ -241,7 +247,7 @@ class Race:
             return float(min(losses, default=math.inf) * growth**-power)
 
         least = min(map(promise, nets))
-        net = next(net for net in nets if WORTHWHILE * promise(net) <= least)
+        net = next(net for net in nets if promise(net) <= _NEARLY * least)
         if promise(net) >= promise(below.net):
             return None
         # Detail waits for the usual resolutions, which show what more pixels are worth.
@@ -254,10 +260,24 @@ class Race:
         """A net has one trial of each kind, unless it cannot take the size."""
         nets = self._untried.pop(kind := self._kind(step.net))
         try:
-            self.entrants += filter(None, [self._try_net(step.net, self.clock.left / 2)])
+            entrant = self._try_net(step.net, self.clock.left / 2)
         except BadInput:
             if others := [net for net in nets if net != step.net]:
                 self._untried[kind] = others
+            return
+        if entrant:
+            self.entrants.append(self._corrected(entrant, step.below))
+
+    def _corrected(self, entrant: Entrant, below: Entrant) -> Entrant:
+        """A sample measures the gain from pixels roughly, so it is drawn towards the usual gain.
+
+        Past the usual side there is no usual gain.
+        """
+        if is_detailed(entrant.net, self.load.size):
+            return replace(entrant, correction=below.correction)
+        usual = below.kernels[-1].loss * self._growth(below, entrant.net) ** -_PIXEL_POWER
+        halfway = math.sqrt(usual / entrant.kernels[-1].loss)
+        return replace(entrant, correction=min(max(halfway, 1 / _NOISE), _NOISE))
 
     def _pair(self, leader: Entrant) -> None:
         """Nets that were trained in different ways make different mistakes."""
@@ -265,7 +285,8 @@ class Race:
             other = min(self._trials_of(title), key=lambda entrant: entrant.kernels[-1].loss)
             if title != leader.net.title and self._spare() > 0:
                 both = sorted([leader, other], key=lambda entrant: -entrant.seconds[-1])
-                self._pairs += filter(None, [self._try_pair(*both)])
+                if pair := self._try_pair(*both):
+                    self._pairs.append(replace(pair, correction=leader.correction))
 
     def _kind(self, net: AnyNet) -> tuple[str, bool]:
         return net.title, is_detailed(net, self.load.size)
@@ -308,7 +329,8 @@ class Race:
         counts = range(fewest, load.images + 1)
         images = counts[max(0, bisect(counts, self.clock.left, key=seconds) - 1)]
         each = images / load.classes / (entrant.sample / entrant.sample_classes)
-        return Option(entrant, depth, images, seconds(images), learning_curve(each))
+        fall = entrant.correction * learning_curve(each)
+        return Option(entrant, depth, images, seconds(images), fall)
 
     def _larger_in_a_tie(self, best: Option) -> Option:
         """The costliest whole net that affords as many images, and is within a standard error.
