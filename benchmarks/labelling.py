@@ -75,7 +75,7 @@ def finding(pool: Features, task: SingleLabel, seed: int) -> list[float]:
     labels[planted] = (labels[planted] + rng.integers(1, task.classes, len(planted))) % task.classes
     fitted = fit_head(pool.having(label=labels), task, seed=seed)
     places = fitted.judged.places_of(pool.index["identity"])
-    lists = [likely_wrong_labels(task.confidences(fitted.logits_JK[places]).numpy(), labels)]
+    lists = [likely_wrong_labels(task.confidences(fitted.label_logits_JK[places]).numpy(), labels)]
     if find_spec("cleanlab"):
         from cleanlab.rank import get_label_quality_scores
         from sklearn.linear_model import LogisticRegression

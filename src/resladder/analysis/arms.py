@@ -56,8 +56,10 @@ class ArmRecords:
 
     @property
     def devices(self) -> tuple[str, ...]:
-        trained = (r for stages in self.seeds for r in stages if r.stage.kind in _LEARNING_KINDS)
-        return tuple(sorted({record.device or "" for record in trained}))
+        """A head is always fitted in float32, which does not make its processor a second device."""
+        trained = [r for stages in self.seeds for r in stages if r.stage.kind in _LEARNING_KINDS]
+        working = [record for record in trained if record.stage.kind not in ("select", "head")]
+        return tuple(sorted({record.device or "" for record in working or trained}))
 
     @property
     def clock(self) -> Time:

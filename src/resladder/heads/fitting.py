@@ -34,6 +34,11 @@ class FittedHead:
     """The training rows that have held-out scores."""
     logits_JK: Tensor
     """Each with its group left out."""
+    label_logits_JK: Tensor
+    """For checking labels: the mean of those, and of those with only the image itself left out.
+
+    The first show a group that is wrong as a whole, and the second one image that its group belies.
+    """
     kin_J: Tensor
     kin_logits_JK: Tensor
     """Each with its whole scene, as `find_kin` sees it, left out."""
@@ -90,13 +95,18 @@ def fit_head(
 
     loss, logits, penalty, calibration = min(map(tried, _PENALTIES), key=lambda found: found[0])
     head.weight_PK, head.bias_K = calibration.gain * ridge.weights(penalty), calibration.bias_K
+    alone_JK, apart_JK, kin_JK = (
+        calibration(ridge.left_out(penalty, groups_J))
+        for groups_J in (torch.arange(len(kept)), kept.groups_N, kin_J)
+    )
     return FittedHead(
         head=head,
         task=task.tuned(logits, labels),
         judged=kept,
-        logits_JK=calibration(ridge.left_out(penalty, kept.groups_N)),
+        logits_JK=apart_JK,
+        label_logits_JK=(apart_JK + alone_JK) / 2,
         kin_J=kin_J,
-        kin_logits_JK=calibration(ridge.left_out(penalty, kin_J)),
+        kin_logits_JK=kin_JK,
         familiarities_J=_learn_what_is_usual(head, values_JD, kin_J),
         is_fair_J=tuning_J,
         loss=loss,

@@ -82,10 +82,10 @@ def input_state(context: Context) -> State:
     )
 
 
-def save_scores(confidences_NK: Tensor, split: Split, folder: Path) -> None:
+def save_scores(confidences_NK: Tensor, name: str, folder: Path) -> None:
     """Keep a model's answers beside it, unless they are too many to be worth storing."""
     if confidences_NK.numel() <= MOST_SAVED_SCORES:
-        np.save(folder / f"{split}-scores.npy", confidences_NK.cpu().numpy())
+        np.save(folder / f"{name}-scores.npy", confidences_NK.cpu().numpy())
 
 
 def input_scores(context: Context, split: Split) -> Tensor | None:

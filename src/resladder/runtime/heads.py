@@ -44,7 +44,7 @@ def save_scores(
 ) -> None:
     """The model's answers for the dataset, which spare the evaluate stage from running the net.
 
-    A training image has its held-out answer, or NaN if it has none.
+    A training image has its held-out answer, or NaN if it has none, and one for checking its label.
     """
     for split, count in stored.description.counts.items():
         if not 0 < count * task.classes <= files.MOST_SAVED_SCORES:
@@ -53,8 +53,9 @@ def save_scores(
             is_unseen_J = fitted.judged.column("role") == Role.UNSEEN
             places = fitted.judged[is_unseen_J].places_of(stored.identities(split))
             none_1K = torch.full((1, task.classes), np.nan)
-            scores_JK = torch.cat([task.confidences(fitted.logits_JK[is_unseen_J]), none_1K])
-            files.save_scores(scores_JK[places], split, context.out)
+            for name, logits_JK in (split, fitted.logits_JK), ("label", fitted.label_logits_JK):
+                scores_JK = torch.cat([task.confidences(logits_JK[is_unseen_J]), none_1K])
+                files.save_scores(scores_JK[places], name, context.out)
         elif len(rows := labelled(table, stored, split)) == count:
             files.save_scores(task.confidences(apply_head(fitted.head, rows)), split, context.out)
 

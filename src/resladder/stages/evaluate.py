@@ -81,7 +81,8 @@ class _Evaluation:
                 found |= self.forward.learning_curves(test.rows, test.scored.numbers_N)
         if val := self._unseen("val"):
             found["val"] = self._measure(val)
-        if (scores_NK := self._saved_scores("train")) is not None:
+        kind = "label" if "label-scores.npy" in self.model.manifest.files else "train"
+        if (scores_NK := self._saved_scores(kind)) is not None:
             rows = np.flatnonzero(self._labels("train") != "")
             train = self._images("train", rows, scores_NK[rows])
             doubted = train.scored.doubted()
@@ -128,9 +129,9 @@ class _Evaluation:
             return self._images(split, rows, self.forward.confidences(split, rows))
         return self._images(split, rows, saved[rows])
 
-    def _saved_scores(self, split: Split) -> Floats | None:
+    def _saved_scores(self, kind: str) -> Floats | None:
         """The probabilities that training left with the model, if they are of this dataset."""
-        made, name = self.model.manifest, f"{split}-scores.npy"
+        made, name = self.model.manifest, f"{kind}-scores.npy"
         dataset = self.context.inputs["dataset"]
         # A reused model may have been trained on another artifact that holds the same images.
         digests = {key: file.sha256 for key, file in dataset.manifest.files.items()}
