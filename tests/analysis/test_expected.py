@@ -77,6 +77,12 @@ def test_an_own_test_split_stands_and_a_drawn_one_is_pooled_with_the_folds():
     assert expected(None, {}, is_own_test=False) is None
 
 
+def test_the_images_by_which_a_trained_net_was_chosen_do_not_raise_its_test_figure():
+    test = 0.7, wilson_interval(0.7, 100)
+    found = expected(test, folds(0.9, 0.9, tuned=True), is_own_test=False)
+    assert (found.top1, found.interval) == (pytest.approx(0.7), pytest.approx(test[1]))
+
+
 def test_a_large_fall_gives_a_range_with_both_figures_and_asks_for_the_group():
     found = expected(None, folds(0.98, 0.72), is_own_test=False)
     assert (found.basis, found.top1) == ("range", pytest.approx(0.72))

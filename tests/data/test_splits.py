@@ -18,7 +18,7 @@ from resladder.data.splits import make_splits
 from resladder.experiment.data import Data
 
 
-def split(labels, groups=None, sides=None, unread=None, **settings):
+def split(labels, groups=None, sides=None, unread=None, most_scored=None, **settings):
     """Each split's rows. An image is a group of its own, unless `groups` are given."""
     labels, rows = np.array(labels), np.arange(len(labels))
     sides = np.array(sides or ["train"] * len(labels))
@@ -28,7 +28,7 @@ def split(labels, groups=None, sides=None, unread=None, **settings):
     sketches = np.zeros((len(rows), 0), np.uint8)
     images = Images(sides, [], labels, None, len(reading.classes), rows, 0 * rows, sketches)
     groups = rows if groups is None else np.array(groups)
-    found = make_splits(images, groups, Data(**settings), reading, unread)
+    found = make_splits(images, groups, Data(**settings), reading, unread, most_scored)
     return {side: members.tolist() for side, members in found.rows.items()}
 
 
@@ -148,3 +148,10 @@ def test_merging_ignores_order_and_is_settled_at_once(labels):
     mapping, _ = merge_spellings(labels)
     assert mapping == merge_spellings(reversed(labels))[0]
     assert all(old == new for old, new in merge_spellings(mapping.values())[0].items())
+
+
+def test_short_of_time_a_test_split_keeps_some_images_of_nearly_every_group():
+    groups = np.arange(6000) // 30
+    whole, sampled = (split(sized(3000, 3000), groups, most_scored=most) for most in (None, 200))
+    assert (len(sampled["test"]), sampled["train"]) == (200, whole["train"])
+    assert len({*groups[sampled["test"]]}) > 0.9 * len({*groups[whole["test"]]})

@@ -139,3 +139,18 @@ def test_one_image_a_class_and_identical_images_still_give_a_head():
     assert torch.equal(logits.argmax(1), single.labels_N)
     same = Features.of([torch.ones(6, 4)], label=[0, 1] * 3, identity=range(6), group=range(6))
     assert fit_head(same, SingleLabel(2)).head(same.read()).isfinite().all()
+
+
+@pytest.mark.parametrize("spread", [0.0, 0.2, 0.6, 5.0])
+@pytest.mark.parametrize("counts", [(20, 20), (3, 100), (5, 30, 200)])
+def test_calibration_finds_the_least_loss(counts, spread):
+    task, labels = SingleLabel(len(counts)), blobs(counts).labels_N
+    sizes = torch.tensor(counts).log()
+    noise = torch.randn(len(labels), len(counts), generator=torch.Generator().manual_seed(0))
+    scores = task.targets(labels) + spread * noise + sizes / 10
+    least = min(
+        task.losses(gain * scores + share * (sizes.mean() - sizes), labels).mean()
+        for gain in torch.logspace(-1, 8, 46, base=2)
+        for share in torch.linspace(0, 1, 11)
+    )
+    assert task.losses(task.calibrate(scores, labels, labels)(scores), labels).mean() < least + 1e-4

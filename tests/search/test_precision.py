@@ -60,6 +60,7 @@ def test_screening_gives_float32s_answers_where_rounding_alone_does_not(net):
     screened = screened_confidences(model, test)
     assert torch.equal(screened.argmax(1), exact.argmax(1))
     torch.testing.assert_close(screened, exact, atol=0.05, rtol=0)
+    assert torch.equal(screened_confidences(model, test, rounded).argmax(1), exact.argmax(1))
 
 
 @pytest.mark.parametrize(("precision", "rounds"), [("auto", True), ("float32", False)])
@@ -72,6 +73,7 @@ def test_a_model_records_its_precision_and_learns_on_any_processor(
     model = resladder.load_model(first)
     assert model.module.probe.bfloat16 == rounds
     assert first.arms["model"].top1 == model.evaluate(source)["top1"]
+    assert len(first.arms["model"].devices) == 1
     assert "different devices" not in cli("show", first.name, "--store", first.store.uri).out
 
     monkeypatch.setattr(device, "cpu_has_bfloat16", lambda: False)

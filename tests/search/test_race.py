@@ -78,7 +78,7 @@ def test_loading_an_image_costs_the_same_at_every_resolution():
 
 
 def test_a_short_budget_goes_to_the_cheap_net():
-    best, _ = race(4, LOSSES | {"weak": {96: 0.8, 128: 0.75}})
+    best, _ = race(4, LOSSES | {"weak": {96: 0.8}})
     assert (best.entrant.net.name, best.images) == ("weak", LOAD.images)
 
 

@@ -23,7 +23,6 @@ from resladder.runs.training import draft_repeat
 from resladder.runtime import budget
 from resladder.search import clock, strategy, trials
 from resladder.stages import head, train
-from resladder.training.device import cpu_has_bfloat16
 
 SPEED = "arms.model.search.speed"
 AT_64_PX = {"arms.model.search.resolutions": [64]}
@@ -107,8 +106,7 @@ def test_the_wall_clock_decides_nothing_once_the_speed_is_given(
 def test_a_stage_is_rerun_alone(first, extracted):
     again = resladder.rerun(first, "features")
     assert with_status(again, "done") == {"features"}
-    # In bfloat16 it leaves the 18 test images to the evaluate stage.
-    assert sum(extracted) == (60 if cpu_has_bfloat16() else 60 + 18)
+    assert sum(extracted) == 60 + 18
     assert with_status(resladder.rerun(first, "report"), "skipped") == TRAINING
     after = resladder.rerun(first, "head", downstream=True)
     assert with_status(after, "done") == {"head", "evaluate-model", "report"}

@@ -56,10 +56,11 @@ class ArmRecords:
 
     @property
     def devices(self) -> tuple[str, ...]:
-        """A head is always fitted in float32, which does not make its processor a second device."""
-        trained = [r for stages in self.seeds for r in stages if r.stage.kind in _LEARNING_KINDS]
-        working = [record for record in trained if record.stage.kind not in ("select", "head")]
-        return tuple(sorted({record.device or "" for record in working or trained}))
+        """A processor that did some of the work in bfloat16 and some in float32 counts once."""
+        trained = (r for stages in self.seeds for r in stages if r.stage.kind in _LEARNING_KINDS)
+        used = {record.device or "" for record in trained}
+        exact = {each.replace("bfloat16", "float32") for each in used if "bfloat16" in each}
+        return tuple(sorted(used - exact))
 
     @property
     def clock(self) -> Time:

@@ -41,9 +41,10 @@ def expected(
     """
     if not cross_validation or (test and is_own_test):
         return Expected(*test, "test") if test else None
-    figures = [(cross_validation["top1"], _count_of_folds(cross_validation))]
-    if test:
-        figures.append((test[0], _count_of_test(*test)))
+    figures = [(test[0], _count_of_test(*test))] if test else []
+    # A trained net's folds are only its few held-out images, by which it was also chosen.
+    if not (test and cross_validation.get("tuned")):
+        figures.append((cross_validation["top1"], _count_of_folds(cross_validation)))
     count = sum(count for _, count in figures)
     top1 = sum(share * count for share, count in figures) / count
     low, high = wilson_interval(top1, count)

@@ -82,7 +82,10 @@ def make_splits(
                 coverage_K = np.maximum(read_K, 1) / np.maximum(read_K + unread_K, 1)
                 wanted_K *= coverage_K.min() / coverage_K
             wanted_K *= min(1, max(share, FEWEST_SCORED / max(1, wanted_K.sum())))
-            wanted_K *= min(1, (most_scored or np.inf) / max(1, wanted_K.sum()))
+            if most_scored and wanted_K.sum() > most_scored:
+                # A few images from each group measure far better than a few whole groups.
+                wanted_K *= most_scored / wanted_K.sum()
+                draws = _draws(images.identities[rows[split]], data.split_seed + 3)
             quotas_K = np.maximum(1, wanted_K.round().astype(np.int64))
         if (quotas_K < sizes_K).any():
             ties = _draws(images.identities[rows[split]], data.split_seed + 3)

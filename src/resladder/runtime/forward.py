@@ -37,12 +37,19 @@ class Forward:
         self._locate = locate
         self.model = bundle.load_model(locate)[0].to(self.device.torch)
 
-    def confidences(self, split: Split, rows: Labels) -> Floats:
+    def confidences(self, split: Split, rows: Labels, rounded_NK: Floats | None = None) -> Floats:
+        """`rounded_NK` is the whole split's confidences from bfloat16, if they are known."""
         model, examples = self.model, self._examples(split, rows)
-        if isinstance(model, ProbedClassifier) and model.probe.bfloat16 and self.has_bfloat16:
-            return screened_confidences(model, examples).cpu().numpy()
-        batch = model.batch if isinstance(model, ProbedClassifier) else 0
-        return apply(model.confidences, examples, batch).cpu().numpy()
+        if not isinstance(model, ProbedClassifier):
+            scores_NK = apply(model.confidences, examples)
+        elif rounded_NK is not None:
+            known_NK = torch.from_numpy(rounded_NK[rows]).to(self.device.torch)
+            scores_NK = screened_confidences(model, examples, model.task.logits(known_NK))
+        elif model.probe.bfloat16 and self.has_bfloat16:
+            scores_NK = screened_confidences(model, examples)
+        else:
+            scores_NK = apply(model.confidences, examples, model.batch)
+        return scores_NK.cpu().numpy()
 
     @torch.no_grad()
     def reasons(self, rows: Labels, classes: list[int], made: Manifest) -> list[Reason]:

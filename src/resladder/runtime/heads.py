@@ -40,12 +40,14 @@ def save(
 
 
 def save_scores(
-    context: Context, stored: StoredDataset, table: Features, fitted: FittedHead, task: Task
+    context: Context, stored: StoredDataset, table: Features, fitted: FittedHead, *, bfloat16: bool
 ) -> None:
     """The model's answers for the dataset, which spare the evaluate stage from running the net.
 
     A training image has its held-out answer, or NaN if it has none, and one for checking its label.
+    Test answers from bfloat16 are kept apart, since their close calls must be made again.
     """
+    task = fitted.task
     for split, count in stored.description.counts.items():
         if not 0 < count * task.classes <= files.MOST_SAVED_SCORES:
             continue
@@ -53,11 +55,12 @@ def save_scores(
             is_unseen_J = fitted.judged.column("role") == Role.UNSEEN
             places = fitted.judged[is_unseen_J].places_of(stored.identities(split))
             none_1K = torch.full((1, task.classes), np.nan)
-            for name, logits_JK in (split, fitted.logits_JK), ("label", fitted.label_logits_JK):
+            for name, logits_JK in ("train", fitted.logits_JK), ("label", fitted.label_logits_JK):
                 scores_JK = torch.cat([task.confidences(logits_JK[is_unseen_J]), none_1K])
                 files.save_scores(scores_JK[places], name, context.out)
         elif len(rows := labelled(table, stored, split)) == count:
-            files.save_scores(task.confidences(apply_head(fitted.head, rows)), split, context.out)
+            name = "rounded" if bfloat16 and split == "test" else split
+            files.save_scores(task.confidences(apply_head(fitted.head, rows)), name, context.out)
 
 
 def cross_validation(fitted: FittedHead, all_labels_N: Tensor, task: Task) -> dict[str, Any]:

@@ -150,7 +150,7 @@ class _Learning:
         is_rounded = bool(probe and probe.bfloat16)
         kept = heads.save(self.context, self.extractor, fitted, rows, classes, bfloat16=is_rounded)
         if self.batch:
-            heads.save_scores(self.context, self.batch, self._table, fitted, task)
+            heads.save_scores(self.context, self.batch, self._table, fitted, bfloat16=is_rounded)
         counts_K = (task.truths(train.labels_N.unique()) == 1).sum(0)
         if empty := [name for name, count in zip(classes, counts_K, strict=True) if not count]:
             self.warnings.append(

@@ -80,7 +80,9 @@ def _obtain(
     address = new_address(stage.kind, key)
     checkpoint = f"checkpoints/{key}-{run.id}" if stage.name in run.forced else f"checkpoints/{key}"
     recorder.write(artifact=address, checkpoint=checkpoint)
-    context = Context(store, run.name, inputs, scratch, checkpoint, recorder.progress, now(), datasets)
+    context = Context(
+        store, run.name, inputs, scratch, checkpoint, recorder.progress, now(), datasets
+    )
     context.out.mkdir()
     outcome: Outcome = import_module(f"resladder.stages.{stage.kind}").run(stage.spec, context)
     metrics = outcome.metrics

@@ -150,7 +150,8 @@ class Strategy:
         if not self.by_clock:
             return Route(choice)
         head = self.clock.head_seconds(option.images, sum(entrant.widths[: option.depth]))
-        end = self.budget - head - entrant.bfloat16 * self._scoring_seconds(option)
+        close_calls = (entrant.scoring_passes - 1) * option.image_seconds * self.load.scored
+        end = self.budget - head - close_calls
         # Shards that run one after another each get their own part of the time.
         each = (end - (self.budget - self.clock.left)) / shards if self.load.parallel == 1 else 0
         return Route(choice, (), tuple(end - each * later for later in reversed(range(shards))))

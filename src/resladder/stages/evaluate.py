@@ -126,7 +126,8 @@ class _Evaluation:
             return None
         saved = self._saved_scores(split)
         if saved is None or np.isnan(saved[rows]).any():
-            return self._images(split, rows, self.forward.confidences(split, rows))
+            rounded = self._saved_scores("rounded") if split == "test" else None
+            return self._images(split, rows, self.forward.confidences(split, rows, rounded))
         return self._images(split, rows, saved[rows])
 
     def _saved_scores(self, kind: str) -> Floats | None:

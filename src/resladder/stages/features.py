@@ -20,8 +20,7 @@ def run(spec: FeaturesSpec, context: Context) -> Outcome:
     deadline = None if spec.until is None else Deadline(context, spec.until)
     stored = DatasetView(context.locate("dataset"), spec.holdout)
     extractor = open_extractor(spec, context, stored, device)
-    # In bfloat16 the evaluate stage scores the test split, and makes its close calls in float32.
-    rows = _shard(stored, spec, with_test=spec.test and not extractor.bfloat16)
+    rows = _shard(stored, spec)
     keys = {split: pixel_keys(stored, split) for split in rows}
     wanted = np.concatenate([keys[split][own] for split, own in rows.items()])
     name = table_name(extractor, stored.description)
@@ -46,10 +45,10 @@ def run(spec: FeaturesSpec, context: Context) -> Outcome:
     return Outcome(metrics | interruption(is_hurried()), used.describe())
 
 
-def _shard(stored: DatasetView, spec: FeaturesSpec, *, with_test: bool) -> dict[Split, Integers]:
+def _shard(stored: DatasetView, spec: FeaturesSpec) -> dict[Split, Integers]:
     """The training images come last, so that they are what a deadline cuts short."""
     counts = stored.description.counts
-    scored: list[Split] = ["test", "val"] if with_test else ["val"]
+    scored: list[Split] = ["test", "val"] if spec.test else ["val"]
     rows = {split: np.arange(counts[split]) for split in scored if counts.get(split)}
     rows["train"] = training_order(stored, spec.seed)[: spec.images]
     return {split: own[spec.shard :: spec.shards] for split, own in rows.items()}

@@ -44,7 +44,7 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
 
     extractor = open_extractor(spec, context, stored, device)
     heads.save(context, extractor, fitted, rows, classes, bfloat16=spec.bfloat16)
-    heads.save_scores(context, stored.whole, table, fitted, task)
+    heads.save_scores(context, stored.whole, table, fitted, bfloat16=spec.bfloat16)
     blueprint, method = (
         extractor.net.blueprint,
         _method(spec, context, extractor.net.feature_depths),
@@ -102,7 +102,9 @@ def _method(spec: HeadSpec, context: Context, depths: int) -> str:
 def _cross_validation(
     fitted: FittedHead, stored: DatasetView, task: Task, rival: dict[str, Any], *, is_frozen: bool
 ) -> dict[str, Any]:
-    figures = heads.cross_validation(fitted, torch.from_numpy(stored.whole.labels("train")), task)
+    # Held-out groups are a random draw, in which a large class has its weight already.
+    labels_N = stored.labels("val") if stored.holds_out else stored.whole.labels("train")
+    figures = heads.cross_validation(fitted, torch.from_numpy(labels_N), task)
     if figures and not is_frozen and (frozen := rival.get("cross_validation")):
         # A trained net has learned from the held-out images' kin, so only the frozen one can tell.
         figures["kin_top1"] = max(0.0, figures["top1"] - (frozen["top1"] - frozen["kin_top1"]))

@@ -116,9 +116,13 @@ class SingleLabel:
         gain, share = _USUAL_GAIN, 0.25
         for _ in range(_MOST_STEPS):
             earlier = gain, share
-            gain = float(np.clip(np.clip(gain + newton_step(scores_NK), gain / 2, 2 * gain), *_GAINS))
+            gain = float(
+                np.clip(np.clip(gain + newton_step(scores_NK), gain / 2, 2 * gain), *_GAINS)
+            )
             if correction_K.std(correction=0) > 0:
-                share = float(np.clip(share + np.clip(newton_step(correction_K), -0.25, 0.25), 0, 1))
+                share = float(
+                    np.clip(share + np.clip(newton_step(correction_K), -0.25, 0.25), 0, 1)
+                )
             if np.allclose(earlier, (gain, share), rtol=_SETTLED, atol=_SETTLED):
                 break
         return Calibration(gain, share * correction_K)

@@ -51,11 +51,14 @@ def confidences(net: Classifier, examples: Examples) -> Tensor:
 
 
 @torch.no_grad()
-def screened_confidences(net: ProbedClassifier, examples: Examples) -> Tensor:
+def screened_confidences(
+    net: ProbedClassifier, examples: Examples, rounded_NK: Tensor | None = None
+) -> Tensor:
     """N×K confidences from features in bfloat16, with the close calls made again in float32.
 
     A call is close if its margin is under twice the most that rounding changed one in a sample. So
     an answer differs from `predict`'s only where rounding does far more than it did there.
+    `rounded_NK` is the logits from bfloat16, if they are known already.
     """
 
     def rounded(images_NCHW: Tensor) -> Tensor:
@@ -64,7 +67,8 @@ def screened_confidences(net: ProbedClassifier, examples: Examples) -> Tensor:
         logits_NK: Tensor = net.head(torch.cat(parts, 1).float())
         return logits_NK
 
-    logits_NK = apply(rounded, examples, batch := net.batch)
+    batch = net.batch
+    logits_NK = apply(rounded, examples, batch) if rounded_NK is None else rounded_NK.clone()
     sample = torch.arange(len(examples))[:: -(-len(examples) // _CHECKED_IMAGES)]
     margins_N = net.task.margins(logits_NK)
     changes_S = net.task.margins(apply(net, examples.subset(sample), batch)) - margins_N[sample]

@@ -16,9 +16,11 @@ _packed: WeakKeyDictionary["Dense", tuple[object, Tensor]] = WeakKeyDictionary()
 def _suits_onednn(x: Tensor) -> bool:
     if not x.is_cpu or torch.compiler.is_compiling() or not torch.backends.mkldnn.is_available():
         return False
+    if not x.numel():
+        return False
     if x.dtype == torch.bfloat16:
         return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    return x.dtype == torch.float32 and x.numel() > 0 and not torch.is_autocast_enabled("cpu")
+    return x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def _linear(x: Tensor, weight_OI: Tensor, bias_O: Tensor | None = None) -> Tensor:
