@@ -72,7 +72,7 @@ def ours(source: Path, minutes: float, seed: int, *more: object) -> tuple[Result
     tried = [each for stage in done for each in stage["metrics"].get("tried", ())]
     chosen = [each for each in tried if each["chosen"]][-1]
     print(shown["verdict"], *(f"{s['name']} {s['seconds']:.0f} s" for s in done), sep="; ")
-    net = chosen["net"] if chosen["net"] == "resnet" else f"timm:{chosen['net']}"
+    net = chosen["net"] if chosen["net"] == "resnet" else f"timm:{chosen['net'].split()[0]}"
     held = ["--net", net, "--size", chosen["size"], "--set", "arms.model.search.climbs=false"]
     return (seconds, figure), held
 
@@ -83,9 +83,10 @@ def on_every_test_image(results: resladder.Results, source: Path) -> float:
     if not arm.left_out:
         return arm.mean_average_precision or arm.measured_top1
     model = results.model_artifact()
-    if "test-scores.npy" in model.manifest.files and not arm.mean_average_precision:
+    saved = {"test-scores.npy", "rounded-scores.npy"} & model.manifest.files.keys()
+    if saved and not arm.mean_average_precision:
         dataset = results.store.artifacts.open(results.state.records["dataset"].artifact)
-        scores, labels = model.read("test-scores.npy"), dataset.read("test-labels.npy")
+        scores, labels = model.read(saved.pop()), dataset.read("test-labels.npy")
         return float(np.mean(np.load(BytesIO(scores)).argmax(1) == np.load(BytesIO(labels))))
     figures = resladder.load_model(results).evaluate(source)["with_training_images"]
     return figures.get("mean_average_precision") or figures["top1"]

@@ -47,6 +47,7 @@ def _part(x: Tensor, gradient: Tensor, shape: tuple[int, int]) -> Tensor:
     if x.ndim == 3:  # A transformer's tokens, row by row.
         rows = round((x.shape[1] * shape[0] / shape[1]) ** 0.5)
         x, gradient = (each.mT.reshape(len(x), x.shape[2], rows, -1) for each in (x, gradient))
+    gradient = gradient.nan_to_num()  # The spread of a channel that is constant has no slope.
     added_N1HW = ((x - x.mean((2, 3), keepdim=True)) * gradient).sum(1, keepdim=True)
     # By area, so that a coarse map does not outweigh a fine one.
     return F.interpolate(added_N1HW * x[0, 0].numel(), (_SIDE, _SIDE), mode="bilinear")

@@ -32,6 +32,8 @@ _PIXEL_POWER, _LEAST_PIXEL_POWER = 0.25, 0.05
 """The loss usually falls as this power of the pixels, up to the usual side."""
 _NOISE = 1.08
 """By about this factor a sample mistakes the ratio of two losses."""
+_CAUTION = 1.2
+"""An untried resolution is priced this much dearer, since a slow spell would cost many images."""
 _NEARLY = 1.05
 """Of resolutions whose promises are within this factor, the lowest is tried."""
 _SCREENING = 1.3
@@ -170,6 +172,7 @@ class Race:
         self._untried: dict[tuple[str, bool], list[AnyNet]] = {}
         """Each net's higher resolutions, by its title and whether they are for detail."""
         self._reserve = clock.left * (1 - EXPLORING_SHARE)
+        self._longest_trial = clock.left * EXPLORING_SHARE / 2
 
     def run(self, ladders: Sequence[Sequence[AnyNet]], error_to_beat: float = math.inf) -> Option:
         """Each ladder is one net at rising resolutions.
@@ -221,8 +224,9 @@ class Race:
             below = step.below
             growth = self._growth(below, step.net)
             seconds = below.image_seconds(len(below.kernels), growth) * below.sample
-            # The leader's trial is no loss, since its features are kept.
-            has_time = below is best.entrant or seconds <= self._spare()
+            # The leader's usual trial is no loss, since its features are kept.
+            is_free = below is best.entrant and not is_detailed(step.net, self.load.size)
+            has_time = is_free or seconds <= min(self._spare(), self._longest_trial)
             return has_time and step.loss <= WITHIN_REACH * best.loss
 
         steps = filter(is_worth_it, steps)
@@ -242,7 +246,8 @@ class Race:
             power = max(_LEAST_PIXEL_POWER, *map(self._pixel_power, [title, *scouted]))
 
         def promise(net: AnyNet) -> float:
-            options = self._options(below, growth := self._growth(below, net))
+            growth = self._growth(below, net)
+            options = self._options(below, growth if net == below.net else _CAUTION * growth)
             losses = (option.loss for option in options if option.seconds <= self.clock.left)
             return float(min(losses, default=math.inf) * growth**-power)
 

@@ -20,8 +20,8 @@ _SCRATCH_SIZES = {64: 0.0, 96: 10.0, 128: 30.0, 160: 90.0}
 """The fewest minutes in which a net that starts at random gains from each size."""
 _SCRATCH_IMAGES, _SCRATCH_EPOCHS = 5_000, 1.5
 """With fewer images, or time for fewer epochs, a net that starts at random is not worth a trial."""
-_TRIAL_SHARE, _LONGEST_TRIAL = 0.07, 30.0
-_TRAINING_POWER = 0.25
+_TRIAL_SHARE, _LONGEST_TRIAL = 0.04, 30.0
+_TRAINING_POWER = 0.3
 """The error of a net that starts at random falls as this power of its training time."""
 _FEWEST_EPOCHS = 4
 """Of fine-tuning."""
