@@ -17,11 +17,15 @@ from support import images, pretrained, tagged
 from support.sources import read
 
 import resladder
+from resladder.heads.extraction import Extractor
+from resladder.heads.fitting import fit_head
 from resladder.labelling.picking import pick
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.evidence import evidence
+from resladder.models.probe import ProbedClassifier
 from resladder.models.timm.settings import TimmNet
 from resladder.serving.explaining import evidence_maps
+from resladder.tasks.single_label import SingleLabel
 
 WALK_THROUGH = Path(__file__).parents[2] / "docs/labelling.md"
 TRUTH = {f"shot {at}.png": images.CLASSES[at % 3] for at in range(150)}
@@ -119,6 +123,16 @@ def test_the_evidence_lies_on_the_mark(tmp_path, cli):
     for _ in range(2):
         assert cli("predict", "first", source / "test", "--explain", "why").status == 0
     assert len([*map(Image.open, Path("why").iterdir())]) == 4
+
+
+def test_a_channel_that_is_constant_does_not_spoil_the_map():
+    settings = TimmNet(name="test_resnet", pretrained=False, pooling="spread")
+    net = build_classifier(Blueprint(net=settings, size=32, channels=3, classes=("a", "b"))).eval()
+    pixels = torch.randint(256, (8, 3, 32, 32), generator=torch.Generator().manual_seed(0)).byte()
+    rows = Extractor(net, 5)(pixels).having(label=[0, 1] * 4, identity=range(8), group=range(8))
+    head = fit_head(rows, SingleLabel(2)).head
+    model = ProbedClassifier.assemble(net, head, rows.widths, ("a", "b"))
+    assert evidence(model, pixels, rows.labels_N).isfinite().all()
 
 
 @pytest.mark.parametrize("net", ["resnet", "lenet", TimmNet(name="test_vit", pretrained=False)])

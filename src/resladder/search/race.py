@@ -3,8 +3,8 @@
 More pixels lower a net's loss, and leave time for fewer images, which raises it. Both follow power
 laws, by which each trial gives a promise for the whole budget. Every net enters at the lowest
 resolution. The trial that promises most is then made next: for each net, one up to the usual side,
-and one past it. Last, the leader is paired with each other net. One pass gives the features of
-every depth, so a net that is cut short, and so cheaper, is in the race at no cost.
+and one past it. Last, the leader is paired with the other nets' trials. One pass gives the features
+of every depth, so a net that is cut short, and so cheaper, is in the race at no cost.
 """
 
 import math
@@ -248,6 +248,8 @@ class Race:
         def promise(net: AnyNet) -> float:
             growth = self._growth(below, net)
             options = self._options(below, growth if net == below.net else _CAUTION * growth)
+            # Detail is in the early layers, so for that a part of the net will do.
+            options = options if for_detail else options[:1]
             losses = (option.loss for option in options if option.seconds <= self.clock.left)
             return float(min(losses, default=math.inf) * growth**-power)
 
@@ -286,9 +288,8 @@ class Race:
 
     def _pair(self, leader: Entrant) -> None:
         """Nets that were trained in different ways make different mistakes."""
-        for title in dict.fromkeys(entrant.net.title for entrant in self.entrants):
-            other = min(self._trials_of(title), key=lambda entrant: entrant.kernels[-1].loss)
-            if title != leader.net.title and self._spare() > 0:
+        for other in self.entrants:
+            if other.net.title != leader.net.title and self._spare() > 0:
                 both = sorted([leader, other], key=lambda entrant: -entrant.seconds[-1])
                 if pair := self._try_pair(*both):
                     self._pairs.append(replace(pair, correction=leader.correction))
