@@ -23,10 +23,10 @@ def pair(source, tmp_path_factory):
     """The images are so easy that a pair has to be made to look better."""
 
     def flattered(*arguments, real=Trials.paired):
-        return replace(entrant := real(*arguments), kernels=[*map(halved, entrant.kernels)])
+        return replace(entrant := real(*arguments), kernels=[*map(lowered, entrant.kernels)])
 
-    def halved(kernel):
-        return replace(kernel, losses_N=kernel.losses_N / 2 - 1)
+    def lowered(kernel):
+        return replace(kernel, losses_N=kernel.losses_N / 100)
 
     folder = tmp_path_factory.mktemp("pair")
     files = {name: str(pretrained.weights_file(folder, name)) for name in NAMES}

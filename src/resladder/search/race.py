@@ -28,14 +28,14 @@ WITHIN_REACH = 1.5
 """A net is not expected to win from a loss of more than this many times the best."""
 _HOPE = 2.5
 """A better net and more pixels may yet lower the leader's error by this factor."""
-_PIXEL_POWER, _LEAST_PIXEL_POWER = 0.25, 0.05
+_PIXEL_POWER, _LEAST_PIXEL_POWER = 0.3, 0.05
 """The loss usually falls as this power of the pixels, up to the usual side."""
 _NOISE = 1.08
 """By about this factor a sample mistakes the ratio of two losses."""
-_CAUTION = 1.2
+_CAUTION = 1.3
 """An untried resolution is priced this much dearer, since a slow spell would cost many images."""
-_NEARLY = 1.05
-"""Of resolutions whose promises are within this factor, the lowest is tried."""
+_PAIR_GAIN, _CLOSENESS_POWER = 0.25, 4
+"""Two equally good nets usually lose this share less together, and unequal ones gain far less."""
 _SCREENING = 1.3
 """In bfloat16 a scored image costs this many passes, since close calls are made again."""
 _ROUNDING = 1.05
@@ -94,6 +94,16 @@ class Entrant:
         """With `growth` times as many pixels."""
         seconds = self.seconds[depth - 1]
         return seconds + (growth - 1) * (seconds - min(self.loading, self.seconds[0]))
+
+    @property
+    def loss(self) -> float:
+        """On the sample, at its best depths."""
+        return self.kernels[-1].loss
+
+    def drawn_towards(self, usual_loss: float) -> "Entrant":
+        """A sample measures a gain roughly, so within its noise the usual gain counts as much."""
+        halfway = math.sqrt(usual_loss / self.loss)
+        return replace(self, correction=min(max(halfway, 1 / _NOISE), _NOISE))
 
     @property
     def scoring_passes(self) -> float:
@@ -254,7 +264,7 @@ class Race:
             return float(min(losses, default=math.inf) * growth**-power)
 
         least = min(map(promise, nets))
-        net = next(net for net in nets if promise(net) <= _NEARLY * least)
+        net = next(net for net in nets if WORTHWHILE * promise(net) <= least)
         if promise(net) >= promise(below.net):
             return None
         # Detail waits for the usual resolutions, which show what more pixels are worth.
@@ -272,27 +282,25 @@ class Race:
             if others := [net for net in nets if net != step.net]:
                 self._untried[kind] = others
             return
-        if entrant:
-            self.entrants.append(self._corrected(entrant, step.below))
-
-    def _corrected(self, entrant: Entrant, below: Entrant) -> Entrant:
-        """A sample measures the gain from pixels roughly, so it is drawn towards the usual gain.
-
-        Past the usual side there is no usual gain.
-        """
-        if is_detailed(entrant.net, self.load.size):
-            return replace(entrant, correction=below.correction)
-        usual = below.kernels[-1].loss * self._growth(below, entrant.net) ** -_PIXEL_POWER
-        halfway = math.sqrt(usual / entrant.kernels[-1].loss)
-        return replace(entrant, correction=min(max(halfway, 1 / _NOISE), _NOISE))
+        if not entrant:
+            return
+        if is_detailed(step.net, self.load.size):  # There is no usual gain from detail.
+            self.entrants.append(replace(entrant, correction=step.below.correction))
+        else:
+            gain = self._growth(step.below, step.net) ** -_PIXEL_POWER
+            self.entrants.append(entrant.drawn_towards(gain * step.below.loss))
 
     def _pair(self, leader: Entrant) -> None:
         """Nets that were trained in different ways make different mistakes."""
         for other in self.entrants:
-            if other.net.title != leader.net.title and self._spare() > 0:
-                both = sorted([leader, other], key=lambda entrant: -entrant.seconds[-1])
-                if pair := self._try_pair(*both):
-                    self._pairs.append(replace(pair, correction=leader.correction))
+            if other.net.title == leader.net.title or self._spare() <= 0:
+                continue
+            if pair := self._try_pair(*sorted([leader, other], key=lambda e: -e.seconds[-1])):
+                better, worse = sorted([leader, other], key=lambda entrant: entrant.loss)
+                gain = 1 - _PAIR_GAIN * (better.loss / worse.loss) ** _CLOSENESS_POWER
+                pair = pair.drawn_towards(gain * better.loss)
+                correction = pair.correction * better.correction / WORTHWHILE
+                self._pairs.append(replace(pair, correction=correction))
 
     def _kind(self, net: AnyNet) -> tuple[str, bool]:
         return net.title, is_detailed(net, self.load.size)
@@ -307,7 +315,7 @@ class Race:
         if len(trials := self._trials_of(title)) < 2:
             return 0.0
         low, high = trials[-2:]
-        return math.log(low.kernels[-1].loss / high.kernels[-1].loss, self._growth(low, high.net))
+        return math.log(low.loss / high.loss, self._growth(low, high.net))
 
     def _growth(self, entrant: Entrant, net: AnyNet) -> float:
         return net.pixels(self.load.size) / entrant.net.pixels(self.load.size)

@@ -113,9 +113,9 @@ class Strategy:
             return None
         # The frozen model is then not scored on the test split until it has won.
         left = self.clock.left - frozen.seconds
-        for entrant in sorted(race.entrants, key=lambda entrant: entrant.kernels[-1].loss):
+        for entrant in sorted(race.entrants, key=lambda entrant: entrant.loss):
             cost = entrant.seconds[-1]
-            is_hopeless = entrant.kernels[-1].loss > WITHIN_REACH * frozen.kernel.loss
+            is_hopeless = entrant.loss > WITHIN_REACH * frozen.kernel.loss
             if is_hopeless or left < _FEWEST_EPOCHS / 2 * STEP_PASSES * cost * self.load.images:
                 continue
             place = at_side(entrant.net, entrant.net.side(self.load.size), self.load.size)
