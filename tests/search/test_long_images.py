@@ -11,7 +11,7 @@ import resladder
 from resladder.experiment.search import RESOLUTIONS
 from resladder.models.framing import frame
 from resladder.models.timm.settings import TimmNet
-from resladder.search.race import is_detailed
+from resladder.search.entrants import is_detailed
 from resladder.search.resolutions import resolutions_of
 
 

@@ -10,7 +10,8 @@ from resladder.errors import BadInput
 from resladder.heads.kernels import Kernel
 from resladder.models.timm.settings import TimmNet
 from resladder.search.clock import CountingClock
-from resladder.search.race import Entrant, Race, Workload, learning_curve
+from resladder.search.entrants import Entrant, Workload, learning_curve
+from resladder.search.race import Race
 
 LOAD = Workload(images=1000, scored=200, classes=4, size=224)
 SAMPLE, SPEED = 128, 1e12
@@ -69,7 +70,9 @@ def test_spare_time_goes_to_the_largest_net_unless_it_is_clearly_worse(loss, cho
 
 def test_time_is_kept_for_the_close_calls_of_bfloat16():
     exact, rounded = (race(3600, bfloat16=rounds)[0] for rounds in (False, True))
-    assert rounded.seconds - exact.seconds == pytest.approx(0.3 * LOAD.scored * exact.image_seconds)
+    assert rounded.seconds - exact.seconds == pytest.approx(
+        0.15 * LOAD.scored * exact.image_seconds
+    )
 
 
 def test_loading_an_image_costs_the_same_at_every_resolution():

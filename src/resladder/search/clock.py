@@ -19,6 +19,9 @@ _PATCH = 16
 class Clock:
     """Wall time. Whatever works calls `spend` afterwards, and measures itself by `now`."""
 
+    drift = 1.2
+    """Long work may be this much slower than a short trial of it, as a shared processor varies."""
+
     def __init__(self, seconds: float, is_interrupted: Callable[[], bool] = lambda: False) -> None:
         self.is_interrupted = is_interrupted
         self.end = self.now() + seconds
@@ -54,6 +57,8 @@ class Clock:
 
 class CountingClock(Clock):
     """Time passes only as work is counted, so a search makes the same choices on every machine."""
+
+    drift = 1.0
 
     def __init__(
         self, seconds: float, speed: float, is_interrupted: Callable[[], bool] = lambda: False

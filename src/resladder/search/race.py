@@ -1,7 +1,7 @@
 """Racing frozen nets up a ladder of resolutions, on a small sample of the images.
 
-More pixels lower a net's loss, and leave time for fewer images, which raises it. Both follow power
-laws, by which each trial gives a promise for the whole budget. Every net enters at the lowest
+More pixels lower a net's loss, and leave time for fewer images, which raises it. Both follow known
+curves, by which each trial gives a promise for the whole budget. Every net enters at the lowest
 resolution. The trial that promises most is then made next: for each net, one up to the usual side,
 and one past it. Last, the leader is paired with the other nets' trials. One pass gives the features
 of every depth, so a net that is cut short, and so cheaper, is in the race at no cost.
@@ -10,15 +10,21 @@ of every depth, so a net that is cut short, and so cheaper, is in the race at no
 import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from resladder.errors import BadInput
-from resladder.experiment.search import USUAL_SIDE
-from resladder.heads.kernels import Kernel
 from resladder.models.families import AnyNet
-from resladder.schema import Model
 from resladder.search.clock import Clock
+from resladder.search.entrants import (
+    Entrant,
+    Option,
+    Workload,
+    is_clearly_worse,
+    is_detailed,
+    learning_curve,
+    pixel_curve,
+)
 
 EXPLORING_SHARE = 0.25
 """Of the time, for trying entrants. They get more if the best one leaves it unused."""
@@ -28,133 +34,14 @@ WITHIN_REACH = 1.5
 """A net is not expected to win from a loss of more than this many times the best."""
 _HOPE = 2.5
 """A better net and more pixels may yet lower the leader's error by this factor."""
-_PIXEL_POWER, _LEAST_PIXEL_POWER = 0.3, 0.05
-"""The loss usually falls as this power of the pixels, up to the usual side."""
-_NOISE = 1.08
-"""By about this factor a sample mistakes the ratio of two losses."""
-_CAUTION = 1.3
-"""An untried resolution is priced this much dearer, since a slow spell would cost many images."""
+_LEAST_DETAIL_POWER = 0.05
+"""Past the usual side, the loss is hoped to fall by at least this power of the pixels."""
 _PAIR_GAIN, _CLOSENESS_POWER = 0.25, 4
 """Two equally good nets usually lose this share less together, and unequal ones gain far less."""
-_SCREENING = 1.3
-"""In bfloat16 a scored image costs this many passes, since close calls are made again."""
-_ROUNDING = 1.05
-_IMAGE_POWER, _LASTING_ERROR = 0.5, 0.4
+_CAUTION = 1.1
+"""An untried resolution is priced this much dearer, since attention costs more than its share."""
 _LARGER = 1.3
 """A net counts as larger than another if it costs this many times as much."""
-
-
-class Attempt(Model):
-    """One line of the report's account of the search."""
-
-    net: str
-    size: int
-    view: str = ""
-    """The shape at which it saw the images, in words."""
-    method: str
-    images: int
-    score: float
-    """Balanced accuracy on images that it was not fitted to."""
-    seconds: float
-    chosen: bool = False
-
-
-class Workload(NamedTuple):
-    images: int
-    """In the training split."""
-    scored: int
-    """The validation and test images, which the chosen net must also read."""
-    classes: int
-    size: int
-    """The side at which the images are stored."""
-    parallel: int = 1
-    """How many shards will be read at once."""
-
-
-@dataclass(frozen=True)
-class Entrant:
-    """A frozen net that has read the sample. Each list has an entry for each depth."""
-
-    net: AnyNet
-    sample: int
-    sample_classes: int
-    kernels: list[Kernel]
-    widths: list[int]
-    seconds: list[float]
-    """What an image costs."""
-    cached: list[int]
-    """The images whose features are known already."""
-    bfloat16: bool = False
-    loading: float = 0.0
-    """The part of an image's cost that is reading and resizing it, at any resolution."""
-    correction: float = 1.0
-    """The factor on its losses that allows for the sample's being small."""
-
-    def image_seconds(self, depth: int, growth: float = 1.0) -> float:
-        """With `growth` times as many pixels."""
-        seconds = self.seconds[depth - 1]
-        return seconds + (growth - 1) * (seconds - min(self.loading, self.seconds[0]))
-
-    @property
-    def loss(self) -> float:
-        """On the sample, at its best depths."""
-        return self.kernels[-1].loss
-
-    def drawn_towards(self, usual_loss: float) -> "Entrant":
-        """A sample measures a gain roughly, so within its noise the usual gain counts as much."""
-        halfway = math.sqrt(usual_loss / self.loss)
-        return replace(self, correction=min(max(halfway, 1 / _NOISE), _NOISE))
-
-    @property
-    def scoring_passes(self) -> float:
-        return _SCREENING if self.bfloat16 else 1.0
-
-
-class Option(NamedTuple):
-    """An entrant, cut at a depth, with the training images that it can afford."""
-
-    entrant: Entrant
-    depth: int
-    images: int
-    seconds: float
-    """For its features and its head."""
-    fall: float
-    """The factor by which its error should fall from the sample to those images."""
-
-    @property
-    def kernel(self) -> Kernel:
-        return self.entrant.kernels[self.depth - 1]
-
-    @property
-    def loss(self) -> float:
-        return self.kernel.loss * self.fall
-
-    @property
-    def error(self) -> float:
-        return (1 - self.kernel.score) * self.fall
-
-    @property
-    def image_seconds(self) -> float:
-        return self.entrant.image_seconds(self.depth)
-
-
-def learning_curve(growth: float) -> float:
-    """The factor on a frozen net's error when its head has this many times the sample's images.
-
-    It falls as a power law, towards the part that the net's features leave however many there are.
-    """
-    return float(_LASTING_ERROR + (1 - _LASTING_ERROR) * growth**-_IMAGE_POWER)
-
-
-def is_detailed(net: AnyNet, size: int) -> bool:
-    """Whether it sees more pixels than pretrained nets are made for."""
-    return net.pixels(size) > (_ROUNDING * USUAL_SIDE) ** 2
-
-
-def is_clearly_worse(kernel: Kernel, other: Kernel) -> bool:
-    """By over a standard error, on the same sample."""
-    excess_N = kernel.losses_N - other.losses_N
-    return bool(excess_N.mean() > excess_N.std(correction=0) / math.sqrt(len(excess_N)))
 
 
 class _Step(NamedTuple):
@@ -251,9 +138,7 @@ class Race:
         scouted = [each.net.title for each in self.entrants if self._kind(each.net)[1]]
         cheapest = min(self.entrants, key=lambda entrant: entrant.seconds[-1])
         is_scout = for_detail and not scouted and title == cheapest.net.title
-        power = _PIXEL_POWER
-        if for_detail and not is_scout:
-            power = max(_LEAST_PIXEL_POWER, *map(self._pixel_power, [title, *scouted]))
+        power = max(_LEAST_DETAIL_POWER, *map(self._pixel_power, [title, *scouted]))
 
         def promise(net: AnyNet) -> float:
             growth = self._growth(below, net)
@@ -261,7 +146,8 @@ class Race:
             # Detail is in the early layers, so for that a part of the net will do.
             options = options if for_detail else options[:1]
             losses = (option.loss for option in options if option.seconds <= self.clock.left)
-            return float(min(losses, default=math.inf) * growth**-power)
+            gain = growth**-power if for_detail and not is_scout else pixel_curve(growth)
+            return float(gain * min(losses, default=math.inf))
 
         least = min(map(promise, nets))
         net = next(net for net in nets if WORTHWHILE * promise(net) <= least)
@@ -287,7 +173,7 @@ class Race:
         if is_detailed(step.net, self.load.size):  # There is no usual gain from detail.
             self.entrants.append(replace(entrant, correction=step.below.correction))
         else:
-            gain = self._growth(step.below, step.net) ** -_PIXEL_POWER
+            gain = pixel_curve(self._growth(step.below, step.net))
             self.entrants.append(entrant.drawn_towards(gain * step.below.loss))
 
     def _pair(self, leader: Entrant) -> None:
@@ -331,7 +217,8 @@ class Race:
 
     def _option(self, entrant: Entrant, depth: int, growth: float = 1.0) -> Option:
         """`growth` prices the entrant at that many times the pixels."""
-        load, cost = self.load, entrant.image_seconds(depth, growth) / self.load.parallel
+        load = self.load
+        cost = self.clock.drift * entrant.image_seconds(depth, growth) / load.parallel
         cached = entrant.cached[depth - 1] if growth == 1 else 0
         scored = entrant.scoring_passes * load.scored
 

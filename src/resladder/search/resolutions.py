@@ -7,7 +7,7 @@ from contextlib import suppress
 from resladder.errors import BadInput
 from resladder.models.families import AnyNet
 from resladder.models.family import Framing
-from resladder.search.race import is_clearly_worse, is_detailed
+from resladder.search.entrants import is_clearly_worse, is_detailed
 from resladder.search.trials import Trials
 
 _FRAMINGS: tuple[Framing, ...] = ("keep", "squash", "crop")

@@ -11,8 +11,9 @@ from resladder.experiment.choice import Choice, Route
 from resladder.experiment.search import Search
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
+from resladder.search.entrants import Option, Workload
 from resladder.search.ladder import STEP_PASSES, Trainee, at_side, solver_for
-from resladder.search.race import WITHIN_REACH, Option, Race, Workload
+from resladder.search.race import WITHIN_REACH, Race
 from resladder.search.resolutions import choose_framing, resolutions_of
 from resladder.search.trials import Trials
 
@@ -33,7 +34,7 @@ _FEWEST_HOLDOUT = 50
 _HEAD_SHARE, _FEWEST_HEAD_IMAGES = 0.04, 1024
 """A trained net has learned from every image, so its head gets only this share of the time."""
 _USUAL_WIDTH = 1024
-_SLACK = 1.25
+_SLACK = 2.0
 """A features stage may read this many times the images that were expected, if it has the time."""
 
 

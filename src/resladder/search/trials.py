@@ -21,8 +21,8 @@ from resladder.models.classifier import PARTNER_DEPTHS, Classifier
 from resladder.models.families import AnyNet
 from resladder.models.family import Growth
 from resladder.search.clock import Clock, image_multiplications
+from resladder.search.entrants import Attempt, Entrant
 from resladder.search.ladder import STEP_PASSES, Trainee, at_side, solver_for
-from resladder.search.race import Attempt, Entrant
 from resladder.tasks import task_of
 from resladder.training.batches import Examples
 from resladder.training.device import Device

@@ -16,7 +16,8 @@ from resladder.runtime.context import Context, Outcome
 from resladder.runtime.extraction import labelled, open_extractor, release_net, training_order
 from resladder.runtime.feature_cache import tables_of
 from resladder.runtime.learning import learn_batch
-from resladder.search.race import WORTHWHILE, Attempt
+from resladder.search.entrants import Attempt
+from resladder.search.race import WORTHWHILE
 from resladder.tasks import Task, task_of
 from resladder.training.device import Device
 

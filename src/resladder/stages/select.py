@@ -26,7 +26,7 @@ from resladder.runtime.extraction import (
 )
 from resladder.runtime.feature_cache import FeatureCache, table_name
 from resladder.search.clock import Clock, CountingClock
-from resladder.search.race import Workload
+from resladder.search.entrants import Workload
 from resladder.search.strategy import Strategy
 from resladder.search.trials import Trials
 from resladder.training.device import Device
