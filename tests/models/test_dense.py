@@ -23,7 +23,7 @@ def layers(request):
 def test_outputs_and_gradients_are_those_of_a_plain_layer(layers, shape, rounds):
     def results(layer):
         with torch.autocast("cpu", torch.bfloat16, rounds):
-            output = layer(x)
+            output = layer.train()(x)
             with torch.no_grad():
                 frozen = layer.eval()(x)
         return frozen, output, *torch.autograd.grad(output, [x, *layer.parameters()], given)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from resladder.data.order import balanced_order, class_sample, first_groups
 from resladder.heads.features import NO_GUESS, Features, Role, spread, standardised
-from resladder.heads.kernels import Kernel, choose_kernels, judged
+from resladder.heads.kernels import CURVATURES, Kernel, choose_kernels, judged
 from resladder.heads.kinship import find_kin
 from resladder.heads.ridge import Ridges
 from resladder.models.head import BLOCK, RandomFeatureHead
@@ -162,8 +162,10 @@ def _untrained(train: Features, kernel: Kernel, task: Task, seed: int) -> Random
     head.offset_D = values_RD.mean(0)
     head.scale_D = torch.cat(shares).sqrt() / spread(values_RD, train.widths)
     head.signs_BW.bernoulli_(0.5, generator=torch.Generator().manual_seed(seed)).mul_(2).sub_(1)
+    # Stand-ins come from a linear layer, and a curved head would learn how they were made.
+    curvature = min(CURVATURES) if Role.STAND_IN in train.index["role"] else kernel.curvature
     # The random units fill far more directions than a span of some of the rows holds.
-    head.curvature.fill_(kernel.curvature * min(1, RANK / len(train)))
+    head.curvature.fill_(curvature * min(1, RANK / len(train)))
     return head
 
 

@@ -11,7 +11,7 @@ from resladder.heads.features import Features, standardised
 from resladder.models.head import LIFT, limit_kernel
 from resladder.tasks import Task
 
-_CURVATURES, _PENALTIES = (0.2, 0.6, 0.9), (0.03, 0.3)
+CURVATURES, _PENALTIES = (0.2, 0.6, 0.9), (0.03, 0.3)
 _USUAL_CURVATURE, _USUAL_PENALTY = 0.6, 0.03
 
 
@@ -57,7 +57,7 @@ def choose_kernels(sample: Features, task: Task) -> list[Kernel]:
         for depth in range(1, len(products) + 1)
     ]
     tuned = {
-        depths: min((tried(depths, *each) for each in product(_CURVATURES, _PENALTIES)), key=_loss)
+        depths: min((tried(depths, *each) for each in product(CURVATURES, _PENALTIES)), key=_loss)
         for depths in set(best)
     }
     return [tuned[depths] for depths in best]

@@ -35,15 +35,15 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 
 class Dense(nn.Linear):
-    """A linear layer. An export, and any device but a CPU, see an ordinary one."""
+    """A linear layer. It is an ordinary one off a CPU, in an export, and for a gradient in eval."""
 
     def forward(self, input: Tensor) -> Tensor:
         is_rounded = input.is_cpu and torch.is_autocast_enabled("cpu")
         x = input.to(torch.get_autocast_dtype("cpu")) if is_rounded else input
-        if not _suits_onednn(x):
+        if not _suits_onednn(x) or (torch.is_grad_enabled() and not self.training):
             return super().forward(input)
         bias_O = None if self.bias is None else self.bias.to(x.dtype)
-        if self.training or torch.is_grad_enabled():
+        if self.training:
             output: Tensor = _Product.apply(x, self.weight.to(x.dtype))
             return output if bias_O is None else output + bias_O
         return _linear(x, self._rounded_weight() if is_rounded else self.weight, bias_O)
