@@ -15,7 +15,7 @@ from resladder.search.race import Race
 
 LOAD = Workload(images=1000, scored=200, classes=4, size=224)
 SAMPLE, SPEED = 128, 1e12
-COSTS = {"weak": 0.002, "strong": 0.01}
+COSTS = {"weak": 0.002, "other": 0.003, "strong": 0.01}
 """The seconds of an image at 96 px."""
 LOSSES = {"weak": {96: 1.0, 128: 0.9, 160: 0.85}, "strong": {96: 0.6, 128: 0.5, 160: 0.4}}
 
@@ -146,3 +146,14 @@ def test_pixels_are_worth_some_of_the_images_but_not_most_of_them():
 def test_a_pair_wins_only_if_it_is_better_than_its_leader(paired, title):
     best, _ = race(3600, paired=paired)
     assert (best.entrant.net.title, best.depth) == (title, len(best.entrant.kernels))
+
+
+def test_two_cheap_nets_are_paired_though_neither_leads():
+    losses = {"weak": {96: 0.5}, "other": {96: 0.5}, "strong": {96: 0.45}}
+    assert named(race(16, losses)[0])[0] == "strong"
+    assert race(16, losses, paired=0.38)[0].entrant.net.title == "other + weak"
+
+
+def test_equal_nets_that_add_nothing_to_each_other_stay_single():
+    losses = {"weak": {96: 0.5}, "other": {96: 0.5}}
+    assert race(3600, losses, paired=0.5)[0].entrant.net.partner is None

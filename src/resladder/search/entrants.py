@@ -14,6 +14,8 @@ _NOISE = 1.12
 _USUAL_WEIGHT = 2 / 3
 _SCREENING = 1.15
 """In bfloat16 a scored image costs this many passes, since close calls are made again."""
+_EXACT_COST = 1.7
+"""A partner runs in float32, which takes about this many times as long as bfloat16."""
 _ROUNDING = 1.05
 _IMAGE_POWER, _LASTING_ERROR = 0.7, 0.35
 _PIXEL_POWER, _COARSE_ERROR = 0.7, 0.5
@@ -69,6 +71,10 @@ class Entrant:
         """With `growth` times as many pixels."""
         seconds = self.seconds[depth - 1]
         return seconds + (growth - 1) * (seconds - min(self.loading, self.seconds[0]))
+
+    def seconds_with(self, partner: "Entrant") -> float:
+        """What an image costs a pair of the two."""
+        return self.seconds[-1] + partner.seconds[-1] * (_EXACT_COST if partner.bfloat16 else 1)
 
     @property
     def loss(self) -> float:

@@ -3,14 +3,15 @@
 More pixels lower a net's loss, and leave time for fewer images, which raises it. Both follow known
 curves, by which each trial gives a promise for the whole budget. Every net enters at the lowest
 resolution. The trial that promises most is then made next: for each net, one up to the usual side,
-and one past it. Last, the leader is paired with the other nets' trials. One pass gives the features
-of every depth, so a net that is cut short, and so cheaper, is in the race at no cost.
+and one past it. Last come the pairs of trials that promise most. One pass gives the features of
+every depth, so a net that is cut short, and so cheaper, is in the race at no cost.
 """
 
 import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 from resladder.errors import BadInput
@@ -38,6 +39,7 @@ _LEAST_DETAIL_POWER = 0.05
 """Past the usual side, the loss is hoped to fall by at least this power of the pixels."""
 _PAIR_GAIN, _CLOSENESS_POWER = 0.25, 4
 """Two equally good nets usually lose this share less together, and unequal ones gain far less."""
+_MOST_PAIRS = 4
 _CAUTION = 1.1
 """An untried resolution is priced this much dearer, since attention costs more than its share."""
 _LARGER = 1.3
@@ -52,6 +54,11 @@ class _Step(NamedTuple):
     net: AnyNet
     below: Entrant
     """The same net at the resolution from which that is judged."""
+
+
+def _usual_pair_loss(first: Entrant, second: Entrant) -> float:
+    better, worse = sorted(entrant.correction * entrant.loss for entrant in (first, second))
+    return float(better * (1 - _PAIR_GAIN * (better / worse) ** _CLOSENESS_POWER))
 
 
 class Race:
@@ -86,7 +93,7 @@ class Race:
         while goes_on() and (step := self._next_step()):
             self._take(step)
         if goes_on():
-            self._pair(self.best().entrant)
+            self._pair()
         return self._larger_in_a_tie(self.best())
 
     def best(self) -> Option:
@@ -176,17 +183,29 @@ class Race:
             gain = pixel_curve(self._growth(step.below, step.net))
             self.entrants.append(entrant.drawn_towards(gain * step.below.loss))
 
-    def _pair(self, leader: Entrant) -> None:
-        """Nets that were trained in different ways make different mistakes."""
-        for other in self.entrants:
-            if other.net.title == leader.net.title or self._spare() <= 0:
-                continue
-            if pair := self._try_pair(*sorted([leader, other], key=lambda e: -e.seconds[-1])):
-                better, worse = sorted([leader, other], key=lambda entrant: entrant.loss)
-                gain = 1 - _PAIR_GAIN * (better.loss / worse.loss) ** _CLOSENESS_POWER
-                pair = pair.drawn_towards(gain * better.loss)
-                correction = pair.correction * better.correction / WORTHWHILE
-                self._pairs.append(replace(pair, correction=correction))
+    def _pair(self) -> None:
+        """Nets that were trained in different ways often make different mistakes."""
+        by_cost = sorted(self.entrants, key=lambda entrant: -entrant.seconds[-1])
+        pairs = [(a, b) for a, b in combinations(by_cost, 2) if a.net.title != b.net.title]
+
+        def promise(pair: tuple[Entrant, Entrant]) -> float:
+            first, depth = pair[0], len(pair[0].kernels)
+            untried = replace(
+                first,
+                seconds=[first.seconds_with(pair[1])] * depth,
+                cached=[0] * depth,
+                correction=_usual_pair_loss(*pair) / first.loss,
+            )
+            option = self._option(untried, depth)
+            return option.loss if option.seconds <= self.clock.left else math.inf
+
+        for first, second in sorted(pairs, key=promise)[:_MOST_PAIRS]:
+            if promise((first, second)) >= self.best().loss or self._spare() <= 0:
+                return
+            pair = self._try_pair(first, second)
+            # Some nets add nothing to each other, and a sample shows that well.
+            if pair and pair.loss < WORTHWHILE * min(first.loss, second.loss):
+                self._pairs.append(pair.drawn_towards(_usual_pair_loss(first, second)))
 
     def _kind(self, net: AnyNet) -> tuple[str, bool]:
         return net.title, is_detailed(net, self.load.size)

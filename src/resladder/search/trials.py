@@ -33,8 +33,6 @@ from resladder.training.state import State
 _SAMPLE_RANGE = 128, 512
 """The race's sample has an image for each second of the budget, within these bounds."""
 _CHECKED_IMAGES = 8
-_EXACT_COST = 1.7
-"""A partner runs in float32, which takes about this many times as long as bfloat16."""
 _SMALLEST_RUNG = 24
 """Below this a step is no quicker, since its fixed costs take over."""
 _MIRROR_ERRORS = 2.0
@@ -123,13 +121,12 @@ class Trials:
         sample = Features.of(parts, label=own.labels_N, group=own.groups_N)
         kernels = choose_kernels(sample, self._task)
         self._note(net, self.size, "frozen, on a sample", len(sample), kernels[-1].score, started)
-        both = first.seconds[-1] + second.seconds[-1] * (_EXACT_COST if second.bfloat16 else 1)
         return replace(
             first,
             net=net,
             kernels=kernels,
             widths=list(sample.widths),
-            seconds=first.seconds + [both] * len(added),
+            seconds=first.seconds + [first.seconds_with(second)] * len(added),
             cached=[0] * len(parts),
         )
 
