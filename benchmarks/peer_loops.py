@@ -86,10 +86,10 @@ class Job(argparse.Namespace):
         return float((logits.argmax(1) == truths.argmax(1)).float().mean())
 
 
-def speed_up(model: torch.nn.Module) -> None:
+def speed_up(model: torch.nn.Module, job: Job) -> None:
     """The memory format and precision that resladder would use. Neither is a peer's default."""
     model.to(memory_format=torch.channels_last)
-    if torch.cpu._is_avx512_bf16_supported():
+    if job.precision == "auto" and torch.cpu._is_avx512_bf16_supported():
         model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
         model.register_forward_hook(lambda _model, _images, logits: logits.float())
 
@@ -98,7 +98,8 @@ def backbone(job: Job, classes: int) -> tuple[torch.nn.Module, Callable[[Tensor]
     """The net, the function from `uint8` images to its outputs, and their size."""
     size = round(job.size / 14) * 14 if "patch14" in job.net else job.size
     sized = {"img_size": size} if "patch14" in job.net else {}
-    speed_up(model := timm.create_model(job.net, pretrained=True, num_classes=classes, **sized))
+    model = timm.create_model(job.net, pretrained=True, num_classes=classes, **sized)
+    speed_up(model, job)
     mean, spread = (
         255 * torch.tensor(model.pretrained_cfg[k])[:, None, None] for k in ("mean", "std")
     )
@@ -191,7 +192,7 @@ def with_fastai(job: Job) -> Tensor:
             batch_tfms=[fast.Flip()] * job.flip,
         )
         loaders = block.dataloaders(train + job.scored, bs=BATCH, num_workers=0)
-        speed_up((made := fast.vision_learner(loaders, job.net)).model)
+        speed_up((made := fast.vision_learner(loaders, job.net)).model, job)
         return made
 
     fast.set_seed(job.seed)
@@ -217,6 +218,7 @@ def main() -> None:
     parser.add_argument("seconds", type=float)
     parser.add_argument("--net", required=True)
     parser.add_argument("--split", choices=["test", "val"], default="test")
+    parser.add_argument("--precision", choices=["auto", "float32"], default="auto")
     for name, default in {"size": 128, "rate": 4e-4, "flip": 1, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=type(default), default=default)
     (job := parser.parse_args(namespace=Job())).read()

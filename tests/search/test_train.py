@@ -1,5 +1,6 @@
 """`resladder train`, from a folder to a model, a report and an export."""
 
+import math
 import os
 import signal
 import time
@@ -239,6 +240,17 @@ def test_a_net_trains_from_scratch_and_goes_on_from_there(source, monkeypatch):
     assert methods[-1].startswith("trained")
     assert metrics(later, "head")["tried"][-1]["method"] == "as the earlier run left it"
     assert later.arms["model"].top1 > 0.9
+
+
+@pytest.mark.parametrize(("epochs", "side"), [(0, 64), (math.inf, 32)])
+def test_a_net_from_scratch_enlarges_small_images_if_it_has_the_time(
+    source, monkeypatch, epochs, side
+):
+    monkeypatch.setattr(strategy, "_MOST_EPOCHS", {"scratch": 1})
+    monkeypatch.setattr(strategy, "_EPOCHS_TO_ENLARGE", epochs)
+    settings = {"arms.model.search.nets.0.width": 8, SPEED: 1e9}
+    model = resladder.load_model(resladder.train(source, 5, net="resnet", settings=settings))
+    assert (model.size, model.module.blueprint.net.side(model.size)) == (32, side)
 
 
 def test_training_that_followed_the_clock_is_repeated_exactly(source, monkeypatch):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 from resladder.errors import BadInput
-from resladder.schema import Model, Positive
+from resladder.schema import Model, Positive, Size
 
 FilterInit = Literal[
     "zero",
@@ -143,6 +143,8 @@ class Framed(Family):
     gives them their shape back, so an export does that too.
     """
 
+    resolution: Size | None = None
+    """The net resizes its input to this side before its layers see it."""
     aspect: Positive = 1.0
     """The images' usual width over their height."""
     fit: Framing = "squash"
@@ -156,6 +158,12 @@ class Framed(Family):
     def unit(self) -> int:
         """Each side that it sees is a multiple of this."""
         return 1
+
+    def side(self, size: int) -> int:
+        return self.resolution or size
+
+    def at_resolution(self, side: int, size: int) -> Self:
+        return self.replace(resolution=None if side == size else side)
 
     def shape(self, size: int) -> tuple[int, int]:
         long = self.side(size)

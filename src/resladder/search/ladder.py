@@ -19,6 +19,7 @@ _COST_POWER = 1.5
 """A step's cost grows as this power of the side. Its fixed costs keep that under 2."""
 _FEWEST_STEPS_AN_EPOCH = 20
 _EPOCHS_FOR_FULL_CROPS, _SMALLEST_CROP = 12, 0.6
+_EPOCHS_FOR_FULL_JITTER, _SHIFT, _COLOUR = 2, 0.06, 0.4
 
 _ADAMW = Solver(
     optimizer="adamw",
@@ -61,10 +62,7 @@ class Trainee(NamedTuple):
     def rungs(self, seconds: float, images: int, *, by_clock: bool) -> tuple[RungSpec, ...]:
         """One schedule that spans them. Without the clock, their steps follow from the cost."""
         shown = self._images_shown(seconds)
-        # Cropping only pays once the net has seen the images a few times.
-        strength = min(1.0, max(0.0, self.epochs(seconds, images) - 1) / _EPOCHS_FOR_FULL_CROPS)
-        crop = 1 - round(strength * (1 - _SMALLEST_CROP), 2)
-        varied = Augmentation(flip=self.flip, crop=crop, full_at=self.size)
+        varied = self._augmentation(self.epochs(seconds, images))
         places = [*([self.low] if self.low else []), (self.net, self.size)]
         steps = (max(1, round(count / self.solver.batch)) for count in shown)
         rungs = [
@@ -74,6 +72,24 @@ class Trainee(NamedTuple):
         return tuple(
             rung.replace(steps=None, seconds=max(share * seconds, 1e-3)) if by_clock else rung
             for rung, share in zip(share_schedule(rungs), self._shares, strict=True)
+        )
+
+    def _augmentation(self, epochs: float) -> Augmentation:
+        """It only pays once the net has seen the images a few times.
+
+        A net that starts at random must also learn that lighting and position do not matter.
+        """
+
+        def scaled(most: float, full_from: int) -> float:
+            return round(most * min(1.0, max(0.0, epochs - 1) / full_from), 2)
+
+        crop = 1 - scaled(1 - _SMALLEST_CROP, _EPOCHS_FOR_FULL_CROPS)
+        varied = Augmentation(flip=self.flip, crop=crop, full_at=self.size)
+        if self.net.weights:
+            return varied
+        return varied.replace(
+            shift=scaled(_SHIFT, _EPOCHS_FOR_FULL_JITTER),
+            colour=scaled(_COLOUR, _EPOCHS_FOR_FULL_JITTER),
         )
 
     @property

@@ -17,10 +17,11 @@ def resolutions_of(net: AnyNet, sides: Sequence[int], size: int) -> list[AnyNet]
     """The net with the pixels of a square of each side, for images stored at `size`.
 
     Past the usual side it sees no more than is stored, and pools so as to keep small details.
-    A single side is the user's, and is taken as it is.
+    A single side is the user's, and is not cut to the stored size.
     """
     if len(sides) == 1:
-        return [net.at_resolution(sides[0], size)]
+        only = net.at_resolution(sides[0], size)
+        return [only.for_detail() if is_detailed(only, size) else only]
     ladder = []
     for side in map(net.longer_side, sides):
         if is_detailed(rung := net.at_resolution(side, size), size):

@@ -19,6 +19,7 @@ from resladder.search.trials import Trials
 
 _SCRATCH_SIZES = {64: 0.0, 96: 10.0, 128: 30.0, 160: 90.0}
 """The fewest minutes in which a net that starts at random gains from each size."""
+_ENLARGEMENTS, _EPOCHS_TO_ENLARGE = (2.0, 1.5, 1.0), 3
 _SCRATCH_IMAGES, _SCRATCH_EPOCHS = 5_000, 1.5
 """With fewer images, or time for fewer epochs, a net that starts at random is not worth a trial."""
 _TRIAL_SHARE, _LONGEST_TRIAL = 0.04, 30.0
@@ -90,14 +91,7 @@ class Strategy:
         net = next((net for net in self.search.nets if not net.weights), None)
         if net is None or not (is_alone or self.load.images >= _SCRATCH_IMAGES):
             return None, math.inf
-        size = self.load.size
-        if self.aspect != 1:
-            net = net.framed(self.aspect, "keep")
-        if self.search.shrink:
-            minutes = self.search.minutes
-            side = max(side for side, least in _SCRATCH_SIZES.items() if minutes >= least)
-            size = min(size, net.longer_side(side) // 8 * 8)
-        trainee = self.trials.trainee(net, size)
+        trainee = self._sized(net.framed(self.aspect, "keep") if self.aspect != 1 else net)
         if not is_alone and trainee.epochs(self.clock.left, self.load.images) < _SCRATCH_EPOCHS:
             return None, math.inf
         seconds, held = self._training_seconds(trainee, self.clock.left), self._held()
@@ -106,6 +100,23 @@ class Strategy:
         trial = min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL)
         error, trainee = self.trials.train(trainee, held, trial)
         return trainee, error * (seconds / trial) ** -_TRAINING_POWER
+
+    def _sized(self, net: AnyNet) -> Trainee:
+        """A net without weights, at the side that suits the budget.
+
+        Its stem soon loses the detail of small images, so it enlarges them if it has the time.
+        """
+        size, minutes = self.load.size, self.search.minutes
+        if not self.search.shrink:
+            return self.trials.trainee(net, size)
+        side = max(side for side, least in _SCRATCH_SIZES.items() if minutes >= least)
+        side = net.longer_side(side)
+        sides = (min(side, round(factor * size)) // 8 * 8 for factor in _ENLARGEMENTS)
+        for place in dict.fromkeys(at_side(net, each, size) for each in sides):
+            trainee = self.trials.trainee(*place)
+            if trainee.epochs(self.clock.left, self.load.images) >= _EPOCHS_TO_ENLARGE:
+                break
+        return trainee
 
     def _fine_tuned(self, race: Race, frozen: Option, *, flip: bool) -> Route | None:
         """The best entrant that can be trained for long enough after the frozen model is made."""

@@ -114,6 +114,7 @@ class Residual(nn.Module):
 
 
 class ResNetClassifier(Classifier):
+    preprocessing = f"{Classifier.preprocessing}, resized as net.resolution and net.fit say"
     body: Residual
 
     @property

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from typing import Self, cast
 
@@ -17,6 +17,7 @@ from resladder.models.classifier import PARTNER, PARTNER_DEPTHS, Blueprint, Clas
 from resladder.models.family import Growth
 from resladder.models.framing import frame
 from resladder.models.kernels.onednn import use_dense
+from resladder.models.precision import in_float32
 from resladder.models.timm.backbone import create_backbone, fit_tensors
 from resladder.models.timm.settings import TimmNet
 
@@ -103,9 +104,7 @@ class TimmClassifier(Classifier):
         with self._refusing_sizes(images_NCHW):
             parts = self._tap(self.prepare(images_NCHW), self._tapped_layers[:depth])
         if (partner := self.partner) and (more := depth - len(parts)) > 0:
-            kind = images_NCHW.device.type
-            exact = torch.autocast(kind, enabled=False)
-            with exact if torch.is_autocast_enabled(kind) else nullcontext():
+            with in_float32(images_NCHW.device):
                 x = partner.prepare(images_NCHW)
                 parts += reversed(partner._tap(x, partner._tapped_layers[-more:]))
         return parts

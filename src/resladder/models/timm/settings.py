@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from resladder.errors import BadInput
 from resladder.models.family import Family, Framed, Weights
-from resladder.schema import Count, Size
+from resladder.schema import Count
 
 
 class TimmNet(Framed):
@@ -25,8 +25,6 @@ class TimmNet(Framed):
     pretrained: bool = True
     patch: Count | None = None
     """A transformer's patch size, if not the one that it was trained with."""
-    resolution: Size | None = None
-    """The net resizes its input to this side before the backbone sees it."""
     pooling: Literal["mean", "spread"] = "mean"
     """What a kernel head reads of each feature map: its mean, or also its standard deviation."""
     feature_version: SkipJsonSchema[Literal[1, 2]] = 2
@@ -68,12 +66,8 @@ class TimmNet(Framed):
     def view(self, size: int) -> str:
         return super().view(size) + (f" + {self.partner.view(size)}" if self.partner else "")
 
-    def side(self, size: int) -> int:
-        return self.resolution or size
-
     def at_resolution(self, side: int, size: int) -> Self:
-        side = self.nearest_size(side) if self.patch_size else side
-        return self.replace(resolution=None if side == size else side)
+        return super().at_resolution(self.nearest_size(side) if self.patch_size else side, size)
 
     def for_detail(self) -> Self:
         return self.replace(pooling="spread")
