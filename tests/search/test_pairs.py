@@ -10,12 +10,22 @@ from support.experiments import weights
 
 import resladder
 from resladder import api
+from resladder.data.decode import decode_all
+from resladder.heads import cascade
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.timm.settings import TimmNet
 from resladder.runs.training import draft_repeat
 from resladder.search.trials import Trials
+from resladder.serving.net import as_input
 
 NAMES = "test_convnext", "test_vit"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _few_images_suffice():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cascade, "MOST_SPOILED", 0.02)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +71,35 @@ def test_a_pair_has_both_nets_weights_and_its_export_agrees(pair, source, tmp_pa
     assert len([*(tmp_path / "why").iterdir()]) == len(files) == 3
 
 
+def test_only_hard_images_reach_the_larger_net_in_torch_and_in_an_export(pair, tmp_path):
+    model = resladder.load_model(pair)
+    net, read = model.module, []
+    blank = [np.full((16, 16, 3), level, np.uint8) for level in (0, 255)]
+    usual = [images.example(name, 50 + n) for name in model.classes for n in range(4)]
+    decoded = decode_all([*map(images.encoded, blank + usual)], [model.size], model.card.decoding)
+    pixels = torch.from_numpy(as_input(np.stack([d.pixels(model.size, None) for d in decoded]), 3))
+    with torch.no_grad():
+        features = net.head_features(pixels)
+        is_easy = net.head.glance(torch.cat(net.body.quick_features(pixels), 1))[2]
+        expected = net.head(features).softmax(1), net.head.familiarity(features)
+    assert is_easy.any()
+    assert not is_easy[:2].any()
+
+    model.export(tmp_path / "pair.onnx")
+    exported = resladder.load_model(tmp_path / "pair.onnx")
+    net.body.tapped.register_forward_pre_hook(lambda _, maps: read.append(len(maps[0])))
+    for rows in (is_easy, ~is_easy, is_easy | True, is_easy.nonzero()[0]):
+        read.clear()
+        for each in (model, exported):
+            for found, wanted in zip(each.net.judge(pixels[rows].numpy()), expected, strict=True):
+                np.testing.assert_allclose(found, wanted[rows], atol=1e-3)
+        assert max(read, default=0) == (~is_easy[rows]).sum()
+
+
 def test_a_pair_is_repeated_and_learns_a_class(pair, source, tmp_path):
     again = api.start(draft_repeat(pair, str(source), None), pair.store, None)
     assert weights(again, "model") == weights(pair, "model")
     dogs = {f"dog/{n}.png": images.encoded(images.example("dog", n)) for n in range(12)}
     grown = resladder.load_model(resladder.learn(pair, images.write(tmp_path / "dogs", dogs)))
     assert grown.predict([tmp_path / "dogs/dog/0.png"])[0].label == "dog"
+    assert grown.module.probe.quick

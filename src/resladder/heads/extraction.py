@@ -30,6 +30,11 @@ class Extractor:
     def batch(self) -> int:
         return self.net.batch
 
+    @property
+    def quick_depths(self) -> int:
+        """How many of its last depths come from a cheaper net."""
+        return self.net.quick_depths if self.depth == self.net.feature_depths else 0
+
     @torch.no_grad()
     def __call__(self, images_NCHW: Tensor) -> Features:
         """Rounded to half precision, as they are stored."""

@@ -48,6 +48,8 @@ class FittedHead:
     loss: float
     score: float
     """Both on the rows that it was tuned on."""
+    easy_share: float = 0.0
+    """Of the judged rows, those that a cascade's quick head answers."""
 
 
 @torch.no_grad()

@@ -35,6 +35,8 @@ class Probe(Model):
     blocks: int = 0
     directions: int = 0
     """The sizes of a `RandomFeatureHead`."""
+    quick: tuple[int, int, int] | None = None
+    """The width, blocks and directions of a `CascadeHead`'s quick head, if it is one."""
     centres: int = 0
     """The size of a `KernelHead`, which only a format 2 model has."""
     own_classes: int
@@ -151,6 +153,15 @@ class Classifier(nn.Module):
             for hook in hooks:
                 hook.remove()
         return [(read[-1] if read else logits).flatten(1)]
+
+    @property
+    def quick_depths(self) -> int:
+        """How many of the last depths come from a cheaper net, which can run alone."""
+        return 0
+
+    def quick_features(self, images_NCHW: Tensor) -> list[Tensor]:
+        """The features of those depths."""
+        return []
 
     def evidence_layers(self) -> Sequence[nn.Module]:
         """The layers whose outputs are the last feature maps that its logits depend on."""

@@ -1,6 +1,7 @@
 """Heads that classify a net's features."""
 
 import math
+from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -57,6 +58,11 @@ class RandomFeatureHead(nn.Module):
             hadamard = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), hadamard)
         self.register_buffer("hadamard", hadamard, persistent=False)
 
+    @property
+    def sizes(self) -> tuple[int, int, int]:
+        """Its width, blocks and directions."""
+        return len(self.scale_D), len(self.signs_BW), self.usual_DR.shape[1]
+
     def scaled(self, features_ND: Tensor) -> Tensor:
         return (features_ND - self.offset_D) * self.scale_D
 
@@ -85,6 +91,60 @@ class RandomFeatureHead(nn.Module):
         scaled_ND = self.scaled(features_ND)
         unusual_N = scaled_ND.square().sum(1) - (scaled_ND @ self.usual_DR).square().sum(1)
         return 1 / (1 + unusual_N)
+
+
+class CascadeHead(RandomFeatureHead):
+    """A quick head on the last features answers the easy images, and this one the others.
+
+    The features before those then need to be computed only for the others.
+    """
+
+    least_certainty: Tensor
+    least_familiarity: Tensor
+    """An image is easy if the quick head clears both of these bars."""
+    rarity: Tensor
+    """How many times more unusual this head finds a typical image than the quick one does."""
+
+    def __init__(
+        self, width: int, blocks: int, directions: int, classes: int, quick: RandomFeatureHead
+    ) -> None:
+        super().__init__(width, blocks, directions, classes)
+        self.quick = quick
+        for name in ("least_certainty", "least_familiarity", "rarity"):
+            self.register_buffer(name, torch.ones(()))
+
+    @classmethod
+    def of(cls, whole: RandomFeatureHead, quick: RandomFeatureHead) -> Self:
+        """It finds no image easy until its bars are lowered."""
+        head = cls(*whole.sizes, len(whole.bias_K), quick)
+        head.load_state_dict(head.state_dict() | whole.state_dict())
+        return head
+
+    def is_easy(self, logits_NK: Tensor, familiarity_N: Tensor) -> Tensor:
+        """By the quick head's own outputs."""
+        is_sure_N = logits_NK.softmax(1).amax(1) > self.least_certainty
+        return is_sure_N & (familiarity_N >= self.least_familiarity)
+
+    def rescaled(self, familiarity_N: Tensor) -> Tensor:
+        """The quick head's familiarity on this one's scale, so that one threshold serves both."""
+        return 1 / (1 + self.rarity * (1 / familiarity_N - 1))
+
+    def glance(self, last_NQ: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The quick head's logits and familiarity, and whether they stand."""
+        logits_NK, familiarity_N = self.quick(last_NQ), self.quick.familiarity(last_NQ)
+        return logits_NK, self.rescaled(familiarity_N), self.is_easy(logits_NK, familiarity_N)
+
+    def study(self, features_ND: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits and familiarity from all the features."""
+        return super().forward(features_ND), super().familiarity(features_ND)
+
+    def forward(self, features_ND: Tensor) -> Tensor:
+        logits_NK, _, is_easy_N = self.glance(features_ND[:, -len(self.quick.scale_D) :])
+        return logits_NK.where(is_easy_N[:, None], super().forward(features_ND))
+
+    def familiarity(self, features_ND: Tensor) -> Tensor:
+        _, familiarity_N, is_easy_N = self.glance(features_ND[:, -len(self.quick.scale_D) :])
+        return familiarity_N.where(is_easy_N, super().familiarity(features_ND))
 
 
 def squared_distances(points_ND: Tensor, centres_MD: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from resladder.data.labels import match_classes
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
 from resladder.experiment.specs import HeadSpec
+from resladder.heads.cascade import with_cascade
 from resladder.heads.features import NO_GUESS, Features, Role
 from resladder.heads.fitting import apply_head, fit_head, with_guesses
 from resladder.heads.label_sets import Batch, united
@@ -146,6 +147,7 @@ class _Learning:
         self.context.progress("fitting the head")
         train = rows[rows.index["role"] != Role.TEST]
         fitted = fit_head(train, task, seed=self.spec.seed)
+        fitted = with_cascade(fitted, self.extractor.quick_depths, seed=self.spec.seed)
         probe, net = bundle.probe_of(self.model), self.extractor.net.blueprint.net
         is_rounded = bool(probe and probe.bfloat16)
         kept = heads.save(self.context, self.extractor, fitted, rows, classes, bfloat16=is_rounded)
@@ -161,6 +163,7 @@ class _Learning:
             "model": model or f"{net.title} at {self.spec.size} px, with a kernel head",
             "retention": self._retention(rows, kept, len(old), classes, task),
             "cross_validation": heads.cross_validation(fitted, train.labels_N, task),
+            "easy_share": fitted.easy_share,
             "kept": len(kept),
         }
 

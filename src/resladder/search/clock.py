@@ -44,9 +44,9 @@ class Clock:
     def closing_seconds(self, *, exports: bool) -> float:
         return self.pace * (_CLOSING_SECONDS + _EXPORT_SECONDS * exports)
 
-    def head_seconds(self, images: int, width: int) -> float:
-        """For the whole head stage."""
-        return 2 * self.stage_seconds + multiplications(images, width) / self.speed
+    def head_seconds(self, images: int, width: int, nets: int = 1) -> float:
+        """For the whole head stage. A second net has a head of its own too, for a cascade."""
+        return 2 * self.stage_seconds + nets * multiplications(images, width) / self.speed
 
     def _measure(self) -> tuple[float, float]:
         """How many times longer Python takes than on that machine, and multiplications a second."""

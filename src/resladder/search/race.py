@@ -239,11 +239,11 @@ class Race:
         load = self.load
         cost = self.clock.drift * entrant.image_seconds(depth, growth) / load.parallel
         cached = entrant.cached[depth - 1] if growth == 1 else 0
-        scored = entrant.scoring_passes * load.scored
+        scored, width = entrant.scoring_passes * load.scored, sum(entrant.widths[:depth])
 
         def seconds(images: int) -> float:
             reading = self.clock.stage_seconds + cost * max(0, images + scored - cached)
-            return reading + self.clock.head_seconds(images, sum(entrant.widths[:depth]))
+            return reading + self.clock.head_seconds(images, width, len(entrant.net.members))
 
         fewest = min(load.images, max(entrant.sample, load.classes))
         counts = range(fewest, load.images + 1)

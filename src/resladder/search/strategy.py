@@ -161,7 +161,8 @@ class Strategy:
             return Route(choice.replace(images=option.images))
         if not self.by_clock:
             return Route(choice)
-        head = self.clock.head_seconds(option.images, sum(entrant.widths[: option.depth]))
+        width = sum(entrant.widths[: option.depth])
+        head = self.clock.head_seconds(option.images, width, len(entrant.net.members))
         close_calls = (entrant.scoring_passes - 1) * option.image_seconds * self.load.scored
         end = self.budget - head - close_calls
         # Shards that run one after another each get their own part of the time.

@@ -42,7 +42,8 @@ def write_onnx(module: Module, card: Card, path: Path) -> None:
 
     from resladder.serving.resizing import SQUARES, add_resizing
 
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _trace(_ScoresAndFamiliarity(module), card),

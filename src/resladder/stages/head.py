@@ -9,6 +9,7 @@ import torch
 
 from resladder.data.view import DatasetView
 from resladder.experiment.specs import HeadSpec
+from resladder.heads.cascade import with_cascade
 from resladder.heads.features import Features, Role
 from resladder.heads.fitting import FittedHead, fit_head
 from resladder.runtime import heads
@@ -41,9 +42,10 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     own_val = None if stored.holds_out else val.having(role=Role.TEST)
     rows = Features.join([train, own_val or val])
     fitted_rows = train if own_val else rows
-    fitted = fit_head(fitted_rows, task, own_val, seed=spec.seed, names=heads.names(stored.whole))
+    extractor, names = open_extractor(spec, context, stored, device), heads.names(stored.whole)
+    fitted = fit_head(fitted_rows, task, own_val, seed=spec.seed, names=names)
+    fitted = with_cascade(fitted, extractor.quick_depths, seed=spec.seed, names=names)
 
-    extractor = open_extractor(spec, context, stored, device)
     heads.save(context, extractor, fitted, rows, classes, bfloat16=spec.bfloat16)
     heads.save_scores(context, stored.whole, table, fitted, bfloat16=spec.bfloat16)
     blueprint, method = (
@@ -71,6 +73,7 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
             fitted, stored, task, rival, is_frozen=bool(spec.net)
         ),
         "is_frozen": spec.net is not None,
+        "easy_share": fitted.easy_share,
         "images": len(fitted_rows),
         "choice": (spec.choice or {}) | {"images": images if images < len(order) else None},
         "warnings": [],

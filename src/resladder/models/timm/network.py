@@ -91,23 +91,29 @@ class TimmClassifier(Classifier):
 
     @property
     def feature_depths(self) -> int:
-        added = min(PARTNER_DEPTHS, self.partner.feature_depths) if self.partner else 0
-        return (len(self._tapped_layers) or 1) + added
+        return (len(self._tapped_layers) or 1) + self.quick_depths
+
+    @property
+    def quick_depths(self) -> int:
+        return min(PARTNER_DEPTHS, self.partner.feature_depths) if self.partner else 0
 
     def features(self, images_NCHW: Tensor, depth: int) -> list[Tensor]:
         """The mean of each tapped layer's map, with a transformer's class token.
 
         Early layers describe colour and texture, which tell many kinds of photograph apart better
-        than the last layer does, at a fraction of its cost. A partner's follow, the deepest first
-        and always in float32.
+        than the last layer does, at a fraction of its cost. A partner's follow.
         """
         with self._refusing_sizes(images_NCHW):
             parts = self._tap(self.prepare(images_NCHW), self._tapped_layers[:depth])
-        if (partner := self.partner) and (more := depth - len(parts)) > 0:
-            with in_float32(images_NCHW.device):
-                x = partner.prepare(images_NCHW)
-                parts += reversed(partner._tap(x, partner._tapped_layers[-more:]))
-        return parts
+        return (parts + self.quick_features(images_NCHW))[:depth] if depth > len(parts) else parts
+
+    def quick_features(self, images_NCHW: Tensor) -> list[Tensor]:
+        """The partner's, the deepest first and always in float32."""
+        if not (partner := self.partner):
+            return []
+        with in_float32(images_NCHW.device):
+            x = partner.prepare(images_NCHW)
+            return partner._tap(x, partner._tapped_layers[-PARTNER_DEPTHS:])[::-1]
 
     def feature_layers(self) -> Sequence[nn.Module]:
         own = [self.tapped] if self._tapped_layers else self.evidence_layers()
