@@ -6,8 +6,9 @@
 A SET has train/CLASS/ and test/CLASS/, or a labels.csv of path, labels and split. Its figure is
 top-1, or else mean average precision. Every contestant is a whole process, which reads the same
 files and scores the test split once. They take turns. Pretrained weights are already downloaded,
-but each of our runs starts from an empty store. `one size` is our command held to the net and size
-that it ended in, which gives the ladder's own share.
+but each of our runs starts from an empty store. `one size` is our command held to the size that it
+ended in, which gives the ladder's own share. Each result is added to `--results FILE`, which
+`suite_plot.py` draws.
 
 A peer's settings are tuned for each set and budget, one after another, on a fifth of the training
 images. That time is not counted against it, and `--tuned FILE` keeps the outcome.
@@ -16,6 +17,7 @@ images. That time is not counted against it, and `--tuned FILE` keeps the outcom
 import argparse
 import json
 import sys
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,12 +46,13 @@ def peer(python: str, name: str, source: Path, seconds: float, **settings: Any) 
     return taken, float(out.split()[-1])
 
 
-def tuned(python: str, name: str, source: Path, seconds: float) -> dict[str, Any]:
+def tuned(python: str, name: str, source: Path, seconds: float, precision: str) -> dict[str, Any]:
     best, scores = {key: values[0] for key, values in GRIDS[name].items()}, dict[str, float]()
+    run = partial(peer, python, name, source, seconds, split="val", precision=precision)
 
     def score(settings: dict[str, Any]) -> float:
         if (key := json.dumps(settings)) not in scores:
-            scores[key] = peer(python, name, source, seconds, split="val", **settings)[1]
+            scores[key] = run(**settings)[1]
             print(f"{source.name}, {name}, {key}: {scores[key]:.1%} on validation", flush=True)
         return scores[key]
 
@@ -58,8 +61,8 @@ def tuned(python: str, name: str, source: Path, seconds: float) -> dict[str, Any
     return best
 
 
-def ours(source: Path, minutes: float, seed: int, *more: object) -> tuple[Result, list[object]]:
-    """Also gives the options that hold a run to this one's net and size."""
+def ours(source: Path, minutes: float, seed: int, *more: object) -> tuple[Result, list[str]]:
+    """Also gives the options that hold a run to this one's size."""
     with TemporaryDirectory() as store:
         command = [sys.executable, "-m", "resladder", "train", source, "--no-export", "--json"]
         command += ["--name", "ours"]
@@ -72,9 +75,11 @@ def ours(source: Path, minutes: float, seed: int, *more: object) -> tuple[Result
     tried = [each for stage in done for each in stage["metrics"].get("tried", ())]
     chosen = [each for each in tried if each["chosen"]][-1]
     print(shown["verdict"], *(f"{s['name']} {s['seconds']:.0f} s" for s in done), sep="; ")
-    net = chosen["net"] if chosen["net"] == "resnet" else f"timm:{chosen['net'].split()[0]}"
-    held = ["--net", net, "--size", chosen["size"], "--set", "arms.model.search.climbs=false"]
-    return (seconds, figure), held
+    print(
+        *(f"{t['net']} at {t['view']}: {t['score']:.1%}, {t['images']:,}" for t in tried), sep="; "
+    )
+    held = "climbs=false", f"resolutions=[{chosen['size']}]"
+    return (seconds, figure), [f"--set=arms.model.search.{setting}" for setting in held]
 
 
 def on_every_test_image(results: resladder.Results, source: Path) -> float:
@@ -100,22 +105,32 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, nargs="*", default=[2])
     parser.add_argument("--tuned", type=Path, default=Path("tuned.json"))
+    parser.add_argument("--results", type=Path, default=Path("results.jsonl"))
+    parser.add_argument("--precision", choices=["auto", "float32"], default="auto")
     options, tally = parser.parse_args(), Tally()
+
+    def note(route: str, result: Result) -> None:
+        tally.note((*place, route), result)
+        row = {"set": source.name, "minutes": minutes, "route": route, "seed": seed}
+        with options.results.open("a") as file:
+            print(json.dumps(row | {"seconds": result[0], "figure": result[1]}), file=file)
+
     known = json.loads(options.tuned.read_text()) if options.tuned.exists() else {}
     turns = [(s, m, seed) for s in options.sets for m in options.minutes for seed in options.seeds]
     for source, minutes, seed in turns:
         place = source.name, f"{minutes:g} min"
         if "ours" in options.routes:
-            result, held = ours(source, minutes, seed)
-            tally.note((*place, "ours"), result)
+            run = partial(ours, source, minutes, seed, f"--set=loop.precision={options.precision}")
+            result, held = run()
+            note("ours", result)
             if "one size" in options.routes:
-                tally.note((*place, "one size"), ours(source, minutes, seed, *held)[0])
+                note("one size", run(*held)[0])
         for name in (name for name in GRIDS if name in options.routes):
             if (key := ", ".join((*place, name))) not in known:
-                known[key] = tuned(options.python, name, source, 60 * minutes)
+                known[key] = tuned(options.python, name, source, 60 * minutes, options.precision)
                 options.tuned.write_text(json.dumps(known, indent=1))
-            result = peer(options.python, name, source, 60 * minutes, seed=seed, **known[key])
-            tally.note((*place, name), result)
+            settings = known[key] | {"seed": seed, "precision": options.precision}
+            note(name, peer(options.python, name, source, 60 * minutes, **settings))
     print("\n| set | budget | route | figure | seconds |\n|---|---|---|---|---|")
     for route, (seconds, figure) in tally.means().items():
         print(f"| {' | '.join(route)} | {figure:.1%} | {seconds:.0f} |")
