@@ -1,16 +1,21 @@
 """How a search would train a net, for the time that it has."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from resladder.experiment.search import RESOLUTIONS
 from resladder.experiment.solver import Solver
 from resladder.models.framing import enlarged
 from resladder.models.resnet.settings import ResNet
 from resladder.models.timm.settings import TimmNet
+from resladder.search import sizing
 from resladder.search.ladder import STEP_PASSES, Trainee
+from resladder.search.resolutions import resolutions_of
 
 IMAGES = 1000
 
@@ -38,6 +43,27 @@ def test_images_are_cropped_more_the_more_often_they_are_seen(epochs, crop):
 def test_only_a_net_that_starts_at_random_sees_shifts_and_other_colours(net, epochs, jitter):
     varied = augmentation(net, epochs)
     assert (varied.shift, varied.colour) == pytest.approx(jitter)
+
+
+@pytest.mark.parametrize(
+    ("stored", "images", "seconds", "side"),
+    [
+        (224, 50_000, 1, 96),
+        (224, 50_000, 100, 96),
+        (224, 50_000, 500, 128),
+        (224, 50_000, 10_000, 224),
+        (224, 5_000, 500, 224),
+        (32, 50_000, 10_000, 128),
+    ],
+)
+def test_fine_tuning_takes_more_pixels_the_more_time_it_has(stored, images, seconds, side):
+    def trainee(net, size):
+        return Trainee(net, size, Solver(), 1e-3 * net.pixels(size) / 96**2)
+
+    clock = SimpleNamespace(left=seconds)
+    trials = SimpleNamespace(size=stored, order=range(images), clock=clock, trainee=trainee)
+    chosen = sizing.pretrained(resolutions_of(TimmNet(name="x"), RESOLUTIONS, stored), trials)
+    assert chosen.net.side(chosen.size) == side
 
 
 @given(st.integers(1, 20), st.integers(1, 20), st.integers(0, 30), st.integers(0, 30))

@@ -21,7 +21,14 @@ LOSSES = {"weak": {96: 1.0, 128: 0.9, 160: 0.85}, "strong": {96: 0.6, 128: 0.5, 
 
 
 def race(
-    seconds, losses=LOSSES, slowness=1.0, interrupt_at=math.inf, cached=SAMPLE, paired=None, **more
+    seconds,
+    losses=LOSSES,
+    slowness=1.0,
+    interrupt_at=math.inf,
+    cached=SAMPLE,
+    paired=None,
+    load=LOAD,
+    **more,
 ):
     """Gives the winner, and the second at which its model would be finished."""
     clock = CountingClock(seconds, SPEED, lambda: clock.now() > interrupt_at)
@@ -48,7 +55,7 @@ def race(
         return Entrant(net, SAMPLE, 4, kernels, [8] * 3, seconds, [0] * 3)
 
     ladders = [[TimmNet(name=name, resolution=side) for side in losses[name]] for name in losses]
-    best = Race(LOAD, clock, try_net, try_pair if paired else lambda *_: None).run(ladders)
+    best = Race(load, clock, try_net, try_pair if paired else lambda *_: None).run(ladders)
     return best, clock.now() + best.seconds
 
 
@@ -157,3 +164,13 @@ def test_two_cheap_nets_are_paired_though_neither_leads():
 def test_equal_nets_that_add_nothing_to_each_other_stay_single():
     losses = {"weak": {96: 0.5}, "other": {96: 0.5}}
     assert race(3600, losses, paired=0.5)[0].entrant.net.partner is None
+
+
+def test_a_net_steps_down_between_its_trials_to_leave_time_for_a_partner():
+    load = LOAD._replace(images=200, scored=1000)
+    losses = {"other": {96: 0.9, 224: 0.43}, "strong": {96: 0.6, 160: 0.43, 224: 0.4}}
+    assert named(race(80, losses, load=load)[0]) == ("strong", 224)
+    best, end = race(80, losses, load=load, paired=0.33)
+    assert (best.entrant.net.title, best.entrant.net.resolution) == ("strong + other", 160)
+    assert best.images == 200
+    assert end <= 80

@@ -131,6 +131,10 @@ class Family(Model):
         """What is lost when `below`, at `small` pixels, is upscaled to this net at `large`."""
         yield from ()
 
+    def snug_side(self, side: int) -> int:
+        """The nearest side of which its strides leave no rows over."""
+        return side
+
     def lower_sizes(self, top: int) -> list[int]:
         """The sizes that an automatic ladder may climb on its way to `top`."""
         return [size for eighths in (4, 5, 6) if (size := top * eighths // 32 * 4) >= 16]

@@ -81,6 +81,10 @@ class Entrant:
         """On the sample, at its best depths."""
         return self.kernels[-1].loss
 
+    @property
+    def corrected_loss(self) -> float:
+        return self.correction * self.loss
+
     def drawn_towards(self, usual_loss: float) -> "Entrant":
         """A sample measures a gain roughly, so within its noise the usual gain counts for more."""
         factor = (usual_loss / self.loss) ** _USUAL_WEIGHT
@@ -113,6 +117,16 @@ class Option(NamedTuple):
     @property
     def error(self) -> float:
         return (1 - self.kernel.score) * self.fall
+
+    @property
+    def likely_error(self) -> float:
+        """For a race's winner, to set beside a trained net's. `error` is the hopeful one.
+
+        The best of many trials on one sample owes about a standard error to luck, and more images
+        lower an error less than they lower a loss.
+        """
+        error = max(0.0, 1 - self.kernel.score)
+        return (error + math.sqrt(error * (1 - error) / self.entrant.sample)) * math.sqrt(self.fall)
 
     @property
     def image_seconds(self) -> float:

@@ -13,6 +13,10 @@ from resladder.models.families import AnyNet
 
 STEP_PASSES = 3.0
 """A training step costs about this many forward passes."""
+MANY_IMAGES = 5_000
+"""With fewer, training cannot compete with a frozen net, and only gets the time that it leaves."""
+FEWEST_EPOCHS = 4
+"""Of fine-tuning, unless the images are too many for that."""
 _LOW_TIME = 0.5
 """The low rung's share of the time."""
 _COST_POWER = 1.5
@@ -110,8 +114,11 @@ def solver_for(net: Classifier, images: int) -> Solver:
     if net.pretrained_parameters():
         # Transformers lose what they know at the rates that suit convolutional nets.
         rate = 5e-5 if getattr(net, "has_attention", False) else 3e-4
+        rate, most, decay = (2 * rate, 64, 0.8) if images >= MANY_IMAGES else (rate, 32, 0.9)
         head = {"head": 3e-3 / rate}  # It is new, and has further to go.
-        return _ADAMW.replace(rate=rate, batch=min(batch, 32), depth_decay=0.9, layer_rates=head)
+        return _ADAMW.replace(
+            rate=rate, batch=min(batch, most), depth_decay=decay, layer_rates=head
+        )
     has_norms = any(isinstance(layer, nn.BatchNorm2d) for layer in net.modules())
     return (_MUON if has_norms else _ADAMW).replace(batch=batch)
 

@@ -10,8 +10,8 @@ every depth, so a net that is cut short, and so cheaper, is in the race at no co
 import math
 from bisect import bisect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
 from typing import NamedTuple
 
 from resladder.errors import BadInput
@@ -26,6 +26,7 @@ from resladder.search.entrants import (
     learning_curve,
     pixel_curve,
 )
+from resladder.search.pairs import Pairing, in_between, pairings
 
 EXPLORING_SHARE = 0.25
 """Of the time, for trying entrants. They get more if the best one leaves it unused."""
@@ -37,8 +38,6 @@ _HOPE = 2.5
 """A better net and more pixels may yet lower the leader's error by this factor."""
 _LEAST_DETAIL_POWER = 0.05
 """Past the usual side, the loss is hoped to fall by at least this power of the pixels."""
-_PAIR_GAIN, _CLOSENESS_POWER = 0.25, 4
-"""Two equally good nets usually lose this share less together, and unequal ones gain far less."""
 _MOST_PAIRS = 4
 _CAUTION = 1.1
 """An untried resolution is priced this much dearer, since attention costs more than its share."""
@@ -54,11 +53,6 @@ class _Step(NamedTuple):
     net: AnyNet
     below: Entrant
     """The same net at the resolution from which that is judged."""
-
-
-def _usual_pair_loss(first: Entrant, second: Entrant) -> float:
-    better, worse = sorted(entrant.correction * entrant.loss for entrant in (first, second))
-    return float(better * (1 - _PAIR_GAIN * (better / worse) ** _CLOSENESS_POWER))
 
 
 class Race:
@@ -93,8 +87,8 @@ class Race:
         while goes_on() and (step := self._next_step()):
             self._take(step)
         if goes_on():
-            self._pair()
-        return self._larger_in_a_tie(self.best())
+            self._pair(ladders)
+        return self.winner()
 
     def best(self) -> Option:
         options = [option for entrant in self.entrants for option in self._options(entrant)]
@@ -183,29 +177,27 @@ class Race:
             gain = pixel_curve(self._growth(step.below, step.net))
             self.entrants.append(entrant.drawn_towards(gain * step.below.loss))
 
-    def _pair(self) -> None:
+    def _pair(self, ladders: Sequence[Sequence[AnyNet]]) -> None:
         """Nets that were trained in different ways often make different mistakes."""
-        by_cost = sorted(self.entrants, key=lambda entrant: -entrant.seconds[-1])
-        pairs = [(a, b) for a, b in combinations(by_cost, 2) if a.net.title != b.net.title]
+        size = self.load.size
+        untried = [each for ladder in ladders for each in in_between(self.entrants, ladder, size)]
 
-        def promise(pair: tuple[Entrant, Entrant]) -> float:
-            first, depth = pair[0], len(pair[0].kernels)
-            untried = replace(
-                first,
-                seconds=[first.seconds_with(pair[1])] * depth,
-                cached=[0] * depth,
-                correction=_usual_pair_loss(*pair) / first.loss,
-            )
-            option = self._option(untried, depth)
+        def promise(pairing: Pairing) -> float:
+            option = self._option(pairing.expected, len(pairing.first.kernels))
             return option.loss if option.seconds <= self.clock.left else math.inf
 
-        for first, second in sorted(pairs, key=promise)[:_MOST_PAIRS]:
-            if promise((first, second)) >= self.best().loss or self._spare() <= 0:
+        for pairing in pairings(self.entrants, untried, promise)[:_MOST_PAIRS]:
+            if promise(pairing) >= self.best().loss or self._spare() <= 0:
                 return
-            pair = self._try_pair(first, second)
-            # Some nets add nothing to each other, and a sample shows that well.
-            if pair and pair.loss < WORTHWHILE * min(first.loss, second.loss):
-                self._pairs.append(pair.drawn_towards(_usual_pair_loss(first, second)))
+            with suppress(BadInput):  # A net may not take a resolution that it has not tried.
+                self._try_together(pairing)
+
+    def _try_together(self, pairing: Pairing) -> None:
+        first, partner = self._try_net(pairing.first.net, self.clock.left / 2), pairing.partner
+        pair = first and self._try_pair(first, partner)
+        # Some nets add nothing to each other, and a sample shows that well.
+        if first and pair and pair.loss < WORTHWHILE * min(first.loss, partner.loss):
+            self._pairs.append(pair.drawn_towards(pairing.usual_loss))
 
     def _kind(self, net: AnyNet) -> tuple[str, bool]:
         return net.title, is_detailed(net, self.load.size)
@@ -252,12 +244,13 @@ class Race:
         fall = entrant.correction * learning_curve(each)
         return Option(entrant, depth, images, seconds(images), fall)
 
-    def _larger_in_a_tie(self, best: Option) -> Option:
-        """The costliest whole net that affords as many images, and is within a standard error.
+    def winner(self) -> Option:
+        """The costliest whole net that affords as many images as the best, and ties with it.
 
         A small sample often cannot tell nets apart, and the larger one has more to offer to harder
         images and later classes.
         """
+        best = self.best()
 
         def ties(option: Option) -> bool:
             is_affordable = option.images >= best.images and option.seconds <= self.clock.left

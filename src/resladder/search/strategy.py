@@ -11,22 +11,27 @@ from resladder.experiment.choice import Choice, Route
 from resladder.experiment.search import Search
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
+from resladder.search import sizing
 from resladder.search.entrants import Option, Workload
-from resladder.search.ladder import STEP_PASSES, Trainee, at_side, solver_for
+from resladder.search.ladder import (
+    FEWEST_EPOCHS,
+    MANY_IMAGES,
+    STEP_PASSES,
+    Trainee,
+    at_side,
+    solver_for,
+)
 from resladder.search.race import WITHIN_REACH, Race
 from resladder.search.resolutions import choose_framing, resolutions_of
 from resladder.search.trials import Trials
 
-_SCRATCH_SIZES = {64: 0.0, 96: 10.0, 128: 30.0, 160: 90.0}
-"""The fewest minutes in which a net that starts at random gains from each size."""
-_ENLARGEMENTS, _EPOCHS_TO_ENLARGE = (2.0, 1.5, 1.0), 3
-_SCRATCH_IMAGES, _SCRATCH_EPOCHS = 5_000, 1.5
-"""With fewer images, or time for fewer epochs, a net that starts at random is not worth a trial."""
+_SCRATCH_EPOCHS = 1.5
+"""With time for fewer, a net that starts at random is not worth a trial."""
+_STARVED = 0.5
+"""If a frozen net can read under this share of the images, fine-tuning competes with it."""
 _TRIAL_SHARE, _LONGEST_TRIAL = 0.04, 30.0
 _TRAINING_POWER = 0.3
-"""The error of a net that starts at random falls as this power of its training time."""
-_FEWEST_EPOCHS = 4
-"""Of fine-tuning."""
+"""The error of a net that has many images to learn from falls as this power of its time."""
 _MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
 _NEARLY_PERFECT = 0.005
 _HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
@@ -67,12 +72,22 @@ class Strategy:
         if scratch and not ladders:
             return [self._trained(scratch, self.clock.left)]
         race = Race(self.load, self.clock, self.trials.frozen, self.trials.paired)
-        frozen = race.run(ladders, error)
-        if scratch and error < frozen.error and not self.clock.is_interrupted():
-            return [self._trained(scratch, self.clock.left)]
+        frozen, leader = race.run(ladders, error), scratch
+        flip = scratch.flip if scratch else True
+        if frozen.images < _STARVED * self.load.images and self._has_many_images:
+            pretrained, its_error = self._tried(sizing.pretrained(ladders[0], self.trials))
+            if pretrained and its_error < error:
+                leader, error = pretrained._replace(flip=flip and pretrained.flip), its_error
+            frozen = race.winner()
+        if leader and error < frozen.likely_error and not self.clock.is_interrupted():
+            return [self._trained(leader, self.clock.left)]
         self.overrun = frozen.seconds - self.clock.left
-        tuned = self._fine_tuned(race, frozen, flip=scratch.flip if scratch else True)
+        tuned = self._fine_tuned(race, frozen, flip=flip)
         return [self._frozen(frozen), *([tuned] if tuned else [])]
+
+    @property
+    def _has_many_images(self) -> bool:
+        return self.load.images >= MANY_IMAGES and not self.clock.is_interrupted()
 
     def _ladders(self) -> list[list[AnyNet]]:
         """Each pretrained net at rising resolutions. A parent's net goes first, from its own."""
@@ -89,34 +104,22 @@ class Strategy:
     def _from_scratch(self, *, is_alone: bool) -> tuple[Trainee | None, float]:
         """The net without weights, if it is worth a trial, and the error that it should reach."""
         net = next((net for net in self.search.nets if not net.weights), None)
-        if net is None or not (is_alone or self.load.images >= _SCRATCH_IMAGES):
+        if net is None or not (is_alone or self._has_many_images):
             return None, math.inf
-        trainee = self._sized(net.framed(self.aspect, "keep") if self.aspect != 1 else net)
+        net = net.framed(self.aspect, "keep") if self.aspect != 1 else net
+        trainee = sizing.from_scratch(net, self.search, self.trials)
         if not is_alone and trainee.epochs(self.clock.left, self.load.images) < _SCRATCH_EPOCHS:
             return None, math.inf
-        seconds, held = self._training_seconds(trainee, self.clock.left), self._held()
-        if not held or seconds <= 0:
-            return (trainee if is_alone else None), math.inf
+        return self._tried(trainee)
+
+    def _tried(self, trainee: Trainee | None) -> tuple[Trainee | None, float]:
+        """It as a short trial leaves it, and the error that it should reach in the time left."""
+        seconds = self._training_seconds(trainee, self.clock.left) if trainee else 0
+        if not (trainee and seconds > 0 and (held := self._held())):
+            return trainee, math.inf
         trial = min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL)
         error, trainee = self.trials.train(trainee, held, trial)
         return trainee, error * (seconds / trial) ** -_TRAINING_POWER
-
-    def _sized(self, net: AnyNet) -> Trainee:
-        """A net without weights, at the side that suits the budget.
-
-        Its stem soon loses the detail of small images, so it enlarges them if it has the time.
-        """
-        size, minutes = self.load.size, self.search.minutes
-        if not self.search.shrink:
-            return self.trials.trainee(net, size)
-        side = max(side for side, least in _SCRATCH_SIZES.items() if minutes >= least)
-        side = net.longer_side(side)
-        sides = (min(side, round(factor * size)) // 8 * 8 for factor in _ENLARGEMENTS)
-        for place in dict.fromkeys(at_side(net, each, size) for each in sides):
-            trainee = self.trials.trainee(*place)
-            if trainee.epochs(self.clock.left, self.load.images) >= _EPOCHS_TO_ENLARGE:
-                break
-        return trainee
 
     def _fine_tuned(self, race: Race, frozen: Option, *, flip: bool) -> Route | None:
         """The best entrant that can be trained for long enough after the frozen model is made."""
@@ -128,14 +131,14 @@ class Strategy:
         for entrant in sorted(race.entrants, key=lambda entrant: entrant.loss):
             cost = entrant.seconds[-1]
             is_hopeless = entrant.loss > WITHIN_REACH * frozen.kernel.loss
-            if is_hopeless or left < _FEWEST_EPOCHS / 2 * STEP_PASSES * cost * self.load.images:
+            if is_hopeless or left < FEWEST_EPOCHS / 2 * STEP_PASSES * cost * self.load.images:
                 continue
             place = at_side(entrant.net, entrant.net.side(self.load.size), self.load.size)
             trainee = self.trials.trainee(*place, cost)._replace(flip=flip)
             left = self.clock.left - frozen.seconds
             if (
                 trainee.epochs(self._training_seconds(trainee, left), self.load.images)
-                > _FEWEST_EPOCHS
+                > FEWEST_EPOCHS
             ):
                 scoring = self._scoring_seconds(frozen)
                 return self._trained(trainee, left, bfloat16=entrant.bfloat16, kept=scoring)

@@ -167,7 +167,7 @@ class Trials:
             state, rung, train, self.device, self.seed, lambda: self.clock.now() - started
         ):
             self.clock.spend(step)
-            self.report(f"trying {net.title} from scratch, loss {state.loss:.3f}")
+            self.report(f"training {net.title} briefly, loss {state.loss:.3f}")
             if self.clock.is_interrupted():
                 break
         body, task = state.net.eval(), self._task
@@ -178,14 +178,16 @@ class Trials:
         lost, won = int((right_N & ~mirrored_N).sum()), int((mirrored_N & ~right_N).sum())
         score = task.score(logits_NK, val.labels_N)
         images = min(state.step * rung.solver.batch, len(train))
-        self._note(net, size, "trained briefly from scratch", images, score, started)
+        method = "fine-tuned briefly" if net.weights else "trained briefly from scratch"
+        self._note(net, size, method, images, score, started)
         return 1 - score, trainee._replace(flip=lost - won <= _MIRROR_ERRORS * (lost + won) ** 0.5)
 
     def _low_rung(self, top: Classifier) -> tuple[AnyNet, int] | None:
         """From the middle of the family's lower sizes up, the first that can be upscaled from."""
         net, size = top.blueprint.net, top.blueprint.size
         sides = net.lower_sizes(net.side(size))
-        for side in (side for side in sides[(len(sides) - 1) // 2 :] if side >= _SMALLEST_RUNG):
+        snug = dict.fromkeys(map(net.snug_side, sides[(len(sides) - 1) // 2 :]))
+        for side in (side for side in snug if _SMALLEST_RUNG <= side < net.side(size)):
             low = at_side(net, side, self.size)
             with suppress(BadInput):
                 low[0].check_size(low[1])

@@ -11,6 +11,9 @@ from resladder.errors import BadInput
 from resladder.models.family import Family, Framed, Weights
 from resladder.schema import Count
 
+_USUAL_STRIDE = 32
+"""By how much a convolutional net shrinks an image."""
+
 
 class TimmNet(Framed):
     """A timm backbone under a new head."""
@@ -84,6 +87,10 @@ class TimmNet(Framed):
                 f"{self.name} cuts images into {patch} px patches, so it cannot take {side} px. "
                 f"The nearest size that it takes is {self.nearest_size(side)}"
             )
+
+    def snug_side(self, side: int) -> int:
+        unit = self.patch_size or _USUAL_STRIDE
+        return max(1, round(side / unit)) * unit
 
     def lower_sizes(self, top: int) -> list[int]:
         return sorted({self.nearest_size(size) for size in super().lower_sizes(top)} - {top})
