@@ -30,3 +30,9 @@ class Tally:
         return {
             route: tuple(map(fmean, zip(*each, strict=True))) for route, each in self._runs.items()
         }
+
+    def show(self, *headings: str) -> None:
+        """Print the means as a table, with a heading for each part of a route."""
+        print(f"\n| {' | '.join(headings)} | figure | seconds |\n|{'---|' * (len(headings) + 2)}")
+        for route, (seconds, figure) in self.means().items():
+            print(f"| {' | '.join(route)} | {figure:.1%} | {seconds:.0f} |")

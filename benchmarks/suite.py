@@ -131,9 +131,7 @@ def main() -> None:
                 options.tuned.write_text(json.dumps(known, indent=1))
             settings = known[key] | {"seed": seed, "precision": options.precision}
             note(name, peer(options.python, name, source, 60 * minutes, **settings))
-    print("\n| set | budget | route | figure | seconds |\n|---|---|---|---|---|")
-    for route, (seconds, figure) in tally.means().items():
-        print(f"| {' | '.join(route)} | {figure:.1%} | {seconds:.0f} |")
+    tally.show("set", "budget", "route")
 
 
 if __name__ == "__main__":
