@@ -86,6 +86,26 @@ def test_a_rare_class_is_found_as_often_as_a_common_one():
     assert min(right[test.labels_N == label].float().mean() for label in (0, 1)) > 0.7
 
 
+@pytest.mark.parametrize("common", [0.7, 0.97])
+def test_leaning_to_a_common_class_raises_top1_and_costs_a_rare_one_little_recall(common):
+    task, generator = SingleLabel(2), torch.Generator().manual_seed(0)
+    labels = (torch.rand(100_000, generator=generator) > common).long()
+    seen = 2 * labels - 1 + torch.randn(len(labels), generator=generator)
+    logits = torch.stack([-seen, seen], 1)
+    before, after = (
+        task.is_right(logits + bias, labels).float()
+        for bias in (0, task.lean(logits, labels, labels))
+    )
+    assert after.mean() > before.mean() + 0.01
+    assert (before - after)[labels == 1].mean() < 0.06
+
+
+def test_even_classes_and_late_ones_get_no_lean():
+    logits = torch.randn(90, 3, generator=torch.Generator().manual_seed(0))
+    lean = SingleLabel(3).lean(logits, torch.arange(90) % 3, torch.arange(60) % 2)
+    assert lean.abs().max() < 1e-6
+
+
 @pytest.mark.parametrize("rank", [400, 64])
 def test_accuracy_and_confidence_hold_on_new_images(rank, monkeypatch):
     monkeypatch.setattr(fitting, "RANK", rank)

@@ -1,7 +1,7 @@
 """Fitting a head to features, with every choice made on images that it was not fitted to."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -96,6 +96,10 @@ def fit_head(
         return loss, calibration(scores), penalty, calibration
 
     loss, logits, penalty, calibration = min(map(tried, _PENALTIES), key=lambda found: found[0])
+    # How many images a later class came with says nothing of how common it is.
+    batches_N = train.column("batch")
+    lean_K = task.lean(logits, labels, train.labels_N[batches_N == batches_N.min()])
+    logits, calibration = logits + lean_K, replace(calibration, bias_K=calibration.bias_K + lean_K)
     head.weight_PK, head.bias_K = calibration.gain * ridge.weights(penalty), calibration.bias_K
     alone_JK, apart_JK, kin_JK = (
         calibration(ridge.left_out(penalty, groups_J))

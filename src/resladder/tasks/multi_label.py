@@ -153,6 +153,10 @@ class MultiLabel:
             gain_K, bias_K = gain_K + change_K, bias_K - shift_K - change_K * centre_K
         return Calibration(gain_K.float(), bias_K.float())
 
+    def lean(self, logits_NK: Tensor, labels_N: Tensor, usual_N: Tensor) -> Tensor:
+        """No bias, since calibration has allowed for how common each label is."""
+        return torch.zeros(self.classes)
+
     def tuned(self, logits_NK: Tensor, labels_N: Tensor) -> Self:
         """With the thresholds that suit these held-out images."""
         curves = self._curves(logits_NK.cpu(), labels_N.cpu())

@@ -13,11 +13,12 @@ from resladder.tasks.calibration import Calibration
 
 _GAINS, _USUAL_GAIN = (0.5, 256.0), 8.0
 _MOST_STEPS, _SETTLED = 30, 2e-3
+_MOST_RECALL_LOST, _LEANS = 0.05, 20
 
 
 @dataclass(frozen=True)
 class SingleLabel:
-    """A label is a class's index. Every class counts alike, however many images it has."""
+    """A label is a class's index. In a fit every class counts alike, whatever its size."""
 
     classes: int
     label_sets = None
@@ -126,6 +127,23 @@ class SingleLabel:
             if np.allclose(earlier, (gain, share), rtol=_SETTLED, atol=_SETTLED):
                 break
         return Calibration(gain, share * correction_K)
+
+    def lean(self, logits_NK: Tensor, labels_N: Tensor, usual_N: Tensor) -> Tensor:
+        """K biases towards the classes that are common in `usual_N`, which raise top-1.
+
+        They follow the classes' sizes until one would lose too much recall. That is judged by the
+        held-out images' confidences, since a rare class has too few labels to judge by.
+        """
+        sizes_K = usual_N.bincount(minlength=self.classes)
+        whole_K = (sizes_K.log() - sizes_K[sizes_K > 0].log().mean()).where(sizes_K > 0, 0)
+        masses_NK = F.normalize(self.weights(labels_N)[:, None] * logits_NK.softmax(1), 1, dim=0)
+
+        def recalls(bias_K: Tensor) -> Tensor:
+            return (masses_NK * self.given(logits_NK + bias_K)).sum(0)
+
+        least_K = recalls(0 * whole_K) - _MOST_RECALL_LOST
+        biases = (share * whole_K for share in torch.linspace(1, 0, _LEANS + 1))
+        return next(bias_K for bias_K in biases if not (recalls(bias_K) < least_K).any())
 
     def tuned(self, logits_NK: Tensor, labels_N: Tensor) -> Self:
         """The likeliest class is the answer, so there is no threshold to choose."""
