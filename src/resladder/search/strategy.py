@@ -5,6 +5,7 @@ from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 from resladder.data.view import DatasetView
 from resladder.experiment.choice import Choice, Route
@@ -44,6 +45,14 @@ _SLACK = 2.0
 """A features stage may read this many times the images that were expected, if it has the time."""
 
 
+class _Start(NamedTuple):
+    """A trainee, with its error after a trial of some seconds."""
+
+    trainee: Trainee
+    error: float = math.inf
+    seconds: float = 1.0
+
+
 @dataclass
 class Strategy:
     search: Search
@@ -68,19 +77,20 @@ class Strategy:
         if self.parent and self.is_parent_trained:
             return self._going_on(self.parent)
         ladders = self._ladders()
-        scratch, error = self._from_scratch(is_alone=not ladders)
-        if scratch and not ladders:
-            return [self._trained(scratch, self.clock.left)]
+        leader = self._from_scratch(is_alone=not ladders)
+        if leader and not ladders:
+            return [self._trained(leader.trainee, self.clock.left)]
         race = Race(self.load, self.clock, self.trials.frozen, self.trials.paired)
-        frozen, leader = race.run(ladders, error), scratch
-        flip = scratch.flip if scratch else True
+        frozen = race.run(ladders, self._forecast(leader))
+        flip = leader.trainee.flip if leader else True
         if frozen.images < _STARVED * self.load.images and self._has_many_images:
-            pretrained, its_error = self._tried(sizing.pretrained(ladders[0], self.trials))
-            if pretrained and its_error < error:
-                leader, error = pretrained._replace(flip=flip and pretrained.flip), its_error
+            pretrained = sizing.pretrained(ladders[0], self.trials)
+            leader = min(leader, pretrained and self._tried(pretrained), key=self._forecast)
             frozen = race.winner()
-        if leader and error < frozen.likely_error and not self.clock.is_interrupted():
-            return [self._trained(leader, self.clock.left)]
+        is_ahead = self._forecast(leader) < frozen.likely_error
+        if leader and is_ahead and not self.clock.is_interrupted():
+            trainee = leader.trainee._replace(flip=flip and leader.trainee.flip)
+            return [self._trained(trainee, self.clock.left)]
         self.overrun = frozen.seconds - self.clock.left
         tuned = self._fine_tuned(race, frozen, flip=flip)
         return [self._frozen(frozen), *([tuned] if tuned else [])]
@@ -101,25 +111,30 @@ class Strategy:
         first = [ladder[ladder.index(own) :] for ladder in ladders if own and own in ladder]
         return first + [ladder for ladder in ladders if own not in ladder]
 
-    def _from_scratch(self, *, is_alone: bool) -> tuple[Trainee | None, float]:
-        """The net without weights, if it is worth a trial, and the error that it should reach."""
+    def _from_scratch(self, *, is_alone: bool) -> _Start | None:
+        """The net without weights, if it is worth a trial."""
         net = next((net for net in self.search.nets if not net.weights), None)
         if net is None or not (is_alone or self._has_many_images):
-            return None, math.inf
+            return None
         net = net.framed(self.aspect, "keep") if self.aspect != 1 else net
         trainee = sizing.from_scratch(net, self.search, self.trials)
         if not is_alone and trainee.epochs(self.clock.left, self.load.images) < _SCRATCH_EPOCHS:
-            return None, math.inf
+            return None
         return self._tried(trainee)
 
-    def _tried(self, trainee: Trainee | None) -> tuple[Trainee | None, float]:
-        """It as a short trial leaves it, and the error that it should reach in the time left."""
-        seconds = self._training_seconds(trainee, self.clock.left) if trainee else 0
-        if not (trainee and seconds > 0 and (held := self._held())):
-            return trainee, math.inf
+    def _tried(self, trainee: Trainee) -> _Start:
+        seconds = self._training_seconds(trainee, self.clock.left)
+        if not (seconds > 0 and (held := self._held())):
+            return _Start(trainee)
         trial = min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL)
         error, trainee = self.trials.train(trainee, held, trial)
-        return trainee, error * (seconds / trial) ** -_TRAINING_POWER
+        return _Start(trainee, error, trial)
+
+    def _forecast(self, start: _Start | None) -> float:
+        """The error that it should reach in the time that is left now."""
+        if not start or (seconds := self._training_seconds(start.trainee, self.clock.left)) <= 0:
+            return math.inf
+        return float(start.error * (seconds / start.seconds) ** -_TRAINING_POWER)
 
     def _fine_tuned(self, race: Race, frozen: Option, *, flip: bool) -> Route | None:
         """The best entrant that can be trained for long enough after the frozen model is made."""
