@@ -15,7 +15,12 @@ from matplotlib.figure import Figure
 
 from resladder.report.charts import COLOURS
 
-ROUTES = {"ours": "resladder train", "probe": "linear probe", "timm": "timm loop", "fastai": "fastai"}
+ROUTES = {
+    "ours": "resladder train",
+    "probe": "linear probe",
+    "timm": "timm loop",
+    "fastai": "fastai",
+}
 COLUMNS = 4
 
 

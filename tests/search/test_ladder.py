@@ -8,14 +8,18 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from resladder.experiment.search import RESOLUTIONS
+from resladder.experiment.search import RESOLUTIONS, Search
 from resladder.experiment.solver import Solver
 from resladder.models.framing import enlarged
 from resladder.models.resnet.settings import ResNet
 from resladder.models.timm.settings import TimmNet
 from resladder.search import sizing
+from resladder.search.clock import CountingClock
+from resladder.search.entrants import Workload
 from resladder.search.ladder import STEP_PASSES, Trainee
+from resladder.search.race import Race
 from resladder.search.resolutions import resolutions_of
+from resladder.search.strategy import Strategy
 
 IMAGES = 1000
 
@@ -64,6 +68,34 @@ def test_fine_tuning_takes_more_pixels_the_more_time_it_has(stored, images, seco
     trials = SimpleNamespace(size=stored, order=range(images), clock=clock, trainee=trainee)
     chosen = sizing.pretrained(resolutions_of(TimmNet(name="x"), RESOLUTIONS, stored), trials)
     assert chosen.net.side(chosen.size) == side
+
+
+@pytest.mark.parametrize(("race_seconds", "is_trained"), [(0, True), (80, False)])
+def test_a_trained_net_is_judged_by_the_time_that_the_race_leaves(
+    race_seconds, is_trained, monkeypatch
+):
+    clock, net = CountingClock(100, speed=1e15), ResNet()
+    search = Search(minutes=2, size=32, nets=(TimmNet(name="x"), net), shrink=False, speed=1e15)
+    trials = SimpleNamespace(
+        size=32,
+        clock=clock,
+        stored=SimpleNamespace(description=SimpleNamespace(aspect=1)),
+        trainee=lambda net, size: Trainee(net, size, Solver(), 1e-4),
+        train=lambda trainee, *_: (0.5, trainee),
+        frozen=None,
+        paired=None,
+    )
+    entrant = SimpleNamespace(net=search.nets[0], bfloat16=False)
+    frozen = SimpleNamespace(entrant=entrant, depth=1, images=4000, seconds=1, likely_error=0.25)
+
+    def race(*_):
+        clock.spend(race_seconds * clock.speed)
+        return frozen
+
+    monkeypatch.setattr(Race, "run", race)
+    held = SimpleNamespace(description=SimpleNamespace(counts={"val": 600}))
+    (route,) = Strategy(search, trials, Workload(5000, 0, 2, 32), 100, lambda _: held).decide()
+    assert (route.choice.net == net) == is_trained
 
 
 @given(st.integers(1, 20), st.integers(1, 20), st.integers(0, 30), st.integers(0, 30))

@@ -142,7 +142,7 @@ class SingleLabel:
             return (masses_NK * self.given(logits_NK + bias_K)).sum(0)
 
         least_K = recalls(0 * whole_K) - _MOST_RECALL_LOST
-        biases = (share * whole_K for share in torch.linspace(1, 0, _LEANS + 1))
+        biases = (whole_K * (step / _LEANS) for step in range(_LEANS, -1, -1))
         return next(bias_K for bias_K in biases if not (recalls(bias_K) < least_K).any())
 
     def tuned(self, logits_NK: Tensor, labels_N: Tensor) -> Self:
