@@ -10,7 +10,8 @@ from resladder.models.kernels.onednn import Dense, use_dense
 
 
 @pytest.fixture(params=[True, False], ids=["bias", "no bias"])
-def layers(request):
+def layers(request, monkeypatch):
+    monkeypatch.setattr("resladder.models.kernels.onednn._PAYS_IN_FLOAT32", True)
     torch.manual_seed(0)
     plain = nn.Linear(24, 40, bias=request.param)
     use_dense(dense := deepcopy(plain))

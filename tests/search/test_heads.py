@@ -10,7 +10,7 @@ from resladder.data.order import balanced_order, class_sample
 from resladder.heads import fitting
 from resladder.heads.features import Features
 from resladder.heads.fitting import fit_head
-from resladder.heads.kernels import choose_kernels
+from resladder.heads.kernels import best_kernel, kernels_by_depth
 from resladder.heads.ridge import Ridge
 from resladder.models.head import LIFT, RandomFeatureHead, limit_kernel
 from resladder.tasks.single_label import SingleLabel
@@ -74,9 +74,19 @@ def test_left_out_scores_are_those_of_a_fit_that_never_saw_the_group(size):
 
 
 def test_the_depths_that_tell_the_classes_apart_are_chosen():
-    shallow, deep = choose_kernels(blobs([40, 40, 40]), SingleLabel(3))
-    assert deep.depths == range(1, 2)
+    shallow, deep = kernels_by_depth(blobs([40, 40, 40]), SingleLabel(3))
+    assert (shallow.shares, deep.shares) == ((1, 0), (0, 1))
     assert shallow.score < 0.5 < 0.85 < deep.score
+
+
+def test_a_depth_that_helps_a_little_counts_for_less_than_one_that_helps_much():
+    weak, strong = (blobs([200] * 3, *each, widths=(1, 20)) for each in ((0, 3.5), (1, 2.0)))
+    parts = [each.read()[:, 1:] for each in (weak, strong)]
+    sample = Features.of(parts, label=weak.labels_N, group=weak.groups_N)
+    blended = best_kernel(sample, SingleLabel(3))
+    assert blended.loss < kernels_by_depth(sample, SingleLabel(3))[-1].loss
+    assert sum(blended.shares) == pytest.approx(1)
+    assert 0 < blended.shares[0] < blended.shares[1]
 
 
 def test_a_rare_class_is_found_as_often_as_a_common_one():

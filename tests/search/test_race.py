@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from resladder.heads.kernels import Kernel
 from resladder.models.timm.settings import TimmNet
 from resladder.search.clock import CountingClock
 from resladder.search.entrants import Entrant, Workload, learning_curve
+from resladder.search.pricing import price
 from resladder.search.race import Race
 
 LOAD = Workload(images=1000, scored=200, classes=4, size=224)
@@ -30,37 +32,50 @@ def race(
     load=LOAD,
     **more,
 ):
-    """Gives the winner, and the second at which its model would be finished."""
+    """Gives the winner, and the second at which its model would be finished.
+
+    `paired` is a pair's loss, or that for each resolution of its partner.
+    """
     clock = CountingClock(seconds, SPEED, lambda: clock.now() > interrupt_at)
 
-    def try_net(net, allowed):
-        if (loss := losses[net.name][net.resolution]) is None:
+    def check(net):
+        if losses[net.name][net.side(load.size)] is None:
             raise BadInput("it cannot take this size")
+
+    def try_net(net, allowed):
+        check(net)
+        loss = losses[net.name][net.resolution]
         cost = slowness * COSTS[net.name] * (net.resolution / 96) ** 2
         if cost * SAMPLE > allowed:
             return None
         clock.spend(cost * SAMPLE * SPEED)
         noise = torch.randn(SAMPLE, generator=torch.Generator().manual_seed(round(1e6 * cost)))
         kernels = [
-            Kernel(range(depth), 0.5, loss * excess + (noise - noise.mean()) / 4, 0.8)
+            Kernel((1 / depth,) * depth, 0.5, 0.1, loss * excess + (noise - noise.mean()) / 4, 0.8)
             for depth, excess in ((1, 2), (2, 1))
         ]
         return Entrant(net, SAMPLE, 4, kernels, [8, 8], [cost / 2, cost], [cached] * 2, **more)
 
     def try_pair(first, second):
+        if not paired:
+            return None
         kernel = first.kernels[-1]
-        kernels = [*first.kernels, replace(kernel, losses_N=kernel.losses_N - kernel.loss + paired)]
+        loss = paired[second.net.resolution] if isinstance(paired, dict) else paired
+        kernels = [*first.kernels, replace(kernel, losses_N=kernel.losses_N - kernel.loss + loss)]
         seconds = [*first.seconds, first.seconds[-1] + second.seconds[-1]]
         net = first.net.paired_with(second.net)
-        return Entrant(net, SAMPLE, 4, kernels, [8] * 3, seconds, [0] * 3)
+        return Entrant(
+            net, SAMPLE, 4, kernels, [8] * 3, seconds, [0] * 3, False, 0, second.seconds[-1]
+        )
 
     ladders = [[TimmNet(name=name, resolution=side) for side in losses[name]] for name in losses]
-    best = Race(load, clock, try_net, try_pair if paired else lambda *_: None).run(ladders)
+    trials = SimpleNamespace(frozen=try_net, paired=try_pair, check=check)
+    best = Race(load, clock, trials).run(ladders)
     return best, clock.now() + best.seconds
 
 
 def named(option):
-    return option.entrant.net.name, option.entrant.net.resolution
+    return option.entrant.net.name, option.entrant.net.side(LOAD.size)
 
 
 def test_with_time_to_spare_the_best_net_gets_every_image_and_the_race_ends():
@@ -84,7 +99,8 @@ def test_time_is_kept_for_the_close_calls_of_bfloat16():
 
 def test_loading_an_image_costs_the_same_at_every_resolution():
     entrant = race(3600, {"weak": {96: 1.0}}, loading=0.0005)[0].entrant
-    assert entrant.image_seconds(2, growth=4) == pytest.approx(0.0005 + 4 * 0.0015)
+    assert entrant.image_seconds(2, growth=0.25) == pytest.approx(0.0005 + 0.0015 / 4)
+    assert 4 < (entrant.image_seconds(2, growth=4) - 0.0005) / 0.0015 < 4.5
 
 
 def test_a_short_budget_goes_to_the_cheap_net():
@@ -170,7 +186,38 @@ def test_a_net_steps_down_between_its_trials_to_leave_time_for_a_partner():
     load = LOAD._replace(images=200, scored=1000)
     losses = {"other": {96: 0.9, 224: 0.43}, "strong": {96: 0.6, 160: 0.43, 224: 0.4}}
     assert named(race(80, losses, load=load)[0]) == ("strong", 224)
-    best, end = race(80, losses, load=load, paired=0.33)
+    best, end = race(80, losses, load=load, paired={96: 0.4, 224: 0.33})
     assert (best.entrant.net.title, best.entrant.net.resolution) == ("strong + other", 160)
     assert best.images == 200
     assert end <= 80
+
+
+@pytest.mark.parametrize(("at_224", "chosen"), [(0.5, 224), (None, 160)])
+def test_spare_time_goes_to_an_untried_resolution_that_the_net_takes(at_224, chosen):
+    clock, tried = CountingClock(3600, SPEED), TimmNet(name="weak", resolution=96)
+    entrant = race(3600, {"weak": {96: 1.0}})[0].entrant
+
+    def check(net):
+        if net.side(224) == 224 and at_224 is None:
+            raise BadInput("it cannot take this size")
+
+    trials = SimpleNamespace(frozen=lambda net, _: entrant if net == tried else None, check=check)
+    ladder = [tried.replace(resolution=side) for side in (96, 160, 224)]
+    best = Race(LOAD, clock, trials).run([ladder])
+    assert (named(best), best.images) == (("weak", chosen), LOAD.images)
+
+
+def test_a_small_gain_from_a_partner_is_taken_if_time_is_spare():
+    losses = {"weak": {96: 0.6}, "other": {96: 0.5}}
+    assert race(3600, losses, paired=0.49)[0].entrant.net.title == "other + weak"
+
+
+@pytest.mark.parametrize("scored", [0, 1000, 20_000])
+def test_slow_work_leaves_half_of_the_training_images_and_no_wide_margin_is_kept(scored):
+    entrant, clock = race(3600, {"strong": {96: 0.5}})[0].entrant, CountingClock(10, SPEED)
+    clock.drift, load = 1.2, LOAD._replace(images=10_000, scored=scored)
+    clock.end += 1.2 * COSTS["strong"] * scored
+    option = price(entrant, 2, load, clock)
+    readable = clock.left / COSTS["strong"]
+    assert option.images / 2 + scored - SAMPLE <= readable / clock.drift
+    assert option.images + scored - SAMPLE > readable / clock.drift

@@ -29,8 +29,11 @@ def decode_examples(
 
     An identity is a digest of the image's bytes, so no setting or library version changes it.
     """
+    locations = [example.location for example in examples if example.location]
+    for location in locations:
+        location.prefetch()
     contents: Iterable[bytes | DamagedImage] = map(_read, examples)
-    if any(example.location and "://" in example.location.root for example in examples):
+    if any("://" in location.root for location in locations):
         with ThreadPoolExecutor(FETCHES) as fetchers:
             contents = list(fetchers.map(_read, examples))
     identities = []

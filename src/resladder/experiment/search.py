@@ -9,7 +9,7 @@ from resladder.schema import Count, Model, Positive, Size
 
 USUAL_SIDE = 224
 """What pretrained nets are made for. More pixels help only where fine detail decides."""
-RESOLUTIONS = (96, 112, 128, 144, 168, 192, USUAL_SIDE, 272, 320, 384, 448, 544, 640)
+RESOLUTIONS = (96, 112, 128, 144, 160, 168, 192, USUAL_SIDE, 272, 320, 384, 448, 544, 640)
 
 
 class Search(Model):

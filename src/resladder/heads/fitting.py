@@ -9,7 +9,7 @@ from torch import Tensor
 
 from resladder.data.order import balanced_order, class_sample, first_groups
 from resladder.heads.features import NO_GUESS, Features, Role, spread, standardised
-from resladder.heads.kernels import CURVATURES, Kernel, choose_kernels, judged
+from resladder.heads.kernels import CURVATURES, Kernel, best_kernel, judged
 from resladder.heads.kinship import find_kin
 from resladder.heads.ridge import Ridges
 from resladder.models.head import BLOCK, RandomFeatureHead
@@ -78,7 +78,7 @@ def fit_head(
     kin_J = find_kin(standardised(values_JD, kept.widths), strata_J, kept.groups_N, paths)
 
     sample = kept.having(group=kin_J)[class_sample(strata_J.numpy(), _TUNING_ROWS)]
-    head = _untrained(train, choose_kernels(sample, task)[-1], task, seed)
+    head = _untrained(train, best_kernel(sample, task), task, seed)
     ridge = Ridges(train, task, head.expand, RANK, is_kept_N)
     tuning_J = _tuning_rows(kept, kin_J, task)
     val = in_balanced_order(val, seed, task)[:MOST_JUDGED] if val else None
@@ -161,8 +161,8 @@ def _blocks(rows: int) -> int:
 def _untrained(train: Features, kernel: Kernel, task: Task, seed: int) -> RandomFeatureHead:
     head = RandomFeatureHead(sum(train.widths), _blocks(len(train)), 0, task.classes)
     shares = [
-        torch.full([width], (depth in kernel.depths) / (width * len(kernel.depths)))
-        for depth, width in enumerate(train.widths)
+        torch.full([width], share / width)
+        for share, width in zip(kernel.shares, train.widths, strict=True)
     ]
     values_RD = train[:RANK].read()
     head.offset_D = values_RD.mean(0)

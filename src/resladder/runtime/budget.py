@@ -30,9 +30,11 @@ def seconds_taken(state: RunState, context: Context) -> float:
     """Up to this stage. Downloading weights and waiting for a cluster's pods do not count."""
     done = {name: record for name, record in state.records.items() if record.status == "done"}
     seconds = {name: record.seconds or 0.0 for name, record in done.items()}
-    downloads = sum(seconds.pop(name) for name in done if done[name].stage.kind == "weights")
+    fetches = [name for name in done if done[name].stage.kind == "weights"]
     searches = [stage for stage in state.run.stages if stage.kind == "select"]
     if state.run.engine == "local" and len(searches) == 1:
+        # The rest of such a stage is loading torch, which a run with no download does too.
+        downloads: float = sum(done[name].metrics.get("fetch_seconds", 0) for name in fetches)
         return (now() - state.run.created).total_seconds() - downloads
     # Stages may have run side by side, so it is the longest chain that leads here.
     ends: dict[str, float] = {}
@@ -40,7 +42,7 @@ def seconds_taken(state: RunState, context: Context) -> float:
         start = max((ends[earlier] for earlier in record.stage.upstream), default=0.0)
         if record.checkpoint == context.checkpoint:
             return start + (now() - context.started).total_seconds()
-        ends[name] = start + seconds.get(name, 0.0)
+        ends[name] = start + (0.0 if name in fetches else seconds.get(name, 0.0))
     return 0.0
 
 

@@ -1,6 +1,5 @@
 """What a trial shows of a frozen net, and what it promises with more images."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,7 +16,12 @@ _SCREENING = 1.15
 _EXACT_COST = 1.7
 """A partner runs in float32, which takes about this many times as long as bfloat16."""
 _ROUNDING = 1.05
+_ATTENTION_POWER = 1.08
+"""A net's cost grows by up to this power of the pixels."""
+_ERROR_POWER = 0.75
+"""More images lower an error by only this power of the factor by which they lower a loss."""
 _IMAGE_POWER, _LASTING_ERROR = 0.7, 0.35
+_SMALL_NET, _WEIGHTS_POWER = 4e6, 0.1
 _PIXEL_POWER, _COARSE_ERROR = 0.7, 0.5
 
 
@@ -64,17 +68,34 @@ class Entrant:
     bfloat16: bool = False
     loading: float = 0.0
     """The part of an image's cost that is reading and resizing it, at any resolution."""
+    partner_seconds: float = 0.0
+    """The part of a pair's cost that is its partner's."""
+    weights: float = _SMALL_NET
+    """How many it has."""
     correction: float = 1.0
     """The factor on its losses that allows for the sample's being small."""
 
     def image_seconds(self, depth: int, growth: float = 1.0) -> float:
         """With `growth` times as many pixels."""
         seconds = self.seconds[depth - 1]
-        return seconds + (growth - 1) * (seconds - min(self.loading, self.seconds[0]))
+        own = max(0.0, seconds - min(self.loading, self.seconds[0]) - self.partner_seconds)
+        return float(seconds + (max(growth, growth**_ATTENTION_POWER) - 1) * own)
 
-    def seconds_with(self, partner: "Entrant") -> float:
-        """What an image costs a pair of the two."""
-        return self.seconds[-1] + partner.seconds[-1] * (_EXACT_COST if partner.bfloat16 else 1)
+    @property
+    def seconds_as_partner(self) -> float:
+        return self.seconds[-1] * (_EXACT_COST if self.bfloat16 else 1)
+
+    def resized(self, side: int, size: int, lowest: int) -> "Entrant":
+        """What is expected of it at an untried side. `lowest` is the pixels of its first trial."""
+        net = self.net.at_resolution(side, size)
+        new, old = net.pixels(size), self.net.pixels(size)
+        gain = pixel_curve(new / lowest) / pixel_curve(old / lowest)
+        kernels = [
+            replace(each, losses_N=gain * each.losses_N, score=max(0, 1 - gain * (1 - each.score)))
+            for each in self.kernels
+        ]
+        seconds = [self.image_seconds(depth + 1, new / old) for depth in range(len(kernels))]
+        return replace(self, net=net, kernels=kernels, seconds=seconds, cached=[0] * len(kernels))
 
     @property
     def loss(self) -> float:
@@ -122,23 +143,24 @@ class Option(NamedTuple):
     def likely_error(self) -> float:
         """For a race's winner, to set beside a trained net's. `error` is the hopeful one.
 
-        The best of many trials on one sample owes about a standard error to luck, and more images
-        lower an error less than they lower a loss.
+        One more mistake is counted, since the best of many trials owes something to luck.
         """
-        error = max(0.0, 1 - self.kernel.score)
-        return (error + math.sqrt(error * (1 - error) / self.entrant.sample)) * math.sqrt(self.fall)
+        error = max(0.0, 1 - self.kernel.score) + 1 / self.entrant.sample
+        return float(error * self.fall**_ERROR_POWER)
 
     @property
     def image_seconds(self) -> float:
         return self.entrant.image_seconds(self.depth)
 
 
-def learning_curve(growth: float) -> float:
+def learning_curve(growth: float, weights: float = _SMALL_NET) -> float:
     """The factor on a frozen net's error when its head has this many times the sample's images.
 
     It falls as a power law, towards the part that the net's features leave however many there are.
+    A larger net leaves less, which a sample cannot show.
     """
-    return float(_LASTING_ERROR + (1 - _LASTING_ERROR) * growth**-_IMAGE_POWER)
+    lasting = _LASTING_ERROR * max(1.0, weights / _SMALL_NET) ** -_WEIGHTS_POWER
+    return float(lasting + (1 - lasting) * growth**-_IMAGE_POWER)
 
 
 def pixel_curve(growth: float) -> float:
@@ -149,9 +171,3 @@ def pixel_curve(growth: float) -> float:
 def is_detailed(net: AnyNet, size: int) -> bool:
     """Whether it sees more pixels than pretrained nets are made for."""
     return net.pixels(size) > (_ROUNDING * USUAL_SIDE) ** 2
-
-
-def is_clearly_worse(kernel: Kernel, other: Kernel) -> bool:
-    """By over a standard error, on the same sample."""
-    excess_N = kernel.losses_N - other.losses_N
-    return bool(excess_N.mean() > excess_N.std(correction=0) / math.sqrt(len(excess_N)))

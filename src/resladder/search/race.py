@@ -3,30 +3,29 @@
 More pixels lower a net's loss, and leave time for fewer images, which raises it. Both follow known
 curves, by which each trial gives a promise for the whole budget. Every net enters at the lowest
 resolution. The trial that promises most is then made next: for each net, one up to the usual side,
-and one past it. Last come the pairs of trials that promise most. One pass gives the features of
-every depth, so a net that is cut short, and so cheaper, is in the race at no cost.
+and one past it. Then come the pairs of trials that promise most, and the winner takes the
+resolution that suits the time left. One pass gives the features of every depth, so a net that is
+cut short, and so cheaper, is in the race at no cost.
 """
 
 import math
-from bisect import bisect
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from resladder.errors import BadInput
+from resladder.heads.kernels import is_clearly_worse
 from resladder.models.families import AnyNet
 from resladder.search.clock import Clock
 from resladder.search.entrants import (
     Entrant,
     Option,
     Workload,
-    is_clearly_worse,
     is_detailed,
-    learning_curve,
     pixel_curve,
 )
-from resladder.search.pairs import Pairing, in_between, pairings
+from resladder.search.pairs import Pairing, pairings
+from resladder.search.pricing import price
 
 EXPLORING_SHARE = 0.25
 """Of the time, for trying entrants. They get more if the best one leaves it unused."""
@@ -38,11 +37,18 @@ _HOPE = 2.5
 """A better net and more pixels may yet lower the leader's error by this factor."""
 _LEAST_DETAIL_POWER = 0.05
 """Past the usual side, the loss is hoped to fall by at least this power of the pixels."""
-_MOST_PAIRS = 4
-_CAUTION = 1.1
-"""An untried resolution is priced this much dearer, since attention costs more than its share."""
+_MOST_PAIRS, _PAIR_REACH = 4, 1.15
+"""A pair's trial reads no image, so it is made even if it promises somewhat less than the best."""
 _LARGER = 1.3
 """A net counts as larger than another if it costs this many times as much."""
+
+
+class FrozenTrials(Protocol):
+    """What a race needs of `Trials`."""
+
+    def frozen(self, net: AnyNet, seconds: float) -> Entrant | None: ...
+    def paired(self, first: Entrant, second: Entrant) -> Entrant | None: ...
+    def check(self, net: AnyNet) -> None: ...
 
 
 class _Step(NamedTuple):
@@ -56,19 +62,14 @@ class _Step(NamedTuple):
 
 
 class Race:
-    def __init__(
-        self,
-        load: Workload,
-        clock: Clock,
-        try_net: Callable[[AnyNet, float], Entrant | None],
-        try_pair: Callable[[Entrant, Entrant], Entrant | None] = lambda *_: None,
-    ) -> None:
-        """`try_net` gives None if the net would need more than the given seconds for the sample."""
-        self.load, self.clock, self._try_net, self._try_pair = load, clock, try_net, try_pair
+    def __init__(self, load: Workload, clock: Clock, trials: FrozenTrials) -> None:
+        self.load, self.clock, self._trials = load, clock, trials
         self.entrants: list[Entrant] = []
         self._pairs: list[Entrant] = []
         self._untried: dict[tuple[str, bool], list[AnyNet]] = {}
         """Each net's higher resolutions, by its title and whether they are for detail."""
+        self._usual: list[AnyNet] = []
+        """Every net at each resolution up to the usual side, but for those that it refused."""
         self._reserve = clock.left * (1 - EXPLORING_SHARE)
         self._longest_trial = clock.left * EXPLORING_SHARE / 2
 
@@ -81,29 +82,33 @@ class Race:
         def goes_on() -> bool:
             return not self.clock.is_interrupted() and self.best().error <= _HOPE * error_to_beat
 
+        nets = (net for ladder in ladders for net in ladder)
+        self._usual = [net for net in nets if not is_detailed(net, self.load.size)]
         for ladder in ladders:
             if not self.entrants or (goes_on() and self._spare() > 0):
                 self._enter(ladder, is_last=ladder is ladders[-1])
         while goes_on() and (step := self._next_step()):
             self._take(step)
         if goes_on():
-            self._pair(ladders)
+            self._pair()
         return self.winner()
 
     def best(self) -> Option:
         options = [option for entrant in self.entrants for option in self._options(entrant)]
-        options += [self._option(pair, len(pair.kernels)) for pair in self._pairs]
+        options += map(self._whole, self._pairs)
         if in_time := [option for option in options if option.seconds <= self.clock.left]:
             return min(in_time, key=lambda option: option.loss)
         # The budget cannot be kept, so it is the cheapest net that overruns it.
         cheapest = min(self.entrants, key=lambda entrant: entrant.seconds[-1])
-        return self._option(cheapest, cheapest.kernels[-1].depths.stop)
+        return price(cheapest, cheapest.kernels[-1].depth, self.load, self.clock)
 
     def _enter(self, ladder: Sequence[AnyNet], *, is_last: bool) -> None:
         """Try a net at the first resolution that it takes."""
         for at, net in enumerate(ladder):
             try:
-                entrant = self._try_net(net, self.clock.left / 2 if self.entrants else math.inf)
+                entrant = self._trials.frozen(
+                    net, self.clock.left / 2 if self.entrants else math.inf
+                )
             except BadInput:
                 if is_last and net is ladder[-1] and not self.entrants:
                     raise
@@ -122,10 +127,12 @@ class Race:
             below = step.below
             growth = self._growth(below, step.net)
             seconds = below.image_seconds(len(below.kernels), growth) * below.sample
+            is_detail = is_detailed(step.net, self.load.size)
             # The leader's usual trial is no loss, since its features are kept.
-            is_free = below is best.entrant and not is_detailed(step.net, self.load.size)
+            is_free = below is best.entrant and not is_detail
             has_time = is_free or seconds <= min(self._spare(), self._longest_trial)
-            return has_time and step.loss <= WITHIN_REACH * best.loss
+            # Past the scout, a net that is behind is not hoped to catch up by detail.
+            return has_time and step.loss <= (1 if is_detail else WITHIN_REACH) * best.loss
 
         steps = filter(is_worth_it, steps)
         return min(steps, key=lambda step: step.loss, default=None)
@@ -143,7 +150,7 @@ class Race:
 
         def promise(net: AnyNet) -> float:
             growth = self._growth(below, net)
-            options = self._options(below, growth if net == below.net else _CAUTION * growth)
+            options = self._options(below, growth)
             # Detail is in the early layers, so for that a part of the net will do.
             options = options if for_detail else options[:1]
             losses = (option.loss for option in options if option.seconds <= self.clock.left)
@@ -164,7 +171,7 @@ class Race:
         """A net has one trial of each kind, unless it cannot take the size."""
         nets = self._untried.pop(kind := self._kind(step.net))
         try:
-            entrant = self._try_net(step.net, self.clock.left / 2)
+            entrant = self._trials.frozen(step.net, self.clock.left / 2)
         except BadInput:
             if others := [net for net in nets if net != step.net]:
                 self._untried[kind] = others
@@ -177,27 +184,42 @@ class Race:
             gain = pixel_curve(self._growth(step.below, step.net))
             self.entrants.append(entrant.drawn_towards(gain * step.below.loss))
 
-    def _pair(self, ladders: Sequence[Sequence[AnyNet]]) -> None:
+    def _pair(self) -> None:
         """Nets that were trained in different ways often make different mistakes."""
-        size = self.load.size
-        untried = [each for ladder in ladders for each in in_between(self.entrants, ladder, size)]
 
         def promise(pairing: Pairing) -> float:
-            option = self._option(pairing.expected, len(pairing.first.kernels))
-            return option.loss if option.seconds <= self.clock.left else math.inf
+            return self._least_loss([pairing.hoped_for])
 
-        for pairing in pairings(self.entrants, untried, promise)[:_MOST_PAIRS]:
-            if promise(pairing) >= self.best().loss or self._spare() <= 0:
+        highest = self._highest()
+        detailed = [each for each in self.entrants if is_detailed(each.net, self.load.size)]
+        for pairing in pairings([*highest, *detailed], self.entrants, promise)[:_MOST_PAIRS]:
+            to_beat = min(self.best().loss, self._least_loss([*highest, *self._pairs]))
+            if promise(pairing) >= _PAIR_REACH * to_beat or self.clock.is_interrupted():
                 return
-            with suppress(BadInput):  # A net may not take a resolution that it has not tried.
-                self._try_together(pairing)
+            if (tried := self._trials.paired(*pairing)) and (pair := pairing.judged(tried)):
+                self._pairs.append(pair)
 
-    def _try_together(self, pairing: Pairing) -> None:
-        first, partner = self._try_net(pairing.first.net, self.clock.left / 2), pairing.partner
-        pair = first and self._try_pair(first, partner)
-        # Some nets add nothing to each other, and a sample shows that well.
-        if first and pair and pair.loss < WORTHWHILE * min(first.loss, partner.loss):
-            self._pairs.append(pair.drawn_towards(pairing.usual_loss))
+    def _highest(self) -> list[Entrant]:
+        """Each net's highest trial up to the usual side."""
+        usual = (each for each in self.entrants if not is_detailed(each.net, self.load.size))
+        return [*{each.net.title: each for each in usual}.values()]
+
+    def _resized(self, entrants: Sequence[Entrant]) -> Iterator[Option]:
+        """Those that fit in the time, at their other usual resolutions. A partner keeps its own."""
+        size, tried = self.load.size, [entrant.net for entrant in self.entrants]
+        for entrant in (each for each in entrants if not is_detailed(each.net, size)):
+            ladder = [net for net in self._usual if net.weights == entrant.net.weights]
+            for net in ladder:
+                other = entrant.resized(net.side(size), size, ladder[0].pixels(size))
+                is_new = other.net != entrant.net and (other.partner_seconds or net not in tried)
+                if is_new and (option := self._whole(other)).seconds <= self.clock.left:
+                    yield option
+
+    def _least_loss(self, entrants: Sequence[Entrant]) -> float:
+        """That any of them promises in the time, whole and at any resolution."""
+        options = [*map(self._whole, entrants), *self._resized(entrants)]
+        in_time = (option.loss for option in options if option.seconds <= self.clock.left)
+        return min(in_time, default=math.inf)
 
     def _kind(self, net: AnyNet) -> tuple[str, bool]:
         return net.title, is_detailed(net, self.load.size)
@@ -224,33 +246,34 @@ class Race:
     def _options(self, entrant: Entrant, growth: float = 1.0) -> list[Option]:
         """The deepest comes first, and so wins a tie."""
         depths = range(len(entrant.kernels), 0, -1)
-        return [self._option(entrant, depth, growth) for depth in depths]
+        return [price(entrant, depth, self.load, self.clock, growth) for depth in depths]
 
-    def _option(self, entrant: Entrant, depth: int, growth: float = 1.0) -> Option:
-        """`growth` prices the entrant at that many times the pixels."""
-        load = self.load
-        cost = self.clock.drift * entrant.image_seconds(depth, growth) / load.parallel
-        cached = entrant.cached[depth - 1] if growth == 1 else 0
-        scored, width = entrant.scoring_passes * load.scored, sum(entrant.widths[:depth])
-
-        def seconds(images: int) -> float:
-            reading = self.clock.stage_seconds + cost * max(0, images + scored - cached)
-            return reading + self.clock.head_seconds(images, width, len(entrant.net.members))
-
-        fewest = min(load.images, max(entrant.sample, load.classes))
-        counts = range(fewest, load.images + 1)
-        images = counts[max(0, bisect(counts, self.clock.left, key=seconds) - 1)]
-        each = images / load.classes / (entrant.sample / entrant.sample_classes)
-        fall = entrant.correction * learning_curve(each)
-        return Option(entrant, depth, images, seconds(images), fall)
+    def _whole(self, entrant: Entrant) -> Option:
+        return price(entrant, len(entrant.kernels), self.load, self.clock)
 
     def winner(self) -> Option:
+        """The favourite, once its net has shown that it takes the resolution."""
+        while True:
+            net = (option := self._favourite()).entrant.net
+            try:
+                self._trials.check(net)
+            except BadInput:
+                refused = net.weights, net.side(self.load.size)
+                self._usual.remove(
+                    next(n for n in self._usual if (n.weights, n.side(self.load.size)) == refused)
+                )
+            else:
+                return option
+
+    def _favourite(self) -> Option:
         """The costliest whole net that affords as many images as the best, and ties with it.
 
         A small sample often cannot tell nets apart, and the larger one has more to offer to harder
         images and later classes.
         """
-        best = self.best()
+        tried, resized = self.best(), [*self._resized([*self._highest(), *self._pairs])]
+        better = (option for option in resized if option.loss < WORTHWHILE * tried.loss)
+        best = min(better, key=lambda option: option.loss, default=tried)
 
         def ties(option: Option) -> bool:
             is_affordable = option.images >= best.images and option.seconds <= self.clock.left
@@ -258,5 +281,6 @@ class Race:
             return is_affordable and is_larger and not is_clearly_worse(option.kernel, best.kernel)
 
         usual = (each for each in self.entrants if not is_detailed(each.net, self.load.size))
-        whole = (self._option(entrant, len(entrant.kernels)) for entrant in usual)
-        return max(filter(ties, whole), key=lambda option: option.image_seconds, default=best)
+        singles = (each for each in resized if not each.entrant.partner_seconds)
+        tying = filter(ties, [*map(self._whole, usual), *singles])
+        return max(tying, key=lambda option: option.image_seconds, default=best)

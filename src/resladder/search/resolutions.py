@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from resladder.errors import BadInput
+from resladder.heads.kernels import is_clearly_worse
 from resladder.models.families import AnyNet
 from resladder.models.family import Framing
-from resladder.search.entrants import is_clearly_worse, is_detailed
+from resladder.search.entrants import is_detailed
 from resladder.search.trials import Trials
 
 _FRAMINGS: tuple[Framing, ...] = ("keep", "squash", "crop")

@@ -15,7 +15,7 @@ from resladder.data.view import DatasetView
 from resladder.errors import BadInput
 from resladder.heads.extraction import Extractor, survives_bfloat16
 from resladder.heads.features import Features, standardised
-from resladder.heads.kernels import choose_kernels
+from resladder.heads.kernels import kernels_by_depth
 from resladder.heads.kinship import find_kin
 from resladder.models.classifier import PARTNER_DEPTHS, Classifier
 from resladder.models.families import AnyNet
@@ -91,7 +91,7 @@ class Trials:
                 return None
         rows = Features.join(parts)
         sample = rows.having(label=self.stored.labels("train")[self._sample], group=self._kin(rows))
-        kernels = choose_kernels(sample, self._task)
+        kernels = kernels_by_depth(sample, self._task)
         # The first batch is slow, and any may be held up.
         cost, loading = median(costs), min(self._loading_seconds(body), min(costs))
         if net.title not in self._shares:
@@ -108,6 +108,7 @@ class Trials:
             cached=self.cache(extractor, rows),
             bfloat16=is_rounded,
             loading=loading,
+            weights=sum(weight.numel() for weight in body.parameters()),
         )
         return self._entrants[net]
 
@@ -119,16 +120,24 @@ class Trials:
         added = others.read().split(list(others.widths), 1)[::-1][:PARTNER_DEPTHS]
         parts = [*own.read().split(list(own.widths), 1), *added]
         sample = Features.of(parts, label=own.labels_N, group=own.groups_N)
-        kernels = choose_kernels(sample, self._task)
+        kernels = kernels_by_depth(sample, self._task)
         self._note(net, self.size, "frozen, on a sample", len(sample), kernels[-1].score, started)
         return replace(
             first,
             net=net,
             kernels=kernels,
             widths=list(sample.widths),
-            seconds=first.seconds + [first.seconds_with(second)] * len(added),
+            seconds=first.seconds + [first.seconds[-1] + second.seconds_as_partner] * len(added),
+            partner_seconds=second.seconds_as_partner,
             cached=[0] * len(parts),
         )
+
+    def check(self, net: AnyNet) -> None:
+        """Raise `BadInput` unless a frozen net can take its resolution."""
+        if net not in self.nets:
+            body = self.build(net, self.size).to(self.device.torch)
+            Extractor(body, body.feature_depths)(self._images(self._sample[:1], self.size))
+            self.nets[net] = body
 
     def trainee(self, net: AnyNet, size: int, image_seconds: float | None = None) -> Trainee:
         """How a net would be trained. Its cost is measured, unless it is given."""

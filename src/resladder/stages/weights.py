@@ -1,5 +1,6 @@
 """The weights stage: a pretrained net, fetched once and kept in the store."""
 
+import time
 from importlib import import_module
 from pathlib import Path
 
@@ -19,5 +20,6 @@ def run(spec: WeightsSpec, context: Context) -> Outcome:
             f"the store has no weights for {spec.name}, and fetching them needs {error.name}, "
             "which is not installed here. Submit or schedule the run again, which stores them"
         ) from error
+    started = time.monotonic()
     licence = backbone.save_weights(spec, context.out / spec.FILE)
-    return Outcome({"licence": licence})
+    return Outcome({"licence": licence, "fetch_seconds": time.monotonic() - started})

@@ -3,8 +3,10 @@
 import os
 import posixpath
 import re
+import sys
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import count
@@ -46,6 +48,12 @@ class Location(NamedTuple):
     @property
     def size(self) -> int:
         return self.span[1] if self.span else self.file_size
+
+    def prefetch(self) -> None:
+        """Have the disk read a local file in the background. `read` reports any fault."""
+        if sys.platform == "linux" and self.span is None and "://" not in self.root:
+            with suppress(OSError), open(f"{self.root}/{self.key}", "rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_WILLNEED)
 
     def read(self) -> bytes:
         if "://" in self.root:

@@ -1,6 +1,7 @@
 """Matrix products through oneDNN.
 
 PyTorch's own route on a CPU has half the speed on AMD's newer ones, in float32 and in bfloat16.
+On one that has only AVX2 it is the faster by a tenth, and so is kept.
 """
 
 from typing import Any, Self
@@ -9,6 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
+_PAYS_IN_FLOAT32 = torch.backends.cpu.get_cpu_capability() != "AVX2"
 _packed: WeakKeyDictionary["Dense", tuple[object, Tensor]] = WeakKeyDictionary()
 """Layers' weights in oneDNN's own layout. They are kept apart, since they cannot be copied."""
 
@@ -20,7 +22,7 @@ def _suits_onednn(x: Tensor) -> bool:
         return False
     if x.dtype == torch.bfloat16:
         return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
-    return x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return _PAYS_IN_FLOAT32 and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def _linear(x: Tensor, weight_OI: Tensor, bias_O: Tensor | None = None) -> Tensor:

@@ -1,0 +1,34 @@
+"""How many training images a frozen net can afford in the time that is left."""
+
+from bisect import bisect
+
+from resladder.search.clock import Clock
+from resladder.search.entrants import Entrant, Option, Workload, learning_curve
+
+_USUAL_DRIFT = 0.25
+"""The share of the clock's drift that must cost no training image."""
+_SAFE_IMAGES = 0.5
+"""The share of the training images that must outlast all of the drift."""
+
+
+def price(entrant: Entrant, depth: int, load: Workload, clock: Clock, growth: float = 1) -> Option:
+    """`growth` prices the entrant at that many times the pixels.
+
+    Training images are read last, until a deadline. So slow work costs some of them, and not the
+    budget, and only a small margin is kept.
+    """
+    cost = entrant.image_seconds(depth, growth) / load.parallel
+    cached = entrant.cached[depth - 1] if growth == 1 else 0
+    others = entrant.scoring_passes * load.scored - cached
+    width, usual_drift = sum(entrant.widths[:depth]), 1 + _USUAL_DRIFT * (clock.drift - 1)
+
+    def seconds(images: int) -> float:
+        usual, slow = images + others, _SAFE_IMAGES * images + others
+        reading = clock.stage_seconds + cost * max(0, usual_drift * usual, clock.drift * slow)
+        return reading + clock.head_seconds(images, width, len(entrant.net.members))
+
+    counts = range(min(load.images, max(entrant.sample, load.classes)), load.images + 1)
+    images = counts[max(0, bisect(counts, clock.left, key=seconds) - 1)]
+    each = images / load.classes / (entrant.sample / entrant.sample_classes)
+    fall = entrant.correction * learning_curve(each, entrant.weights)
+    return Option(entrant, depth, images, seconds(images), fall)
