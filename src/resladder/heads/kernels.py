@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
-from itertools import combinations, product
+from functools import cache, partial
+from itertools import accumulate, combinations, product
 
 import torch
 from torch import Tensor
@@ -48,10 +48,11 @@ def kernels_by_depth(sample: Features, task: Task) -> list[Kernel]:
     """For each depth, the best kernel on a run of consecutive depths that ends there or before."""
     validation = _Validation(sample, task)
     runs, tuned = validation.runs(), cache(validation.tuned)
-    return [
+    kernels = (
         tuned(min((run for run in runs if run.depth <= depth), key=_loss).shares)
         for depth in range(1, len(sample.widths) + 1)
-    ]
+    )
+    return [*accumulate(kernels, partial(min, key=_loss))]
 
 
 def best_kernel(sample: Features, task: Task) -> Kernel:

@@ -31,8 +31,8 @@ EXPLORING_SHARE = 0.25
 """Of the time, for trying entrants. They get more if the best one leaves it unused."""
 WORTHWHILE = 0.97
 """A costlier model must have under this share of another's loss to replace it."""
-WITHIN_REACH = 1.5
-"""A net is not expected to win from a loss of more than this many times the best."""
+_QUICK_SLACK = 0.75
+"""A trial that takes no time may promise this share more loss than the best."""
 _HOPE = 2.5
 """A better net and more pixels may yet lower the leader's error by this factor."""
 _LEAST_DETAIL_POWER = 0.05
@@ -120,22 +120,28 @@ class Race:
             return
 
     def _next_step(self) -> _Step | None:
-        """The trial that promises most, of those that are within reach and within the time."""
-        best, steps = self.best(), filter(None, map(self._step, self._untried.values()))
+        """The trial that promises most, of those that are within reach and within the time.
+
+        The leader's usual trial is no loss, since its features are kept. It comes last, so that its
+        resolution suits the time that the others leave.
+        """
+        best, steps = self.best(), [*filter(None, map(self._step, self._untried.values()))]
+        usual = (step for step in steps if not is_detailed(step.net, self.load.size))
+        own = next((step for step in usual if step.below is best.entrant), None)
+        to_beat = min(best.loss, own.loss) if own else best.loss
+        spare = self.clock.left - self._reserve if own else self._spare()
 
         def is_worth_it(step: _Step) -> bool:
             below = step.below
             growth = self._growth(below, step.net)
             seconds = below.image_seconds(len(below.kernels), growth) * below.sample
-            is_detail = is_detailed(step.net, self.load.size)
-            # The leader's usual trial is no loss, since its features are kept.
-            is_free = below is best.entrant and not is_detail
-            has_time = is_free or seconds <= min(self._spare(), self._longest_trial)
-            # Past the scout, a net that is behind is not hoped to catch up by detail.
-            return has_time and step.loss <= (1 if is_detail else WITHIN_REACH) * best.loss
+            # A quick trial may yield a partner. A long one, or one for detail, must promise to win.
+            slack = 0 if is_detailed(step.net, self.load.size) else _QUICK_SLACK
+            reach = 1 + slack * (1 - seconds / self._longest_trial)
+            return seconds <= min(spare, self._longest_trial) and step.loss <= reach * to_beat
 
-        steps = filter(is_worth_it, steps)
-        return min(steps, key=lambda step: step.loss, default=None)
+        others = (step for step in steps if step is not own and is_worth_it(step))
+        return min(others, key=lambda step: step.loss, default=own)
 
     def _step(self, nets: Sequence[AnyNet]) -> _Step | None:
         """The lowest of a net's higher resolutions that promises about as much as any."""
@@ -271,9 +277,8 @@ class Race:
         A small sample often cannot tell nets apart, and the larger one has more to offer to harder
         images and later classes.
         """
-        tried, resized = self.best(), [*self._resized([*self._highest(), *self._pairs])]
-        better = (option for option in resized if option.loss < WORTHWHILE * tried.loss)
-        best = min(better, key=lambda option: option.loss, default=tried)
+        resized = [*self._resized([*self._highest(), *self._pairs])]
+        best = min([self.best(), *resized], key=lambda option: option.loss)
 
         def ties(option: Option) -> bool:
             is_affordable = option.images >= best.images and option.seconds <= self.clock.left

@@ -22,7 +22,7 @@ from resladder.search.ladder import (
     at_side,
     solver_for,
 )
-from resladder.search.race import WITHIN_REACH, Race
+from resladder.search.race import Race
 from resladder.search.resolutions import choose_framing, resolutions_of
 from resladder.search.trials import Trials
 
@@ -35,6 +35,8 @@ _TRAINING_POWER = 0.3
 """The error of a net that has many images to learn from falls as this power of its time."""
 _MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
 _NEARLY_PERFECT = 0.005
+_WITHIN_REACH = 1.5
+"""Fine-tuning is not expected to win from a frozen loss of more than this many times the best."""
 _HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
 _FEWEST_HOLDOUT = 50
 """With fewer, a fine-tuned net could beat the frozen one by luck."""
@@ -145,7 +147,7 @@ class Strategy:
         left = self.clock.left - frozen.seconds
         for entrant in sorted(race.entrants, key=lambda entrant: entrant.loss):
             cost = entrant.seconds[-1]
-            is_hopeless = entrant.loss > WITHIN_REACH * frozen.kernel.loss
+            is_hopeless = entrant.loss > _WITHIN_REACH * frozen.kernel.loss
             if is_hopeless or left < FEWEST_EPOCHS / 2 * STEP_PASSES * cost * self.load.images:
                 continue
             place = at_side(entrant.net, entrant.net.side(self.load.size), self.load.size)
