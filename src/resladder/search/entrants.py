@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from resladder.experiment.search import USUAL_SIDE
+from resladder.experiment.search import RESOLUTIONS, USUAL_SIDE
 from resladder.heads.kernels import Kernel
 from resladder.models.families import AnyNet
 from resladder.schema import Model
@@ -22,7 +22,7 @@ _ERROR_POWER = 0.75
 """More images lower an error by only this power of the factor by which they lower a loss."""
 _IMAGE_POWER, _LASTING_ERROR = 0.7, 0.35
 _SMALL_NET, _WEIGHTS_POWER = 4e6, 0.1
-_PIXEL_POWER, _COARSE_ERROR = 0.7, 0.5
+_PIXEL_POWER, _COARSE_ERROR, _COARSE_ERROR_IF_TINY = 0.7, 0.5, 0.7
 
 
 class Attempt(Model):
@@ -89,7 +89,7 @@ class Entrant:
         """What is expected of it at an untried side. `lowest` is the pixels of its first trial."""
         net = self.net.at_resolution(side, size)
         new, old = net.pixels(size), self.net.pixels(size)
-        gain = pixel_curve(new / lowest) / pixel_curve(old / lowest)
+        gain = pixel_curve(new / lowest, size) / pixel_curve(old / lowest, size)
         kernels = [
             replace(each, losses_N=gain * each.losses_N, score=max(0, 1 - gain * (1 - each.score)))
             for each in self.kernels
@@ -132,6 +132,11 @@ class Option(NamedTuple):
         return self.entrant.kernels[self.depth - 1]
 
     @property
+    def promised(self) -> Kernel:
+        """Its kernel, with the losses that it should have."""
+        return replace(self.kernel, losses_N=self.kernel.losses_N * self.fall)
+
+    @property
     def loss(self) -> float:
         return self.kernel.loss * self.fall
 
@@ -163,9 +168,13 @@ def learning_curve(growth: float, weights: float = _SMALL_NET) -> float:
     return float(lasting + (1 - lasting) * growth**-_IMAGE_POWER)
 
 
-def pixel_curve(growth: float) -> float:
-    """The usual factor on its error when it sees this many times the pixels. It levels off too."""
-    return float(_COARSE_ERROR * growth**-_PIXEL_POWER + 1 - _COARSE_ERROR)
+def pixel_curve(growth: float, size: int) -> float:
+    """The usual factor on its error when it sees this many times the pixels. It levels off too.
+
+    Images of a tiny `size` gain more, though every resolution only enlarges them.
+    """
+    coarse = _COARSE_ERROR_IF_TINY if size < RESOLUTIONS[0] else _COARSE_ERROR
+    return float(coarse * growth**-_PIXEL_POWER + 1 - coarse)
 
 
 def is_detailed(net: AnyNet, size: int) -> bool:

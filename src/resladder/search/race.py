@@ -160,7 +160,8 @@ class Race:
             # Detail is in the early layers, so for that a part of the net will do.
             options = options if for_detail else options[:1]
             losses = (option.loss for option in options if option.seconds <= self.clock.left)
-            gain = growth**-power if for_detail and not is_scout else pixel_curve(growth)
+            usual_gain = pixel_curve(growth, self.load.size)
+            gain = growth**-power if for_detail and not is_scout else usual_gain
             return float(gain * min(losses, default=math.inf))
 
         least = min(map(promise, nets))
@@ -187,7 +188,7 @@ class Race:
         if is_detailed(step.net, self.load.size):  # There is no usual gain from detail.
             self.entrants.append(replace(entrant, correction=step.below.correction))
         else:
-            gain = pixel_curve(self._growth(step.below, step.net))
+            gain = pixel_curve(self._growth(step.below, step.net), self.load.size)
             self.entrants.append(entrant.drawn_towards(gain * step.below.loss))
 
     def _pair(self) -> None:
@@ -283,7 +284,8 @@ class Race:
         def ties(option: Option) -> bool:
             is_affordable = option.images >= best.images and option.seconds <= self.clock.left
             is_larger = option.image_seconds > _LARGER * best.image_seconds
-            return is_affordable and is_larger and not is_clearly_worse(option.kernel, best.kernel)
+            is_behind = is_clearly_worse(option.promised, best.promised)
+            return is_affordable and is_larger and not is_behind
 
         usual = (each for each in self.entrants if not is_detailed(each.net, self.load.size))
         singles = (each for each in resized if not each.entrant.partner_seconds)
