@@ -71,7 +71,7 @@ class Entrant:
     partner_seconds: float = 0.0
     """The part of a pair's cost that is its partner's."""
     weights: float = _SMALL_NET
-    """How many it has."""
+    """How many it has. A pair counts as lying between its two nets."""
     correction: float = 1.0
     """The factor on its losses that allows for the sample's being small."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from resladder.models.families import AnyNet
@@ -38,7 +39,9 @@ class Pairing(NamedTuple):
         better = min(self, key=lambda entrant: entrant.loss)
         if (gain := pair.loss / better.loss) > _SOME_GAIN:
             return None
-        return replace(pair, correction=better.correction * gain ** (_GAIN_POWER - 1))
+        correction = better.correction * gain ** (_GAIN_POWER - 1)
+        weights = geometric_mean(entrant.weights for entrant in self)
+        return replace(pair, correction=correction, weights=weights)
 
 
 def pairings(
