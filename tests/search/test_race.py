@@ -14,6 +14,7 @@ from resladder.search.clock import CountingClock
 from resladder.search.entrants import Entrant, Workload, learning_curve
 from resladder.search.pricing import price
 from resladder.search.race import Race
+from resladder.search.standings import Standings
 
 LOAD = Workload(images=1000, scored=200, classes=4, size=224)
 SAMPLE, SPEED = 128, 1e12
@@ -70,7 +71,7 @@ def race(
 
     ladders = [[TimmNet(name=name, resolution=side) for side in losses[name]] for name in losses]
     trials = SimpleNamespace(frozen=try_net, paired=try_pair, check=check)
-    best = Race(load, clock, trials).run(ladders)
+    best = Race(load, clock, trials, ladders).run()
     return best, clock.now() + best.seconds
 
 
@@ -203,7 +204,7 @@ def test_spare_time_goes_to_an_untried_resolution_that_the_net_takes(at_224, cho
 
     trials = SimpleNamespace(frozen=lambda net, _: entrant if net == tried else None, check=check)
     ladder = [tried.replace(resolution=side) for side in (96, 160, 224)]
-    best = Race(LOAD, clock, trials).run([ladder])
+    best = Race(LOAD, clock, trials, [ladder]).run()
     assert (named(best), best.images) == (("weak", chosen), LOAD.images)
 
 
@@ -221,3 +222,14 @@ def test_slow_work_leaves_half_of_the_training_images_and_no_wide_margin_is_kept
     readable = clock.left / COSTS["strong"]
     assert option.images / 2 + scored - SAMPLE <= readable / clock.drift
     assert option.images + scored - SAMPLE > readable / clock.drift
+
+
+@pytest.mark.parametrize(("seconds", "side"), [(3600, 640), (80, 448)])
+def test_a_net_that_wins_by_detail_takes_the_pixels_that_cost_it_no_image(seconds, side):
+    load, clock = LOAD._replace(size=700), CountingClock(seconds, SPEED)
+    nets = [TimmNet(name="weak", resolution=each) for each in (272, 448, 640)]
+    standings = Standings(load, clock, nets)
+    standings.entrants.append(race(3600, {"weak": {272: 0.2}}, load=load)[0].entrant)
+    best = standings.favourite()
+    assert (named(best), best.images) == (("weak", side), load.images)
+    assert best.kernel.loss == pytest.approx(0.2)

@@ -9,23 +9,16 @@ cut short, and so cheaper, is in the race at no cost.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from resladder.errors import BadInput
-from resladder.heads.kernels import is_clearly_worse
 from resladder.models.families import AnyNet
 from resladder.search.clock import Clock
-from resladder.search.entrants import (
-    Entrant,
-    Option,
-    Workload,
-    is_detailed,
-    pixel_curve,
-)
+from resladder.search.entrants import Entrant, Option, Workload, is_detailed, pixel_curve
 from resladder.search.pairs import Pairing, pairings
-from resladder.search.pricing import price
+from resladder.search.standings import Standings
 
 EXPLORING_SHARE = 0.25
 """Of the time, for trying entrants. They get more if the best one leaves it unused."""
@@ -39,8 +32,6 @@ _LEAST_DETAIL_POWER = 0.05
 """Past the usual side, the loss is hoped to fall by at least this power of the pixels."""
 _MOST_PAIRS, _PAIR_REACH = 4, 1.15
 """A pair's trial reads no image, so it is made even if it promises somewhat less than the best."""
-_LARGER = 1.3
-"""A net counts as larger than another if it costs this many times as much."""
 
 
 class FrozenTrials(Protocol):
@@ -62,53 +53,55 @@ class _Step(NamedTuple):
 
 
 class Race:
-    def __init__(self, load: Workload, clock: Clock, trials: FrozenTrials) -> None:
-        self.load, self.clock, self._trials = load, clock, trials
-        self.entrants: list[Entrant] = []
-        self._pairs: list[Entrant] = []
+    def __init__(
+        self,
+        load: Workload,
+        clock: Clock,
+        trials: FrozenTrials,
+        ladders: Sequence[Sequence[AnyNet]],
+    ) -> None:
+        """Each ladder is one net at rising resolutions."""
+        self.load, self.clock, self._trials, self._ladders = load, clock, trials, ladders
+        self._standings = Standings(load, clock, [net for ladder in ladders for net in ladder])
+        self.entrants = self._standings.entrants
         self._untried: dict[tuple[str, bool], list[AnyNet]] = {}
         """Each net's higher resolutions, by its title and whether they are for detail."""
-        self._usual: list[AnyNet] = []
-        """Every net at each resolution up to the usual side, but for those that it refused."""
         self._reserve = clock.left * (1 - EXPLORING_SHARE)
         self._longest_trial = clock.left * EXPLORING_SHARE / 2
 
-    def run(self, ladders: Sequence[Sequence[AnyNet]], error_to_beat: float = math.inf) -> Option:
-        """Each ladder is one net at rising resolutions.
-
-        The race ends as soon as its leader is far from `error_to_beat`.
-        """
+    def run(self, error_to_beat: float = math.inf) -> Option:
+        """The race ends as soon as its leader is far from `error_to_beat`."""
 
         def goes_on() -> bool:
-            return not self.clock.is_interrupted() and self.best().error <= _HOPE * error_to_beat
+            is_in_reach = self._standings.best().error <= _HOPE * error_to_beat
+            return is_in_reach and not self.clock.is_interrupted()
 
-        nets = (net for ladder in ladders for net in ladder)
-        self._usual = [net for net in nets if not is_detailed(net, self.load.size)]
-        for ladder in ladders:
+        for ladder in self._ladders:
             if not self.entrants or (goes_on() and self._spare() > 0):
-                self._enter(ladder, is_last=ladder is ladders[-1])
+                self._enter(ladder, is_last=ladder is self._ladders[-1])
         while goes_on() and (step := self._next_step()):
             self._take(step)
         if goes_on():
             self._pair()
         return self.winner()
 
-    def best(self) -> Option:
-        options = [option for entrant in self.entrants for option in self._options(entrant)]
-        options += map(self._whole, self._pairs)
-        if in_time := [option for option in options if option.seconds <= self.clock.left]:
-            return min(in_time, key=lambda option: option.loss)
-        # The budget cannot be kept, so it is the cheapest net that overruns it.
-        cheapest = min(self.entrants, key=lambda entrant: entrant.seconds[-1])
-        return price(cheapest, cheapest.kernels[-1].depth, self.load, self.clock)
+    def winner(self) -> Option:
+        """The favourite, once its net has shown that it takes the resolution."""
+        while True:
+            option = self._standings.favourite()
+            try:
+                self._trials.check(option.entrant.net)
+            except BadInput:
+                self._standings.rule_out(option.entrant.net)
+            else:
+                return option
 
     def _enter(self, ladder: Sequence[AnyNet], *, is_last: bool) -> None:
         """Try a net at the first resolution that it takes."""
         for at, net in enumerate(ladder):
+            seconds = self.clock.left / 2 if self.entrants else math.inf
             try:
-                entrant = self._trials.frozen(
-                    net, self.clock.left / 2 if self.entrants else math.inf
-                )
+                entrant = self._trials.frozen(net, seconds)
             except BadInput:
                 if is_last and net is ladder[-1] and not self.entrants:
                     raise
@@ -125,7 +118,8 @@ class Race:
         The leader's usual trial is no loss, since its features are kept. It comes last, so that its
         resolution suits the time that the others leave.
         """
-        best, steps = self.best(), [*filter(None, map(self._step, self._untried.values()))]
+        best = self._standings.best()
+        steps = [*filter(None, map(self._step, self._untried.values()))]
         usual = (step for step in steps if not is_detailed(step.net, self.load.size))
         own = next((step for step in usual if step.below is best.entrant), None)
         to_beat = min(best.loss, own.loss) if own else best.loss
@@ -156,7 +150,7 @@ class Race:
 
         def promise(net: AnyNet) -> float:
             growth = self._growth(below, net)
-            options = self._options(below, growth)
+            options = self._standings.options(below, growth)
             # Detail is in the early layers, so for that a part of the net will do.
             options = options if for_detail else options[:1]
             losses = (option.loss for option in options if option.seconds <= self.clock.left)
@@ -193,40 +187,19 @@ class Race:
 
     def _pair(self) -> None:
         """Nets that were trained in different ways often make different mistakes."""
+        standings = self._standings
 
         def promise(pairing: Pairing) -> float:
-            return self._least_loss([pairing.hoped_for])
+            return standings.least_loss([pairing.hoped_for])
 
-        highest = self._highest()
+        highest = standings.highest()
         detailed = [each for each in self.entrants if is_detailed(each.net, self.load.size)]
         for pairing in pairings([*highest, *detailed], self.entrants, promise)[:_MOST_PAIRS]:
-            to_beat = min(self.best().loss, self._least_loss([*highest, *self._pairs]))
+            to_beat = min(standings.best().loss, standings.least_loss([*highest, *standings.pairs]))
             if promise(pairing) >= _PAIR_REACH * to_beat or self.clock.is_interrupted():
                 return
             if (tried := self._trials.paired(*pairing)) and (pair := pairing.judged(tried)):
-                self._pairs.append(pair)
-
-    def _highest(self) -> list[Entrant]:
-        """Each net's highest trial up to the usual side."""
-        usual = (each for each in self.entrants if not is_detailed(each.net, self.load.size))
-        return [*{each.net.title: each for each in usual}.values()]
-
-    def _resized(self, entrants: Sequence[Entrant]) -> Iterator[Option]:
-        """Those that fit in the time, at their other usual resolutions. A partner keeps its own."""
-        size, tried = self.load.size, [entrant.net for entrant in self.entrants]
-        for entrant in (each for each in entrants if not is_detailed(each.net, size)):
-            ladder = [net for net in self._usual if net.weights == entrant.net.weights]
-            for net in ladder:
-                other = entrant.resized(net.side(size), size, ladder[0].pixels(size))
-                is_new = other.net != entrant.net and (other.partner_seconds or net not in tried)
-                if is_new and (option := self._whole(other)).seconds <= self.clock.left:
-                    yield option
-
-    def _least_loss(self, entrants: Sequence[Entrant]) -> float:
-        """That any of them promises in the time, whole and at any resolution."""
-        options = [*map(self._whole, entrants), *self._resized(entrants)]
-        in_time = (option.loss for option in options if option.seconds <= self.clock.left)
-        return min(in_time, default=math.inf)
+                standings.pairs.append(pair)
 
     def _kind(self, net: AnyNet) -> tuple[str, bool]:
         return net.title, is_detailed(net, self.load.size)
@@ -248,46 +221,4 @@ class Race:
 
     def _spare(self) -> float:
         """The seconds that the leader does not need, or else what is left for exploring."""
-        return self.clock.left - min(self.best().seconds, self._reserve)
-
-    def _options(self, entrant: Entrant, growth: float = 1.0) -> list[Option]:
-        """The deepest comes first, and so wins a tie."""
-        depths = range(len(entrant.kernels), 0, -1)
-        return [price(entrant, depth, self.load, self.clock, growth) for depth in depths]
-
-    def _whole(self, entrant: Entrant) -> Option:
-        return price(entrant, len(entrant.kernels), self.load, self.clock)
-
-    def winner(self) -> Option:
-        """The favourite, once its net has shown that it takes the resolution."""
-        while True:
-            net = (option := self._favourite()).entrant.net
-            try:
-                self._trials.check(net)
-            except BadInput:
-                refused = net.weights, net.side(self.load.size)
-                self._usual.remove(
-                    next(n for n in self._usual if (n.weights, n.side(self.load.size)) == refused)
-                )
-            else:
-                return option
-
-    def _favourite(self) -> Option:
-        """The costliest whole net that affords as many images as the best, and ties with it.
-
-        A small sample often cannot tell nets apart, and the larger one has more to offer to harder
-        images and later classes.
-        """
-        resized = [*self._resized([*self._highest(), *self._pairs])]
-        best = min([self.best(), *resized], key=lambda option: option.loss)
-
-        def ties(option: Option) -> bool:
-            is_affordable = option.images >= best.images and option.seconds <= self.clock.left
-            is_larger = option.image_seconds > _LARGER * best.image_seconds
-            is_behind = is_clearly_worse(option.promised, best.promised)
-            return is_affordable and is_larger and not is_behind
-
-        usual = (each for each in self.entrants if not is_detailed(each.net, self.load.size))
-        singles = (each for each in resized if not each.entrant.partner_seconds)
-        tying = filter(ties, [*map(self._whole, usual), *singles])
-        return max(tying, key=lambda option: option.image_seconds, default=best)
+        return self.clock.left - min(self._standings.best().seconds, self._reserve)

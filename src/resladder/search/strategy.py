@@ -82,8 +82,8 @@ class Strategy:
         leader = self._from_scratch(is_alone=not ladders)
         if leader and not ladders:
             return [self._trained(leader.trainee, self.clock.left)]
-        race = Race(self.load, self.clock, self.trials)
-        frozen = race.run(ladders, self._forecast(leader))
+        race = Race(self.load, self.clock, self.trials, ladders)
+        frozen = race.run(self._forecast(leader))
         flip = leader.trainee.flip if leader else True
         if frozen.images < _STARVED * self.load.images and self._has_many_images:
             pretrained = sizing.pretrained(ladders[0], self.trials)
