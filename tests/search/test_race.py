@@ -178,9 +178,10 @@ def test_two_cheap_nets_are_paired_though_neither_leads():
     assert race(16, losses, paired=0.38)[0].entrant.net.title == "other + weak"
 
 
-def test_equal_nets_that_add_nothing_to_each_other_stay_single():
-    losses = {"weak": {96: 0.5}, "other": {96: 0.5}}
-    assert race(3600, losses, paired=0.5)[0].entrant.net.partner is None
+@pytest.mark.parametrize(("seconds", "nets"), [(5, 1), (3600, 2)])
+def test_equal_nets_that_add_nothing_on_the_sample_are_paired_only_in_spare_time(seconds, nets):
+    best, _ = race(seconds, {"weak": {96: 0.5}, "other": {96: 0.5}}, paired=0.5)
+    assert (len(best.entrant.net.members), best.images) == (nets, LOAD.images)
 
 
 def test_a_net_steps_down_between_its_trials_to_leave_time_for_a_partner():

@@ -11,7 +11,7 @@ from resladder.search.entrants import Entrant
 
 _GAIN, _CLOSENESS_POWER = 0.25, 4
 """Two equally good nets may lose this share less together, and unequal ones gain far less."""
-_SOME_GAIN = 0.99
+_SOME_GAIN, _CLOSE = 0.99, 1.3
 _GAIN_POWER = 1.5
 """More images make more of a second net, so its gain on the sample counts by this power."""
 
@@ -20,6 +20,11 @@ class Pairing(NamedTuple):
     first: Entrant
     partner: Entrant
     """The cheaper of the two."""
+
+    @property
+    def is_close(self) -> bool:
+        better, worse = sorted(entrant.corrected_loss for entrant in self)
+        return worse <= _CLOSE * better
 
     @property
     def hoped_for(self) -> Entrant:

@@ -198,8 +198,8 @@ class Race:
             to_beat = min(standings.best().loss, standings.least_loss([*highest, *standings.pairs]))
             if promise(pairing) >= _PAIR_REACH * to_beat or self.clock.is_interrupted():
                 return
-            if (tried := self._trials.paired(*pairing)) and (pair := pairing.judged(tried)):
-                standings.pairs.append(pair)
+            if tried := self._trials.paired(*pairing):
+                standings.add_pair(pairing, tried)
 
     def _kind(self, net: AnyNet) -> tuple[str, bool]:
         return net.title, is_detailed(net, self.load.size)

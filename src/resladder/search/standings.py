@@ -8,6 +8,7 @@ from resladder.heads.kernels import is_clearly_worse
 from resladder.models.families import AnyNet
 from resladder.search.clock import Clock
 from resladder.search.entrants import Entrant, Option, Workload, is_detailed
+from resladder.search.pairs import Pairing
 from resladder.search.pricing import price
 
 _LARGER = 1.3
@@ -22,6 +23,14 @@ class Standings:
         self._load, self._clock, self._nets = load, clock, [*nets]
         self.entrants: list[Entrant] = []
         self.pairs: list[Entrant] = []
+        """Those that gained on the sample."""
+        self._close_pairs: list[tuple[Pairing, Entrant]] = []
+
+    def add_pair(self, pairing: Pairing, tried: Entrant) -> None:
+        if pair := pairing.judged(tried):
+            self.pairs.append(pair)
+        if pairing.is_close:
+            self._close_pairs.append((pairing, tried))
 
     def best(self) -> Option:
         """Among the trials as they were made."""
@@ -51,7 +60,8 @@ class Standings:
         usual = (each for each in self.entrants if not is_detailed(each.net, self._load.size))
         singles = (each for each in resized if not each.entrant.partner_seconds)
         tying = filter(ties, [*map(self._whole, usual), *singles])
-        return self._sharpened(max(tying, key=lambda option: option.image_seconds, default=best))
+        largest = max(tying, key=lambda option: option.image_seconds, default=best)
+        return self._partnered(self._sharpened(largest))
 
     def rule_out(self, net: AnyNet) -> None:
         """The net, or the first of the pair, cannot take its resolution."""
@@ -98,6 +108,20 @@ class Standings:
                 # No gain from detail is usual, so it promises only what its trial did.
                 return sharper._replace(entrant=replace(other, kernels=entrant.kernels))
         return option
+
+    def _partnered(self, option: Option) -> Option:
+        """Time that a single net leaves goes to a close rival, whatever the sample showed of both.
+
+        A sample often misses their gain. The head weighs the two on far more images.
+        """
+        pairs = (
+            self._whole(pair)
+            for pairing, pair in self._close_pairs
+            if option.entrant.net in (each.net for each in pairing)
+        )
+        in_time = (each for each in pairs if each.seconds <= self._clock.left)
+        affordable = (each for each in in_time if each.images >= option.images)
+        return min(affordable, key=lambda each: each.loss, default=option)
 
     def _ladder(self, net: AnyNet) -> list[AnyNet]:
         """Its resolutions up to the usual side, or else past it, as its own is."""
