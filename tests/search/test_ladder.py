@@ -8,17 +8,15 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from resladder.experiment.search import RESOLUTIONS, Search
+from resladder.experiment.search import Search
 from resladder.experiment.solver import Solver
 from resladder.models.framing import enlarged
 from resladder.models.resnet.settings import ResNet
 from resladder.models.timm.settings import TimmNet
-from resladder.search import sizing
 from resladder.search.clock import CountingClock
 from resladder.search.entrants import Workload
 from resladder.search.ladder import STEP_PASSES, Trainee
 from resladder.search.race import Race
-from resladder.search.resolutions import resolutions_of
 from resladder.search.strategy import Strategy
 
 IMAGES = 1000
@@ -49,27 +47,6 @@ def test_only_a_net_that_starts_at_random_sees_shifts_and_other_colours(net, epo
     assert (varied.shift, varied.colour) == pytest.approx(jitter)
 
 
-@pytest.mark.parametrize(
-    ("stored", "images", "seconds", "side"),
-    [
-        (224, 50_000, 1, 96),
-        (224, 50_000, 100, 96),
-        (224, 50_000, 500, 128),
-        (224, 50_000, 10_000, 224),
-        (224, 5_000, 500, 224),
-        (32, 50_000, 10_000, 128),
-    ],
-)
-def test_fine_tuning_takes_more_pixels_the_more_time_it_has(stored, images, seconds, side):
-    def trainee(net, size):
-        return Trainee(net, size, Solver(), 1e-3 * net.pixels(size) / 96**2)
-
-    clock = SimpleNamespace(left=seconds)
-    trials = SimpleNamespace(size=stored, order=range(images), clock=clock, trainee=trainee)
-    chosen = sizing.pretrained(resolutions_of(TimmNet(name="x"), RESOLUTIONS, stored), trials)
-    assert chosen.net.side(chosen.size) == side
-
-
 @pytest.mark.parametrize(("race_seconds", "is_trained"), [(0, True), (80, False)])
 def test_a_trained_net_is_judged_by_the_time_that_the_race_leaves(
     race_seconds, is_trained, monkeypatch
@@ -79,7 +56,7 @@ def test_a_trained_net_is_judged_by_the_time_that_the_race_leaves(
     trials = SimpleNamespace(
         size=32,
         clock=clock,
-        stored=SimpleNamespace(description=SimpleNamespace(aspect=1)),
+        stored=SimpleNamespace(description=SimpleNamespace(aspect=1, label_sets=None)),
         trainee=lambda net, size: Trainee(net, size, Solver(), 1e-4),
         train=lambda trainee, *_: (0.5, trainee),
         frozen=None,
@@ -93,6 +70,7 @@ def test_a_trained_net_is_judged_by_the_time_that_the_race_leaves(
         return frozen
 
     monkeypatch.setattr(Race, "run", race)
+    monkeypatch.setattr(Race, "winner", lambda _: frozen)
     held = SimpleNamespace(description=SimpleNamespace(counts={"val": 600}))
     (route,) = Strategy(search, trials, Workload(5000, 0, 2, 32), 100, lambda _: held).decide()
     assert (route.choice.net == net) == is_trained

@@ -12,7 +12,7 @@ from resladder.heads.kernels import Kernel
 from resladder.models.timm.settings import TimmNet
 from resladder.search.clock import CountingClock
 from resladder.search.entrants import Entrant, Workload, learning_curve
-from resladder.search.pricing import price
+from resladder.search.pricing import price, with_images
 from resladder.search.race import Race
 from resladder.search.standings import Standings
 
@@ -31,6 +31,7 @@ def race(
     cached=SAMPLE,
     paired=None,
     load=LOAD,
+    to_beat=math.inf,
     **more,
 ):
     """Gives the winner, and the second at which its model would be finished.
@@ -71,7 +72,7 @@ def race(
 
     ladders = [[TimmNet(name=name, resolution=side) for side in losses[name]] for name in losses]
     trials = SimpleNamespace(frozen=try_net, paired=try_pair, check=check)
-    best = Race(load, clock, trials, ladders).run()
+    best = Race(load, clock, trials, ladders).run(lambda: to_beat)
     return best, clock.now() + best.seconds
 
 
@@ -234,3 +235,22 @@ def test_a_net_that_wins_by_detail_takes_the_pixels_that_cost_it_no_image(second
     best = standings.favourite()
     assert (named(best), best.images) == (("weak", side), load.images)
     assert best.kernel.loss == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(("to_beat", "trials"), [(0.01, 1), (0.05, 2), (1, 4)])
+def test_the_race_ends_once_a_trained_net_is_out_of_reach(to_beat, trials, monkeypatch):
+    spent = []
+    monkeypatch.setattr(CountingClock, "spend", spent.append)
+    race(3600, to_beat=to_beat)
+    assert len(spent) == trials
+
+
+def test_detail_is_looked_at_before_the_race_is_given_up():
+    assert named(race(3600, {"weak": {96: 1.0, 448: 0.1}}, to_beat=0.05)[0]) == ("weak", 448)
+
+
+def test_the_size_of_the_sample_does_not_change_what_a_net_promises():
+    small = race(3600, {"weak": {96: 1.0}})[0].entrant
+    at_512, at_1000 = (with_images(small, 2, LOAD, images).fall for images in (512, 1000))
+    large = replace(small, sample=512)
+    assert at_512 * with_images(large, 2, LOAD, 1000).fall == pytest.approx(at_1000)

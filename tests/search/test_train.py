@@ -22,8 +22,7 @@ from resladder import api
 from resladder.heads.extraction import Extractor
 from resladder.runs.training import draft_repeat
 from resladder.runtime import budget
-from resladder.search import clock, sizing, strategy, trials
-from resladder.search.entrants import Option
+from resladder.search import clock, routes, sizing, strategy, trials
 from resladder.stages import head, train
 
 SPEED = "arms.model.search.speed"
@@ -55,7 +54,7 @@ def _fine_tuning(monkeypatch):
     """The images are so few and easy that the search would otherwise stop at the frozen net."""
     monkeypatch.setattr(strategy, "_FEWEST_HOLDOUT", 0)
     monkeypatch.setattr(strategy, "_NEARLY_PERFECT", -1)
-    monkeypatch.setattr(strategy, "_MOST_EPOCHS", {"pretrained": 6})
+    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 6})
 
 
 def metrics(results, stage="head-tuned"):
@@ -229,21 +228,8 @@ def test_fine_tuning_that_does_not_help_is_dropped(source, tmp_path, monkeypatch
     assert results.arms["model"].top1 > 0.9
 
 
-@pytest.mark.parametrize(("frozen_error", "skipped"), [(1, {"features", "head"}), (0, TRAINING)])
-def test_fine_tuning_competes_with_a_frozen_net_that_has_time_for_few_images(
-    source, tmp_path, monkeypatch, frozen_error, skipped
-):
-    for name, value in {"MANY_IMAGES": 0, "_STARVED": 2, "_MOST_EPOCHS": {"pretrained": 6}}.items():
-        monkeypatch.setattr(strategy, name, value)
-    monkeypatch.setattr(Option, "likely_error", frozen_error)
-    results = pretrained.train(source, tmp_path, minutes=60)
-    assert with_status(results, "skipped") == skipped
-    assert "fine-tuned briefly" in [each["method"] for each in metrics(results, "select")["tried"]]
-    assert ("fine-tuned up a ladder of 32 and 64" in metrics(results)["model"]) == frozen_error
-
-
 def test_a_net_trains_from_scratch_and_goes_on_from_there(source, monkeypatch):
-    monkeypatch.setattr(strategy, "_MOST_EPOCHS", {"scratch": 8})
+    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"scratch": 8})
     settings = {"arms.model.search.nets.0.width": 8, SPEED: 1e9}
     results = resladder.train(source, 5, net="resnet", settings=settings)
     assert with_status(results, "skipped") == {"features", "head"}
@@ -260,7 +246,7 @@ def test_a_net_trains_from_scratch_and_goes_on_from_there(source, monkeypatch):
 def test_a_net_from_scratch_enlarges_small_images_if_it_has_the_time(
     source, monkeypatch, epochs, side
 ):
-    monkeypatch.setattr(strategy, "_MOST_EPOCHS", {"scratch": 1})
+    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"scratch": 1})
     monkeypatch.setattr(sizing, "_EPOCHS_TO_ENLARGE", epochs)
     settings = {"arms.model.search.nets.0.width": 8, SPEED: 1e9}
     model = resladder.load_model(resladder.train(source, 5, net="resnet", settings=settings))
@@ -268,7 +254,7 @@ def test_a_net_from_scratch_enlarges_small_images_if_it_has_the_time(
 
 
 def test_training_that_followed_the_clock_is_repeated_exactly(source, monkeypatch):
-    monkeypatch.setattr(strategy, "_MOST_EPOCHS", {"scratch": 8})
+    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"scratch": 8})
     results = resladder.train(
         source, 5, net="resnet", settings={"arms.model.search.nets.0.width": 8}
     )

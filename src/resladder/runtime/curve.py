@@ -11,6 +11,7 @@ from resladder.errors import BadInput
 from resladder.experiment.data import Split
 from resladder.experiment.specs import RungSpec
 from resladder.runtime import files
+from resladder.training.batches import Examples
 from resladder.training.device import Device
 from resladder.training.scoring import accuracy, confidences, share, spaced_sample
 from resladder.training.state import State
@@ -34,9 +35,8 @@ class Scorer:
             raise BadInput("data: there are no images to score on. Set data.test_share above 0")
         self.examples = files.load_examples(stored, split, rung.size, device.torch)
         segments = rung.segments(stored.description.counts["train"])
-        shown = sum(segment.steps * segment.batch for segment in segments)
-        allowed = round(_SCORED_SHARE * shown / (POINTS - 1))
-        self.sample = spaced_sample(self.examples, min(max(allowed, _FEWEST_IMAGES), _MOST_IMAGES))
+        self._planned = sum(segment.steps * segment.batch for segment in segments)
+        self._sample: Examples | None = None
         steps = sum(segment.steps for segment in segments)
         self.final_NK: Tensor | None = None
         """The finished rung's confidences, which later stages need not compute again."""
@@ -65,7 +65,17 @@ class Scorer:
             if self.stored.description.curve_split == "val":
                 state.net.take_on(state.net.task.tuned(logits_NK, labels_N))
             return share(state.net.task.is_right(logits_NK, labels_N))
-        return accuracy(state.net, self.examples if whole else self.sample, self.device, size)
+        examples = self.examples if whole else self._sampled(state)
+        return accuracy(state.net, examples, self.device, size)
+
+    def _sampled(self, state: State) -> Examples:
+        """A rung that follows the clock shows by its first point how many images it will see."""
+        if self._sample is None:
+            so_far = state.step * self.rung.solver.batch
+            shown = so_far / state.progress if self.rung.seconds else self._planned
+            allowed = max(round(_SCORED_SHARE * shown / (POINTS - 1)), _FEWEST_IMAGES)
+            self._sample = spaced_sample(self.examples, min(allowed, _MOST_IMAGES))
+        return self._sample
 
 
 def write_curve(points: Sequence[Point], split: Split, folder: Path) -> None:

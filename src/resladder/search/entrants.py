@@ -8,6 +8,8 @@ from resladder.heads.kernels import Kernel
 from resladder.models.families import AnyNet
 from resladder.schema import Model
 
+USUAL_SAMPLE = 128
+"""The images from which the learning curve starts."""
 _NOISE = 1.12
 """By up to this factor a sample mistakes the ratio of two losses."""
 _USUAL_WEIGHT = 2 / 3
@@ -50,6 +52,8 @@ class Workload(NamedTuple):
     """The side at which the images are stored."""
     parallel: int = 1
     """How many shards will be read at once."""
+    has_own_test: bool = False
+    """The source came with its test split."""
 
 
 @dataclass(frozen=True)
@@ -159,7 +163,7 @@ class Option(NamedTuple):
 
 
 def learning_curve(growth: float, weights: float = _SMALL_NET) -> float:
-    """The factor on a frozen net's error when its head has this many times the sample's images.
+    """The factor on a frozen net's error when its head has this many times `USUAL_SAMPLE` images.
 
     It falls as a power law, towards the part that the net's features leave however many there are.
     A larger net leaves less, which a sample cannot show.

@@ -13,10 +13,13 @@ from resladder.models.families import AnyNet
 
 STEP_PASSES = 3.0
 """A training step costs about this many forward passes."""
+_PARTLY_FROZEN_PASSES = 1.8
+_FROZEN_SHARE = 1 / 3
+"""Of the groups of layers, from the input."""
 MANY_IMAGES = 5_000
-"""With fewer, training cannot compete with a frozen net, and only gets the time that it leaves."""
+"""With fewer, a net that starts at random cannot compete with a pretrained one."""
 FEWEST_EPOCHS = 4
-"""Of fine-tuning, unless the images are too many for that."""
+"""Of fine-tuning every layer."""
 _LOW_TIME = 0.5
 """The low rung's share of the time."""
 _COST_POWER = 1.5
@@ -58,6 +61,11 @@ class Trainee(NamedTuple):
     low: tuple[AnyNet, int] | None = None
     """The net and size of the low rung, if it can have one."""
     flip: bool = True
+
+    @property
+    def passes(self) -> float:
+        """What a step costs, in forward passes."""
+        return _PARTLY_FROZEN_PASSES if self.solver.frozen else STEP_PASSES
 
     def epochs(self, seconds: float, images: int) -> float:
         """How many it can take in this time."""
@@ -101,7 +109,7 @@ class Trainee(NamedTuple):
         return [_LOW_TIME, 1 - _LOW_TIME] if self.low else [1.0]
 
     def _images_shown(self, seconds: float) -> list[float]:
-        costs = [STEP_PASSES * self.image_seconds]
+        costs = [self.passes * self.image_seconds]
         if self.low:
             sides = self.low[0].side(self.low[1]) / self.net.side(self.size)
             costs.insert(0, costs[0] * sides**_COST_POWER)
@@ -121,6 +129,23 @@ def solver_for(net: Classifier, images: int) -> Solver:
         )
     has_norms = any(isinstance(layer, nn.BatchNorm2d) for layer in net.modules())
     return (_MUON if has_norms else _ADAMW).replace(batch=batch)
+
+
+def partly_frozen(net: Classifier, images: int) -> Solver:
+    """For fine-tuning that is short of time. Its steps take half as long, and it learns more.
+
+    The first layers have the largest maps and the least to learn. Depthwise filters are few, but
+    their gradient takes a third of a step on a CPU.
+    """
+    groups, whole = net.layer_groups(), solver_for(net, max(images, MANY_IMAGES))
+    early = groups[: int(_FROZEN_SHARE * len(groups))]
+    layers = [*dict.fromkeys(net.layer_of(name) for group in early for name in group)]
+    layers += (
+        name
+        for name, layer in net.body.named_modules()
+        if isinstance(layer, nn.Conv2d) and layer.groups > 1 and net.layer_of(name) not in layers
+    )
+    return whole.replace(frozen=tuple(layers), batch=32 if images >= MANY_IMAGES else 16)
 
 
 def at_side(net: AnyNet, side: int, stored: int) -> tuple[AnyNet, int]:

@@ -3,7 +3,7 @@
 from bisect import bisect
 
 from resladder.search.clock import Clock
-from resladder.search.entrants import Entrant, Option, Workload, learning_curve
+from resladder.search.entrants import USUAL_SAMPLE, Entrant, Option, Workload, learning_curve
 
 _USUAL_DRIFT = 0.25
 """The share of the clock's drift that must cost no training image."""
@@ -29,6 +29,13 @@ def price(entrant: Entrant, depth: int, load: Workload, clock: Clock, growth: fl
 
     counts = range(min(load.images, max(entrant.sample, load.classes)), load.images + 1)
     images = counts[max(0, bisect(counts, clock.left, key=seconds) - 1)]
-    each = images / load.classes / (entrant.sample / entrant.sample_classes)
-    fall = entrant.correction * learning_curve(each, entrant.weights)
-    return Option(entrant, depth, images, seconds(images), fall)
+    return with_images(entrant, depth, load, images)._replace(seconds=seconds(images))
+
+
+def with_images(entrant: Entrant, depth: int, load: Workload, images: int) -> Option:
+    """What it promises with this many training images, whatever they cost."""
+    growth = images / load.classes / (entrant.sample / entrant.sample_classes)
+    # A larger sample is further along the curve already.
+    start = max(1.0, entrant.sample / USUAL_SAMPLE)
+    before, after = (learning_curve(start * each, entrant.weights) for each in (1, growth))
+    return Option(entrant, depth, images, 0.0, entrant.correction * after / before)

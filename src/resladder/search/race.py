@@ -9,7 +9,7 @@ cut short, and so cheaper, is in the race at no cost.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -26,8 +26,8 @@ WORTHWHILE = 0.97
 """A costlier model must have under this share of another's loss to replace it."""
 _QUICK_SLACK = 0.75
 """A trial that takes no time may promise this share more loss than the best."""
-_HOPE = 2.5
-"""A better net and more pixels may yet lower the leader's error by this factor."""
+_HOPE, _LAST_HOPE = 2.5, 1.1
+"""The leader's error may yet fall by these factors: by another net or detail, and by a pair."""
 _LEAST_DETAIL_POWER = 0.05
 """Past the usual side, the loss is hoped to fall by at least this power of the pixels."""
 _MOST_PAIRS, _PAIR_REACH = 4, 1.15
@@ -46,7 +46,7 @@ class _Step(NamedTuple):
     """A trial that the race could make next."""
 
     loss: float
-    """What it promises."""
+    """What it promises. Zero for a first look at detail, which cannot be foreseen."""
     net: AnyNet
     below: Entrant
     """The same net at the resolution from which that is judged."""
@@ -69,19 +69,22 @@ class Race:
         self._reserve = clock.left * (1 - EXPLORING_SHARE)
         self._longest_trial = clock.left * EXPLORING_SHARE / 2
 
-    def run(self, error_to_beat: float = math.inf) -> Option:
-        """The race ends as soon as its leader is far from `error_to_beat`."""
+    def run(self, error_to_beat: Callable[[], float] = lambda: math.inf) -> Option:
+        """The race ends as soon as its leader cannot hope to reach a trained net's error."""
 
-        def goes_on() -> bool:
-            is_in_reach = self._standings.best().error <= _HOPE * error_to_beat
-            return is_in_reach and not self.clock.is_interrupted()
+        def goes_on(*, has_surprises: bool) -> bool:
+            if self.clock.is_interrupted():
+                return False
+            if has_surprises:
+                return self._standings.best().error <= _HOPE * error_to_beat()
+            return self._standings.favourite().likely_error <= _LAST_HOPE * error_to_beat()
 
         for ladder in self._ladders:
-            if not self.entrants or (goes_on() and self._spare() > 0):
+            if not self.entrants or (goes_on(has_surprises=True) and self._spare() > 0):
                 self._enter(ladder, is_last=ladder is self._ladders[-1])
-        while goes_on() and (step := self._next_step()):
+        while (step := self._next_step()) and goes_on(has_surprises=not step.loss):
             self._take(step)
-        if goes_on():
+        if goes_on(has_surprises=False):
             self._pair()
         return self.winner()
 

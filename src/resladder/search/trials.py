@@ -21,8 +21,8 @@ from resladder.models.classifier import PARTNER_DEPTHS, Classifier
 from resladder.models.families import AnyNet
 from resladder.models.family import Growth
 from resladder.search.clock import Clock, image_multiplications
-from resladder.search.entrants import Attempt, Entrant
-from resladder.search.ladder import STEP_PASSES, Trainee, at_side, solver_for
+from resladder.search.entrants import USUAL_SAMPLE, Attempt, Entrant
+from resladder.search.ladder import Trainee, at_side, solver_for
 from resladder.tasks import task_of
 from resladder.training.batches import Examples
 from resladder.training.device import Device
@@ -30,8 +30,8 @@ from resladder.training.loop import fit
 from resladder.training.scoring import apply
 from resladder.training.state import State
 
-_SAMPLE_RANGE = 128, 512
-"""The race's sample has an image for each second of the budget, within these bounds."""
+_SAMPLE_RANGE = USUAL_SAMPLE, 512
+"""The race's sample has an image for every two seconds of the budget, within these bounds."""
 _CHECKED_IMAGES = 8
 _SMALLEST_RUNG = 24
 """Below this a step is no quicker, since its fixed costs take over."""
@@ -63,7 +63,7 @@ class Trials:
     def __post_init__(self) -> None:
         self.size = max(self.stored.description.sizes)
         self._task = task_of(self.stored.description)
-        wanted = int(min(max(self.clock.left, _SAMPLE_RANGE[0]), _SAMPLE_RANGE[1])) // 16 * 16
+        wanted = int(np.clip(self.clock.left / 2, *_SAMPLE_RANGE)) // 16 * 16
         self._sample = self.order[class_sample(self.stored.strata("train")[self.order], wanted)]
         self._kin_N: Tensor | None = None
         self._entrants: dict[AnyNet, Entrant] = {}
@@ -171,7 +171,7 @@ class Trials:
         )
         (rung,) = brief.rungs(seconds, len(train), by_clock=True)
         state = State(self.build(net, size).to(self.device.torch))
-        step = STEP_PASSES * rung.solver.batch * image_multiplications(state.net)
+        step = trainee.passes * rung.solver.batch * image_multiplications(state.net)
         for _ in fit(
             state, rung, train, self.device, self.seed, lambda: self.clock.now() - started
         ):

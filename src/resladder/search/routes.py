@@ -1,0 +1,126 @@
+"""Turning a chosen net into a route whose stages end within the budget."""
+
+from bisect import bisect
+from dataclasses import dataclass
+from itertools import accumulate
+
+from resladder.experiment.choice import Choice, Route
+from resladder.experiment.search import Search
+from resladder.search.clock import Clock
+from resladder.search.entrants import Option, Workload
+from resladder.search.ladder import Trainee
+
+_MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
+_HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
+_HEAD_SHARE, _FEWEST_HEAD_IMAGES = 0.04, 1024
+"""A trained net has learned from every image, so its head gets only this share of the time."""
+_USUAL_WIDTH = 1024
+_SLACK = 2.0
+"""A features stage may read this many times the images that were expected, if it has the time."""
+
+
+@dataclass(frozen=True)
+class Routes:
+    search: Search
+    load: Workload
+    clock: Clock
+    budget: float
+    """The second of the run at which the clock ends."""
+
+    @property
+    def holdout(self) -> int:
+        """How many training images are kept from a trained net, to judge it."""
+        return min(round(_HOLDOUT_SHARE * self.load.images), _MOST_HOLDOUT)
+
+    def frozen(self, option: Option) -> Route:
+        entrant, shards = option.entrant, self.search.shards
+        images = round(_SLACK * option.images) if self._by_clock else option.images
+        choice = Choice(
+            net=entrant.net,
+            depth=option.depth,
+            images=images if images < self.load.images else None,
+            bfloat16=entrant.bfloat16,
+        )
+        if self.clock.is_interrupted():
+            return Route(choice.replace(images=option.images))
+        if not self._by_clock:
+            return Route(choice)
+        width = sum(entrant.widths[: option.depth])
+        head = self.clock.head_seconds(option.images, width, len(entrant.net.members))
+        close_calls = (entrant.scoring_passes - 1) * option.image_seconds * self.load.scored
+        end = self.budget - head - close_calls
+        # Shards that run one after another each get their own part of the time.
+        each = (end - (self.budget - self.clock.left)) / shards if self.load.parallel == 1 else 0
+        return Route(choice, (), tuple(end - each * later for later in reversed(range(shards))))
+
+    def trained(
+        self, trainee: Trainee, *, after: Option | None = None, bfloat16: bool = False
+    ) -> Route:
+        """`after` is the frozen model that is made first. It is scored last, if it wins."""
+        if not after:
+            return self._trained(trainee, self.clock.left, bfloat16=bfloat16)
+        scoring = after.entrant.scoring_passes * after.image_seconds * self.load.scored
+        left = self.clock.left - after.seconds
+        return self._trained(trainee, left, bfloat16=bfloat16, kept=scoring)
+
+    def going_on(self, trainee: Trainee) -> list[Route]:
+        """A trained net under a new head, and then the same net trained further."""
+        choice = Choice(net=trainee.net, images=self._head_images(trainee), holdout=self.holdout)
+        return [Route(choice), self._trained(trainee, self.clock.left - self._ending(trainee))]
+
+    def training_seconds(self, trainee: Trainee, after: Option | None = None) -> float:
+        """What is left for its rungs."""
+        return self._training_seconds(trainee, self.clock.left - (after.seconds if after else 0))
+
+    def epochs(self, trainee: Trainee, after: Option | None = None) -> float:
+        return trainee.epochs(self.training_seconds(trainee, after), self.load.images)
+
+    @property
+    def _by_clock(self) -> bool:
+        return self.search.speed is None
+
+    def _trained(
+        self, trainee: Trainee, left: float, *, bfloat16: bool = False, kept: float = 0.0
+    ) -> Route:
+        """`kept` seconds stay free after it, however late it starts."""
+        trainee = trainee if self.search.climbs else trainee._replace(low=None)
+        seconds = self._training_seconds(trainee, left)
+        rungs = trainee.rungs(seconds, self.load.images, by_clock=self._by_clock)
+        choice = Choice(
+            net=trainee.net,
+            images=self._head_images(trainee),
+            bfloat16=bfloat16,
+            rungs=rungs,
+            holdout=self.holdout,
+        )
+        if not self._by_clock:
+            return Route(choice)
+        after = accumulate(
+            (rung.seconds or 0 for rung in rungs[:0:-1]), initial=self._ending(trainee) + kept
+        )
+        return Route(choice, tuple(self.budget - seconds for seconds in reversed([*after])))
+
+    def _training_seconds(self, trainee: Trainee, left: float) -> float:
+        """What `left` leaves for the rungs, or less if that would be more epochs than help."""
+        most = _MOST_EPOCHS["pretrained" if trainee.net.weights else "scratch"]
+        stages = 3 if trainee.low else 1
+        between = stages * (self.clock.stage_seconds + trainee.image_seconds * self.holdout)
+        return min(
+            left - self._ending(trainee) - between, most / trainee.epochs(1, self.load.images)
+        )
+
+    def _ending(self, trainee: Trainee) -> float:
+        """The seconds from the end of training to a scored model."""
+        images = (self._head_images(trainee) or self.load.images) + self.holdout
+        reading = trainee.image_seconds * (images + self.holdout + self.load.scored)
+        return (
+            2 * self.clock.stage_seconds + reading + self.clock.head_seconds(images, _USUAL_WIDTH)
+        )
+
+    def _head_images(self, trainee: Trainee) -> int | None:
+        def seconds(images: int) -> float:
+            return trainee.image_seconds * images + self.clock.head_seconds(images, _USUAL_WIDTH)
+
+        affordable = bisect(range(1, self.load.images), _HEAD_SHARE * self.budget, key=seconds) + 1
+        images = max(affordable, _FEWEST_HEAD_IMAGES, 4 * self.load.classes)
+        return images if images < self.load.images else None

@@ -1,0 +1,79 @@
+"""What fine-tuning a net promises, judged by how well it does frozen.
+
+A trial of a few seconds says little about a run of a thousand steps, and the race has measured the
+frozen net already. The constants come from runs of ConvNeXt on held-out training images.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from resladder.models.classifier import Classifier
+from resladder.models.families import AnyNet
+from resladder.search.entrants import Entrant, Option, is_detailed
+from resladder.search.ladder import FEWEST_EPOCHS, MANY_IMAGES, Trainee, partly_frozen
+from resladder.search.pricing import price, with_images
+from resladder.search.routes import Routes
+
+_FEWEST_IMAGES, _FEWEST_A_CLASS = 2000, 20
+"""A net that is shown fewer does not beat a head on frozen features."""
+_ERROR_AT_1000, _IMAGE_POWER = 0.4, 0.23
+_USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.8, 45, 0.25
+"""Fine-tuning leaves at least this share of the frozen error, or less if classes are large."""
+_MOST_ENLARGEMENT = 4
+
+
+class Prospect(NamedTuple):
+    """Fine-tuning at one resolution."""
+
+    trainee: Trainee
+    error: float
+    """Infinite if it would be shown too few images."""
+    bfloat16: bool
+    after: Option | None
+    """The frozen model that must be made first, if any."""
+
+
+def prospects(
+    entrant: Entrant, body: Classifier, ladder: Sequence[AnyNet], routes: Routes
+) -> list[Prospect]:
+    """The best first. `entrant` is a trial of `body`, and `ladder` has its resolutions."""
+    load, size = routes.load, routes.load.size
+    usual = [net.snug_side(net.side(size)) for net in ladder if not is_detailed(net, size)]
+    sides = [*dict.fromkeys(usual)] if usual[1:] else [entrant.net.side(size)]
+    solver, found = partly_frozen(body, load.images), []
+    for side in (side for side in sides if side == sides[0] or side <= _MOST_ENLARGEMENT * size):
+        own = entrant.resized(side, size, ladder[0].pixels(size))
+        trainee = Trainee(own.net, size, solver, own.seconds[-1])
+        after = _reference(own, routes)
+        shown = load.images * routes.epochs(trainee, after)
+        images = max(1, round(min(shown, load.images - routes.holdout)))
+        frozen = with_images(own, len(own.kernels), load, images).likely_error
+        usual_error = _usual_error(frozen, images, shown)
+        error = max(usual_error, frozen * _least_share(images / load.classes))
+        if images < max(_FEWEST_IMAGES, _FEWEST_A_CLASS * load.classes):
+            error = math.inf
+        found.append((usual_error, Prospect(trainee, error, own.bfloat16, after)))
+    found.sort(key=lambda each: (math.isinf(each[1].error), each[0]))
+    return [prospect for _, prospect in found]
+
+
+def _usual_error(frozen_error: float, images: int, shown: float) -> float:
+    """The worse frozen features suit the task, the more there is to gain. Repeats count less."""
+    worth = images * math.sqrt(min(max(shown / images, 1), 2 * FEWEST_EPOCHS))
+    return float(_ERROR_AT_1000 * math.sqrt(frozen_error) * (worth / 1000) ** -_IMAGE_POWER)
+
+
+def _least_share(images_a_class: float) -> float:
+    return float(min(_USUAL_GAIN, (images_a_class / _CLASS_SIZE) ** -_CLASS_POWER))
+
+
+def _reference(entrant: Entrant, routes: Routes) -> Option | None:
+    """The same net frozen, where the stated figure will rest on leaving scenes out.
+
+    A net that sees its images again and again knows their scenes, so it cannot be judged that way.
+    """
+    load = routes.load
+    if load.has_own_test or load.images >= MANY_IMAGES:
+        return None
+    return price(entrant, len(entrant.kernels), load, routes.clock)

@@ -1,0 +1,147 @@
+"""When a search fine-tunes a net in place of freezing one, and how."""
+
+import math
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from support import images, pretrained, tagged
+from support.experiments import weights, with_status
+
+import resladder
+from resladder import api
+from resladder.experiment.search import RESOLUTIONS, Search
+from resladder.heads.kernels import Kernel
+from resladder.models.classifier import Blueprint, build_classifier
+from resladder.models.timm.settings import TimmNet
+from resladder.runs.training import draft_repeat
+from resladder.search import routes, strategy, tuning
+from resladder.search.clock import CountingClock
+from resladder.search.entrants import Entrant, Option, Workload
+from resladder.search.ladder import partly_frozen
+from resladder.search.pricing import price
+from resladder.search.resolutions import resolutions_of
+from resladder.training.layers import frozen_parameters
+
+NET = TimmNet(name="test_convnext")
+LOAD = Workload(images=50_000, scored=1000, classes=10, size=224, has_own_test=True)
+TRAINING = {"train-low", "upscale", "train-top", "features-tuned", "head-tuned"}
+
+
+def classifier(net):
+    return build_classifier(Blueprint(net=net, size=64, channels=3, classes=("a", "b")))
+
+
+@pytest.fixture(scope="module")
+def foresee():
+    """Gives the best prospect of a net that takes 3 ms at 96 px, and its likely error frozen."""
+    body = classifier(NET)
+
+    def best(seconds, error=0.4, **changes):
+        load, clock = LOAD._replace(**changes), CountingClock(seconds, 1e12)
+        ladder = resolutions_of(NET, RESOLUTIONS, load.size)
+        kernel = Kernel((1.0,), 0.5, 0.1, torch.ones(128), 1 - error)
+        entrant = Entrant(ladder[0], 128, min(load.classes, 32), [kernel], [8], [3e-3], [0])
+        plan = routes.Routes(Search(minutes=1, nets=(NET,), size=load.size), load, clock, seconds)
+        prospect = tuning.prospects(entrant, body, ladder, plan)[0]
+        return prospect, price(entrant, 1, load, clock).likely_error
+
+    return best
+
+
+@pytest.mark.parametrize(
+    ("stored", "seconds", "side"), [(32, 80, 96), (32, 500, 128), (32, 1e4, 128), (224, 1e5, 224)]
+)
+def test_fine_tuning_takes_more_pixels_the_more_time_it_has(foresee, stored, seconds, side):
+    trainee = foresee(seconds, size=stored)[0].trainee
+    assert (trainee.net.side(trainee.size), trainee.low) == (side, None)
+
+
+def test_more_time_never_promises_less(foresee):
+    errors = [foresee(seconds)[0].error for seconds in (1, 10, 30, 100, 300, 1000, 10_000)]
+    assert errors == sorted(errors, reverse=True)
+    assert errors[-1] < errors[0] == math.inf
+
+
+@pytest.mark.parametrize(("error", "wins"), [(0.4, True), (0.03, False)])
+def test_fine_tuning_is_expected_to_win_only_where_frozen_features_do_poorly(foresee, error, wins):
+    prospect, frozen_error = foresee(80, error)
+    assert (prospect.error < frozen_error) == wins
+
+
+@pytest.mark.parametrize("changes", [{"images": 1500}, {"images": 10_000, "classes": 1000}])
+def test_few_images_or_small_classes_are_left_to_a_frozen_net(foresee, changes):
+    assert foresee(3600, **changes)[0].error == math.inf
+
+
+@pytest.mark.parametrize("has_own_test", [True, False])
+def test_a_frozen_model_comes_first_if_the_figure_rests_on_its_scenes(foresee, has_own_test):
+    prospect, _ = foresee(600, images=3000, has_own_test=has_own_test)
+    assert prospect.error < math.inf
+    assert (prospect.after and prospect.after.images) == (None if has_own_test else 3000)
+
+
+@pytest.mark.parametrize("name", ["test_convnext", "test_vit", "test_resnet", "test_efficientnet"])
+def test_the_first_layers_and_the_depthwise_ones_are_frozen_and_the_last_are_not(name):
+    net = classifier(TimmNet(name=name))
+    frozen, groups = frozen_parameters(net, partly_frozen(net, 5000).frozen), net.layer_groups()
+    depthwise = {key for key, each in net.body.named_parameters() if each.shape[1:2] == (1,)}
+    assert frozen >= {*groups[0], *(key for key in depthwise if key.endswith("weight"))}
+    assert not frozen & {*groups[-1]}
+    assert {*groups[-2]} - frozen
+
+
+@pytest.fixture
+def _enough_images(monkeypatch):
+    monkeypatch.setattr(tuning, "_FEWEST_IMAGES", 0)
+    monkeypatch.setattr(tuning, "_FEWEST_A_CLASS", 0)
+    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 6})
+    monkeypatch.setattr(Option, "likely_error", 2)
+
+
+@pytest.mark.usefixtures("_enough_images")
+def test_a_net_that_is_short_of_time_is_tuned_in_part_and_at_one_size(
+    source, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tuning, "MANY_IMAGES", 0)
+    results = pretrained.train(source, tmp_path, minutes=60)
+    assert with_status(results, "skipped") == {"features", "head", "train-low", "upscale"}
+    (rung,) = results.state.records["head-tuned"].metrics["choice"]["rungs"]
+    assert not rung["augmentation"]["flip"]
+    tuned = resladder.load_model(results).module.body.body.backbone.state_dict()
+    before = load_file(tmp_path / "test_convnext.safetensors")
+    changed = {name for name in tuned if not torch.equal(tuned[name], before[name])}
+    assert "stages.3.blocks.0.mlp.fc1.weight" in changed
+    assert not [name for name in changed if name.startswith("stem") or "conv_dw" in name]
+    again = api.start(draft_repeat(results, str(source), None), results.store, None)
+    assert weights(again, "model") == weights(results, "model")
+
+
+@pytest.mark.usefixtures("_enough_images")
+def test_with_time_for_many_epochs_it_climbs_a_ladder_after_its_frozen_reference(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(strategy, "_WHOLE_EPOCHS", 1)
+    source = images.write(tmp_path / "source", images.class_files())
+    settings = {"arms.model.search.resolutions": [64]}
+    results = pretrained.train(source / "train", tmp_path, minutes=60, settings=settings)
+    assert with_status(results, "done") >= TRAINING | {"features", "head"}
+    tried = results.state.records["head-tuned"].metrics["tried"]
+    assert [each["method"] for each in tried] == [
+        "frozen",
+        "fine-tuned up a ladder of 32 and 64 px",
+    ]
+
+
+@pytest.mark.parametrize(("frozen_error", "skipped"), [(2, {"features", "head"}), (0, TRAINING)])
+def test_with_several_labels_an_image_a_trial_decides(tmp_path, monkeypatch, frozen_error, skipped):
+    for module in (strategy, tuning):
+        monkeypatch.setattr(module, "MANY_IMAGES", 0)
+    monkeypatch.setattr(strategy, "_STARVED", 2)
+    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 2})
+    monkeypatch.setattr(Option, "likely_error", frozen_error)
+    source, settings = tagged.source(tmp_path / "a", range(80)), {"data.near_copies": False}
+    results = pretrained.train(source, tmp_path, minutes=60, size=32, settings=settings)
+    assert with_status(results, "skipped") == skipped | {"train-low", "upscale"}
+    tried = results.state.records["select"].metrics["tried"]
+    assert "fine-tuned briefly" in [each["method"] for each in tried]
