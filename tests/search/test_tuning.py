@@ -145,3 +145,13 @@ def test_with_several_labels_an_image_a_trial_decides(tmp_path, monkeypatch, fro
     assert with_status(results, "skipped") == skipped | {"train-low", "upscale"}
     tried = results.state.records["select"].metrics["tried"]
     assert "fine-tuned briefly" in [each["method"] for each in tried]
+
+
+def test_spare_time_for_few_epochs_goes_to_the_later_layers(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(strategy, "_FEWEST_HOLDOUT", 0)
+    monkeypatch.setattr(strategy, "_NEARLY_PERFECT", -1)
+    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 3})
+    results = pretrained.train(source, tmp_path, minutes=60)
+    assert with_status(results, "skipped") == {"train-low", "upscale"}
+    specs = results.state.records["select"].metrics["specs"]
+    assert specs["train-top"]["rung"]["solver"]["frozen"]

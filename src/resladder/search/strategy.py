@@ -20,6 +20,7 @@ from resladder.search.ladder import (
     STEP_PASSES,
     Trainee,
     at_side,
+    partly_frozen,
     solver_for,
 )
 from resladder.search.race import Race
@@ -37,6 +38,8 @@ _TRAINING_POWER = 0.3
 """The error of a net that has many images to learn from falls as this power of its time."""
 _WHOLE_EPOCHS = 8
 """With time for this many, every layer is fine-tuned, up a ladder."""
+_PARTLY_FROZEN_EPOCHS = 2
+"""The fewest that are worth a frozen net's spare time."""
 _NEARLY_PERFECT = 0.005
 _WITHIN_REACH = 1.5
 """Fine-tuning is not expected to win from a frozen loss of more than this many times the best."""
@@ -181,15 +184,17 @@ class Strategy:
         is_starved = frozen.images < self.load.images
         if is_starved or frozen.error < _NEARLY_PERFECT or self.routes.holdout < _FEWEST_HOLDOUT:
             return None
-        left = self.clock.left - frozen.seconds
         for entrant in sorted(race.entrants, key=lambda entrant: entrant.loss):
-            cost = entrant.seconds[-1]
+            net, cost = entrant.net, entrant.seconds[-1]
+            solver = partly_frozen(self.trials.nets[net], self.load.images)
+            trainee = Trainee(net, self.load.size, solver, cost)
             is_hopeless = entrant.loss > _WITHIN_REACH * frozen.kernel.loss
-            if is_hopeless or left < FEWEST_EPOCHS / 2 * STEP_PASSES * cost * self.load.images:
+            if is_hopeless or self.routes.epochs(trainee, frozen) < _PARTLY_FROZEN_EPOCHS:
                 continue
-            trainee = self._whole(entrant.net, cost)._replace(flip=flip)
-            if self.routes.epochs(trainee, frozen) > FEWEST_EPOCHS:
-                return self.routes.trained(trainee, after=frozen, bfloat16=entrant.bfloat16)
+            if self.routes.epochs(whole := self._whole(net, cost), frozen) > FEWEST_EPOCHS:
+                trainee = whole
+            trainee = trainee._replace(flip=flip)
+            return self.routes.trained(trainee, after=frozen, bfloat16=entrant.bfloat16)
         return None
 
     def _whole(self, net: AnyNet, image_seconds: float) -> Trainee:
