@@ -27,7 +27,7 @@ from resladder.search.race import Race
 from resladder.search.resolutions import choose_framing, resolutions_of
 from resladder.search.routes import Routes
 from resladder.search.trials import Trials
-from resladder.search.tuning import Prospect, prospects
+from resladder.search.tuning import FEWEST_SHOWN, Prospect, prospects
 
 _SCRATCH_EPOCHS = 1.5
 """With time for fewer, a net that starts at random is not worth a trial."""
@@ -39,7 +39,7 @@ _TRAINING_POWER = 0.3
 _WHOLE_EPOCHS = 8
 """With time for this many, every layer is fine-tuned, up a ladder."""
 _PARTLY_FROZEN_EPOCHS = 2
-"""The fewest that are worth a frozen net's spare time."""
+"""The fewest that are worth a frozen net's spare time, unless they show it `FEWEST_SHOWN`."""
 _NEARLY_PERFECT = 0.005
 _WITHIN_REACH = 1.5
 """Fine-tuning is not expected to win from a frozen loss of more than this many times the best."""
@@ -184,12 +184,13 @@ class Strategy:
         is_starved = frozen.images < self.load.images
         if is_starved or frozen.error < _NEARLY_PERFECT or self.routes.holdout < _FEWEST_HOLDOUT:
             return None
+        fewest_epochs = min(_PARTLY_FROZEN_EPOCHS, FEWEST_SHOWN / self.load.images)
         for entrant in sorted(race.entrants, key=lambda entrant: entrant.loss):
             net, cost = entrant.net, entrant.seconds[-1]
             solver = partly_frozen(self.trials.nets[net], self.load.images)
             trainee = Trainee(net, self.load.size, solver, cost)
             is_hopeless = entrant.loss > _WITHIN_REACH * frozen.kernel.loss
-            if is_hopeless or self.routes.epochs(trainee, frozen) < _PARTLY_FROZEN_EPOCHS:
+            if is_hopeless or self.routes.epochs(trainee, frozen) < fewest_epochs:
                 continue
             if self.routes.epochs(whole := self._whole(net, cost), frozen) > FEWEST_EPOCHS:
                 trainee = whole

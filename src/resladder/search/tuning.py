@@ -15,7 +15,7 @@ from resladder.search.ladder import FEWEST_EPOCHS, MANY_IMAGES, Trainee, partly_
 from resladder.search.pricing import price, with_images
 from resladder.search.routes import Routes
 
-_FEWEST_IMAGES, _FEWEST_A_CLASS = 2000, 20
+FEWEST_SHOWN, _FEWEST_A_CLASS = 2000, 20
 """A net that is shown fewer does not beat a head on frozen features."""
 _ERROR_AT_1000, _IMAGE_POWER = 0.4, 0.23
 _USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.8, 45, 0.25
@@ -51,7 +51,7 @@ def prospects(
         frozen = with_images(own, len(own.kernels), load, images).likely_error
         usual_error = _usual_error(frozen, images, shown)
         error = max(usual_error, frozen * _least_share(images / load.classes))
-        if images < max(_FEWEST_IMAGES, _FEWEST_A_CLASS * load.classes):
+        if images < max(FEWEST_SHOWN, _FEWEST_A_CLASS * load.classes):
             error = math.inf
         found.append((usual_error, Prospect(trainee, error, own.bfloat16, after)))
     found.sort(key=lambda each: (math.isinf(each[1].error), each[0]))
