@@ -16,18 +16,16 @@ from PIL import Image
 from safetensors.torch import load_file
 from support import images, pretrained
 from support.experiments import statuses, weights, with_status
+from support.pretrained import TRAINING, repeated
 
 import resladder
-from resladder import api
 from resladder.heads.extraction import Extractor
-from resladder.runs.training import draft_repeat
 from resladder.runtime import budget
 from resladder.search import clock, routes, sizing, strategy, trials
 from resladder.stages import head, train
 
 SPEED = "arms.model.search.speed"
 AT_64_PX = {"arms.model.search.resolutions": [64]}
-TRAINING = {"train-low", "upscale", "train-top", "features-tuned", "head-tuned"}
 
 
 @pytest.fixture(scope="module")
@@ -59,10 +57,6 @@ def _fine_tuning(monkeypatch):
 
 def metrics(results, stage="head-tuned"):
     return results.state.records[stage].metrics
-
-
-def repeated(results, source):
-    return api.start(draft_repeat(results, str(source), None), results.store, None)
 
 
 def test_the_command_gives_a_model_a_report_and_an_export(source, cli, tmp_path):

@@ -7,14 +7,13 @@ import torch
 from safetensors.torch import load_file
 from support import images, pretrained, tagged
 from support.experiments import weights, with_status
+from support.pretrained import TRAINING, repeated
 
 import resladder
-from resladder import api
 from resladder.experiment.search import RESOLUTIONS, Search
 from resladder.heads.kernels import Kernel
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.timm.settings import TimmNet
-from resladder.runs.training import draft_repeat
 from resladder.search import routes, strategy, tuning
 from resladder.search.clock import CountingClock
 from resladder.search.entrants import Entrant, Option, Workload
@@ -25,7 +24,6 @@ from resladder.training.layers import frozen_parameters
 
 NET = TimmNet(name="test_convnext")
 LOAD = Workload(images=50_000, scored=1000, classes=10, size=224, has_own_test=True)
-TRAINING = {"train-low", "upscale", "train-top", "features-tuned", "head-tuned"}
 
 
 def classifier(net):
@@ -113,8 +111,7 @@ def test_a_net_that_is_short_of_time_is_tuned_in_part_and_at_one_size(
     changed = {name for name in tuned if not torch.equal(tuned[name], before[name])}
     assert "stages.3.blocks.0.mlp.fc1.weight" in changed
     assert not [name for name in changed if name.startswith("stem") or "conv_dw" in name]
-    again = api.start(draft_repeat(results, str(source), None), results.store, None)
-    assert weights(again, "model") == weights(results, "model")
+    assert weights(repeated(results, source), "model") == weights(results, "model")
 
 
 @pytest.mark.usefixtures("_enough_images")

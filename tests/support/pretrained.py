@@ -6,6 +6,7 @@ import pytest
 
 SEARCH = {"arms.model.search.resolutions": [32, 64], "arms.model.search.speed": 1e9}
 """With a `speed`, the search counts its work and reads no clock."""
+TRAINING = {"train-low", "upscale", "train-top", "features-tuned", "head-tuned"}
 
 
 def weights_file(folder, name="test_convnext"):
@@ -33,6 +34,13 @@ def train(source, folder, name="first", minutes=0.5, net="test_convnext", settin
         store=folder / "resladder-store",
         **options,
     )
+
+
+def repeated(results, source):
+    from resladder import api
+    from resladder.runs.training import draft_repeat
+
+    return api.start(draft_repeat(results, str(source), None), results.store, None)
 
 
 def skip_without_hub(name):

@@ -57,11 +57,9 @@ class Routes:
         self, trainee: Trainee, *, after: Option | None = None, bfloat16: bool = False
     ) -> Route:
         """`after` is the frozen model that is made first. It is scored last, if it wins."""
-        if not after:
-            return self._trained(trainee, self.clock.left, bfloat16=bfloat16)
-        scoring = after.entrant.scoring_passes * after.image_seconds * self.load.scored
-        left = self.clock.left - after.seconds
-        return self._trained(trainee, left, bfloat16=bfloat16, kept=scoring)
+        each = after.entrant.scoring_passes * after.image_seconds if after else 0
+        scoring = each * self.load.scored
+        return self._trained(trainee, self._left(after), bfloat16=bfloat16, kept=scoring)
 
     def going_on(self, trainee: Trainee) -> list[Route]:
         """A trained net under a new head, and then the same net trained further."""
@@ -70,7 +68,7 @@ class Routes:
 
     def training_seconds(self, trainee: Trainee, after: Option | None = None) -> float:
         """What is left for its rungs."""
-        return self._training_seconds(trainee, self.clock.left - (after.seconds if after else 0))
+        return self._training_seconds(trainee, self._left(after))
 
     def epochs(self, trainee: Trainee, after: Option | None = None) -> float:
         return trainee.epochs(self.training_seconds(trainee, after), self.load.images)
@@ -78,6 +76,9 @@ class Routes:
     @property
     def _by_clock(self) -> bool:
         return self.search.speed is None
+
+    def _left(self, after: Option | None) -> float:
+        return self.clock.left - (after.seconds if after else 0)
 
     def _trained(
         self, trainee: Trainee, left: float, *, bfloat16: bool = False, kept: float = 0.0

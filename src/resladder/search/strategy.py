@@ -186,11 +186,12 @@ class Strategy:
             return None
         fewest_epochs = min(_PARTLY_FROZEN_EPOCHS, FEWEST_SHOWN / self.load.images)
         for entrant in sorted(race.entrants, key=lambda entrant: entrant.loss):
+            if entrant.loss > _WITHIN_REACH * frozen.kernel.loss:
+                break
             net, cost = entrant.net, entrant.seconds[-1]
             solver = partly_frozen(self.trials.nets[net], self.load.images)
             trainee = Trainee(net, self.load.size, solver, cost)
-            is_hopeless = entrant.loss > _WITHIN_REACH * frozen.kernel.loss
-            if is_hopeless or self.routes.epochs(trainee, frozen) < fewest_epochs:
+            if self.routes.epochs(trainee, frozen) < fewest_epochs:
                 continue
             if self.routes.epochs(whole := self._whole(net, cost), frozen) > FEWEST_EPOCHS:
                 trainee = whole
