@@ -16,7 +16,7 @@ from resladder.runtime.context import Context
 from resladder.store import Store
 
 WORK = """
-import os, signal, time
+import atexit, os, signal, threading, time
 import torch
 from resladder.errors import BadInput
 from resladder.runtime.context import Outcome
@@ -32,6 +32,13 @@ def together(spec, context):
         "one row": ranks.divided(1, lambda rows: rows + 7).tolist(),
         "most": ranks.maximum([ranks.rank(), -ranks.rank(), len(scored), norm.running_mean.item()]),
     })
+
+def threaded(spec, context):
+    def note():
+        with open(context.scratch / "threads", "a") as file:
+            print(*(thread.name.split()[-1] for thread in threading.enumerate()), file=file)
+    atexit.register(note)
+    return Outcome({})
 
 def _wait_unless_last(context):
     (context.scratch / f"pid-{os.getpid()}").touch()
@@ -90,6 +97,11 @@ def test_a_failure_keeps_its_kind_and_leaves_no_process(launch, name, kind, mess
     pids = [path.name.removeprefix("pid-") for path in Path().glob("pid-*")]
     assert len(pids) == 2
     assert not any(Path("/proc", pid).exists() for pid in pids)
+
+
+def test_no_thread_calls_torch_while_a_process_exits_since_that_would_abort_it(launch):
+    launch("threaded", processes=2)
+    assert Path("threads").read_text().splitlines() == ["MainThread (watch_parent)"] * 2
 
 
 def test_a_process_ends_when_its_launcher_is_killed():

@@ -58,10 +58,15 @@ def launch(spec: TrainSpec, context: Context, work: Work) -> Outcome:
         context.progress(f"{nodes - len(absent)} of {nodes} nodes have joined")
         return absent
 
+    def relay_progress(finished: threading.Event) -> None:
+        while not finished.wait(_PROGRESS_SECONDS):
+            if message := coordinator.read("progress"):
+                context.progress(message)
+
     if nodes > 1:
         rendezvous.invite(store, job, missing)
         coordinator.report("all joined", "yes")
-    with _relayed_progress(coordinator, context.progress):
+    with liveness.meanwhile(relay_progress):
         _run_processes(job, 0, nodes, store, context.scratch, coordinator)
     return Outcome(**json.loads(coordinator.store.get("outcome")))
 
@@ -135,24 +140,6 @@ def _is_one_of_several(spec: TrainSpec, context: Context) -> bool:
         return False
     run = context.store.runs.find(context.run)
     return run is not None and run.engine != "local"
-
-
-@contextmanager
-def _relayed_progress(coordinator: Coordinator, progress: Callable[[str], None]) -> Iterator[None]:
-    finished = threading.Event()
-
-    def relay() -> None:
-        while not finished.wait(_PROGRESS_SECONDS):
-            if message := coordinator.read("progress"):
-                progress(message)
-
-    thread = threading.Thread(target=relay, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        thread.join()
 
 
 @contextmanager

@@ -9,8 +9,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import torch.distributed as dist
 
@@ -22,18 +22,18 @@ from resladder.runtime.rendezvous import Job
 def end_with(parent: int) -> None:
     """End this process when its parent ends, even by SIGKILL."""
 
-    def watch() -> None:
+    def watch_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.1)
         os._exit(Interrupted.exit_status)
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch_parent, daemon=True).start()
 
 
-def watch_peers(job: Job, rank: int) -> None:
-    """Send a heartbeat every second, and end this process when any has failed or is silent."""
+def peers_watched(job: Job, rank: int) -> AbstractContextManager[None]:
+    """Within the block, send heartbeats, and end this process when any has failed or is silent."""
 
-    def watch() -> None:
+    def watch(finished: threading.Event) -> None:
         # Silence is counted in rounds, so that a stage may be suspended and continued.
         peers = range(job.spec.loop.world_size)
         beats, silent_rounds = [0 for _ in peers], [0 for _ in peers]
@@ -47,37 +47,53 @@ def watch_peers(job: Job, rank: int) -> None:
                     beats[peer] = count
                     if silent_rounds[peer] > SILENCE_SECONDS:
                         coordinator.report_failure(Interrupted(_silence(f"process {peer}")))
-                time.sleep(1)
+                if finished.wait(1):
+                    return
         os._exit(Interrupted.exit_status)
 
-    threading.Thread(target=watch, daemon=True).start()
+    return meanwhile(watch)
 
 
 @contextmanager
 def node_0_watched(job: Job) -> Iterator[None]:
     """End this launcher if, within the block, node 0 neither answers nor hangs up."""
-    answered, finished = threading.Event(), threading.Event()
+    answered = threading.Event()
 
-    def ask() -> None:
+    def ask(finished: threading.Event) -> None:
         with suppress(dist.DistError):
             coordinator = Coordinator.connect(job)
             while not finished.wait(1):
                 coordinator.store.num_keys()
                 answered.set()
 
-    def watch() -> None:
-        while answered.wait(SILENCE_SECONDS) and not finished.is_set():
+    def watch(finished: threading.Event) -> None:
+        silent_seconds = 0
+        while not finished.wait(1):
+            silent_seconds = 0 if answered.is_set() else silent_seconds + 1
             answered.clear()
-        if not finished.is_set():
-            print("resladder:", _silence(f"node 0 at {job.host}"), file=sys.stderr, flush=True)
-            os._exit(Interrupted.exit_status)
+            if silent_seconds > SILENCE_SECONDS:
+                message = _silence(f"node 0 at {job.host}")
+                print("resladder:", message, file=sys.stderr, flush=True)
+                os._exit(Interrupted.exit_status)
 
-    for target in (ask, watch):
-        threading.Thread(target=target, daemon=True).start()
+    with meanwhile(watch), meanwhile(ask):
+        yield
+
+
+@contextmanager
+def meanwhile(work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Run `work` in a thread. The block's end sets its event, and waits for it to return.
+
+    A thread that is still in one of torch's calls when Python exits aborts the process.
+    """
+    finished = threading.Event()
+    thread = threading.Thread(target=work, args=[finished], daemon=True)
+    thread.start()
     try:
         yield
     finally:
         finished.set()
+        thread.join()
 
 
 def _silence(peer: str) -> str:

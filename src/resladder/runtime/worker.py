@@ -56,13 +56,13 @@ def main(scratch: str, store: str, launcher: str) -> None:
     job = Job.parse(path.read_bytes(), path)
     liveness.end_with(int(launcher))
     coordinator = Coordinator.connect(job)
-    liveness.watch_peers(job, int(os.environ["RANK"]))
-    try:
-        _work(job, Store(store), Path(scratch), coordinator)
-    except BaseException as error:
-        _report_failure(coordinator, error)
-        traceback.print_exception(error)
-        os._exit(1)  # An orderly exit would wait for collectives that will never finish.
+    with liveness.peers_watched(job, int(os.environ["RANK"])):
+        try:
+            _work(job, Store(store), Path(scratch), coordinator)
+        except BaseException as error:
+            _report_failure(coordinator, error)
+            traceback.print_exception(error)
+            os._exit(1)  # An orderly exit would wait for collectives that will never finish.
 
 
 if __name__ == "__main__":
