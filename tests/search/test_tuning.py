@@ -1,6 +1,7 @@
 """When a search fine-tunes a net in place of freezing one, and how."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -20,6 +21,7 @@ from resladder.search.entrants import Entrant, Option, Workload
 from resladder.search.ladder import partly_frozen
 from resladder.search.pricing import price
 from resladder.search.resolutions import resolutions_of
+from resladder.search.trials import Trials
 from resladder.training.layers import frozen_parameters
 
 NET = TimmNet(name="test_convnext")
@@ -152,3 +154,40 @@ def test_spare_time_for_few_epochs_goes_to_the_later_layers(source, tmp_path, mo
     assert with_status(results, "skipped") == {"train-low", "upscale"}
     specs = results.state.records["select"].metrics["specs"]
     assert specs["train-top"]["rung"]["solver"]["frozen"]
+
+
+def test_a_trial_of_fine_tuning_can_forbid_mirroring_and_allow_it(tmp_path, monkeypatch):
+    for module in (strategy, tuning):
+        monkeypatch.setattr(module, "MANY_IMAGES", 0)
+    monkeypatch.setattr(strategy, "_STARVED", 2)
+    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 0.5})
+    monkeypatch.setattr(Option, "likely_error", 2)
+    source, settings = tagged.source(tmp_path / "a", range(40)), {"data.near_copies": False}
+    for flip in (False, True):
+        monkeypatch.setattr(
+            Trials, "train", lambda _, net, *__, flip=flip: (0.1, net._replace(flip=flip))
+        )
+        results = pretrained.train(source, tmp_path, f"flip-{flip}", 60, size=32, settings=settings)
+        specs = results.state.records["select"].metrics["specs"]
+        assert specs["train-top"]["rung"]["augmentation"]["flip"] == flip
+
+
+@pytest.mark.parametrize(
+    ("seconds", "changes", "side"),
+    [
+        (100, {}, None),
+        (300, {}, 96),
+        (1e4, {}, 224),
+        (1e4, {"weights": 5e6}, None),
+        (1e4, {"correction": 5}, None),
+    ],
+)
+def test_a_lead_is_a_larger_and_good_net_that_takes_a_fifth_of_the_time(seconds, changes, side):
+    kernel, clock = Kernel((1.0,), 0.5, 0.1, torch.ones(128), 0.6), CountingClock(seconds, 1e12)
+    ladder = resolutions_of(TimmNet(name="test_resnet"), RESOLUTIONS, LOAD.size)
+    tuned = Entrant(NET, 128, 10, [kernel], [8], [3e-3], [0])
+    other = replace(tuned, **{"net": ladder[0], "seconds": [0.018], "weights": 2e7} | changes)
+    plan = routes.Routes(Search(minutes=1, nets=(NET,), size=LOAD.size), LOAD, clock, seconds)
+    found = tuning.leads(tuned, [(other, ladder)], plan)
+    assert [each.entrant.net.side(LOAD.size) for each in found[:1]] == ([side] if side else [])
+    assert all(each.images == 1024 + 600 and each.seconds <= seconds / 5 for each in found)

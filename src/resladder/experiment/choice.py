@@ -17,6 +17,8 @@ from resladder.models.families import Net
 from resladder.schema import Count, Model
 
 LOW, UPSCALE, TOP = "train-low", "upscale", "train-top"
+FROZEN = "frozen"
+"""How the roles begin under which `head-tuned` takes the frozen net's features."""
 
 
 def features_names(shards: int, *, tuned: bool) -> list[str]:
@@ -37,13 +39,21 @@ class Choice(Model):
     images: Count | None = None
     """The head is fitted to this many training images. The default is all."""
     bfloat16: bool = False
-    """The features are extracted in bfloat16."""
+    """The features are extracted in bfloat16. With a `lead`, only that net's are."""
     rungs: tuple[RungSpec, ...] = ()
     """The one or two rungs on which the net is trained first. With none, it stays as it is."""
     segments: tuple[tuple[Segment, ...], ...] = ()
     """The steps that the clock allowed at each rung, once they have been taken."""
     holdout: NonNegativeInt = 0
     """How many training images the net does not learn from, so that they can judge it."""
+    lead: Net | None = None
+    """A larger frozen net, whose features the head reads beside the trained net's."""
+
+    @property
+    def lead_alone(self) -> "Choice | None":
+        """The frozen model that is made first, from the same images."""
+        same = self.model_dump(include={"images", "bfloat16", "holdout"})
+        return Choice(net=self.lead, **same) if self.lead else None
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,8 @@ class Route:
         reading = {
             "net": choice.net if is_own_net and not is_tuned else None,
             "size": choice.rungs[-1].size if is_tuned else size,
-            **choice.model_dump(include={"depth", "images", "bfloat16", "holdout"}),
+            **choice.model_dump(include={"depth", "images", "holdout"}),
+            "bfloat16": choice.bfloat16 and not choice.lead,
             "seed": seed,
         }
         specs = self._training_specs(seed)
@@ -75,7 +86,7 @@ class Route:
             until = self.features_until[shard] if self.features_until else None
             own = {"shard": shard, "shards": shards, "test": is_only, "until": until}
             specs[name] = FeaturesSpec.model_validate(reading | own)
-        recorded = {"choice": choice.model_dump(mode="json")}
+        recorded = {"choice": choice.model_dump(mode="json"), "joins": bool(choice.lead)}
         return specs | {head_name(tuned=is_tuned): HeadSpec.model_validate(reading | recorded)}
 
     def _training_specs(self, seed: int) -> dict[str, StageSpec]:

@@ -213,17 +213,19 @@ def _add_search(plan: Plan, spec: SelectSpec, suffix: str) -> list[str]:
         )
         return stages[-1]
 
-    def add_head(net: dict[str, str], rival: dict[str, str], *, tuned: bool) -> str:
+    def add_head(net: dict[str, str], more: dict[str, str], *, tuned: bool) -> str:
         names = choice.features_names(spec.search.shards, tuned=tuned)
         shards = {name: add("features", name, net) for name in names}
-        return add("head", choice.head_name(tuned=tuned), net | rival | shards)
+        return add("head", choice.head_name(tuned=tuned), net | more | shards)
 
     frozen = add_head(weights, {}, tuned=False)
     # The budget is for one route after the other, so training waits for the frozen model.
     low = add("train", choice.LOW, weights | {"after": frozen})
     upscaled = add("upscale", choice.UPSCALE, {"model": low})
     top = add("train", choice.TOP, weights | {"model": upscaled})
-    add_head({"trained": top}, {"model": frozen}, tuned=True)
+    names = choice.features_names(spec.search.shards, tuned=False)
+    rival = {"model": frozen} | {f"{choice.FROZEN}-{name}": name + suffix for name in names}
+    add_head({"trained": top}, weights | rival, tuned=True)
     return stages
 
 

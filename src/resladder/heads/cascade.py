@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from resladder.heads.features import COLUMNS, Features
+from resladder.heads.features import Role
 from resladder.heads.fitting import FittedHead, fit_head
 from resladder.models.head import CascadeHead
 from resladder.tasks import Task
@@ -32,22 +32,23 @@ def with_cascade(
     Its held-out scores are then those of the two together, so they describe what `predict` gives.
     """
     task, rows = whole.task, whole.judged
-    if not (depths and may_cascade(task, len(rows))):
+    # A trained net is sure of the scenes that it has learned, so they cannot set the bar.
+    new_J = ~torch.isin(whole.kin_J, whole.kin_J[rows.column("role") == Role.TRAINED_ON])
+    if not (depths and may_cascade(task, int(new_J.sum()))):
         return whole
-    parts = rows.read().split(list(rows.widths), 1)[-depths:]
-    last = Features.of(parts, **{name: rows.index[name] for name in COLUMNS})
-    quick = fit_head(last, task, seed=seed, names=names)
+    quick = fit_head(rows.last(depths), task, seed=seed, names=names)
     order = quick.judged.places_of(rows.index["identity"])
     logits_JK, kin_logits_JK, familiarities_J = (
         each[order] for each in (quick.logits_JK, quick.kin_logits_JK, quick.familiarities_J)
     )
 
-    least_familiarity = familiarities_J.quantile(_UNUSUAL_SHARE)
+    least_familiarity = familiarities_J[new_J].quantile(_UNUSUAL_SHARE)
     certainty_J = task.certainty(kin_logits_JK) * (familiarities_J >= least_familiarity)
     is_spoiled_J = task.is_right(whole.kin_logits_JK, rows.labels_N)
     is_spoiled_J &= ~task.is_right(kin_logits_JK, rows.labels_N)
-    least_certainty = _least_certainty(certainty_J, is_spoiled_J * task.weights(rows.labels_N))
-    if (certainty_J > least_certainty).float().mean() < _LEAST_ANSWERED:
+    spoiled_J = is_spoiled_J * task.weights(rows.labels_N)
+    least_certainty = _least_certainty(certainty_J[new_J], spoiled_J[new_J])
+    if (certainty_J[new_J] > least_certainty).float().mean() < _LEAST_ANSWERED:
         return whole
 
     head = CascadeHead.of(whole.head, quick.head)
@@ -65,7 +66,7 @@ def with_cascade(
         logits_JK=together(logits_JK, whole.logits_JK),
         kin_logits_JK=together(kin_logits_JK, whole.kin_logits_JK),
         familiarities_J=head.rescaled(familiarities_J).where(is_easy_J, whole.familiarities_J),
-        easy_share=float(is_easy_J.float().mean()),
+        easy_share=float(is_easy_J[new_J].float().mean()),
     )
 
 

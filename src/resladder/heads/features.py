@@ -105,6 +105,14 @@ class Features:
     def down_to(self, depth: int) -> Self:
         return replace(self, widths=self.widths[:depth])
 
+    def last(self, depths: int) -> Self:
+        """The same rows with only their last depths. This reads them."""
+        return self.of(self._depths()[-depths:], **self._columns())
+
+    def beside(self, partner: Self, depths: int) -> Self:
+        """With another net's last depths of the same images, deepest first, as a pair gives."""
+        return self.of([*self._depths(), *partner._depths()[::-1][:depths]], **self._columns())
+
     def places_of(self, identities_M: NDArray[np.int64]) -> NDArray[np.int64]:
         """For each identity, a row that has it, or −1."""
         if not len(self):
@@ -134,9 +142,15 @@ class Features:
         with path.open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header)
             for block in self.blocks():
-                table = _mapped(self.of(block.read().split(list(self.widths), 1)).tables[0])
+                table = _mapped(self.of(block._depths()).tables[0])
                 table[list(COLUMNS)] = block.index[list(COLUMNS)]
                 table.tofile(file)
+
+    def _depths(self) -> Sequence[Tensor]:
+        return self.read().split(list(self.widths), 1)
+
+    def _columns(self) -> dict[str, NDArray[np.int64]]:
+        return {name: self.index[name] for name in COLUMNS}
 
 
 def spread(values_ND: Tensor, widths: Sequence[int]) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from resladder.data.order import balanced_order, class_sample, first_groups
 from resladder.heads.features import NO_GUESS, Features, Role, spread, standardised
-from resladder.heads.kernels import CURVATURES, Kernel, best_kernel, judged
+from resladder.heads.kernels import CURVATURES, Kernel, best_kernel, joint_kernel, judged
 from resladder.heads.kinship import find_kin
 from resladder.heads.ridge import Ridges
 from resladder.models.head import BLOCK, RandomFeatureHead
@@ -60,10 +60,12 @@ def fit_head(
     *,
     seed: int = 0,
     names: Mapping[int, str] | None = None,
+    partner_depths: int = 0,
 ) -> FittedHead:
     """A calibrated head. It is tuned on `val`, or else by leaving out each scene in turn.
 
-    `names` gives the images' paths by their identities, as evidence of which are kin.
+    `names` gives the images' paths by their identities, as evidence of which are kin. The last
+    `partner_depths` depths are a second net's. If either net of a pair was trained, it is that one.
     """
     train = in_balanced_order(train, seed, task)
     unseen_first = (train.index["role"] != Role.UNSEEN).argsort(kind="stable")
@@ -78,7 +80,9 @@ def fit_head(
     kin_J = find_kin(standardised(values_JD, kept.widths), strata_J, kept.groups_N, paths)
 
     sample = kept.having(group=kin_J)[class_sample(strata_J.numpy(), _TUNING_ROWS)]
-    head = _untrained(train, best_kernel(sample, task), task, seed)
+    is_joint = partner_depths and Role.TRAINED_ON in train.index["role"]
+    kernel = joint_kernel(sample, task, partner_depths) if is_joint else best_kernel(sample, task)
+    head = _untrained(train, kernel, task, seed)
     ridge = Ridges(train, task, head.expand, RANK, is_kept_N)
     tuning_J = _tuning_rows(kept, kin_J, task)
     val = in_balanced_order(val, seed, task)[:MOST_JUDGED] if val else None

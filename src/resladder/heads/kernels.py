@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import accumulate, combinations, product
 
@@ -16,6 +16,7 @@ from resladder.tasks import Task
 CURVATURES, _PENALTIES = (0.2, 0.6, 0.9), (0.03, 0.3)
 _USUAL_CURVATURE, _USUAL_PENALTY = 0.6, 0.03
 _BLENDING_ROUNDS, _BLENDED_SHARE = 2, 0.25
+_FROZEN_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,18 @@ def best_kernel(sample: Features, task: Task) -> Kernel:
         blend = validation.tried(tuple(shares), best.curvature, best.penalty)
         best = blend if is_clearly_worse(best, blend) else best
     return best
+
+
+def joint_kernel(sample: Features, task: Task, trained_depths: int) -> Kernel:
+    """For a frozen net's depths and then a trained net's, each net's best kernel in a fixed blend.
+
+    Cross-validation would give all to the trained net, which knows the sample's images or scenes.
+    """
+    frozen = best_kernel(sample.down_to(len(sample.widths) - trained_depths), task)
+    trained = best_kernel(sample.last(trained_depths), task)
+    shares = [_FROZEN_SHARE * share for share in frozen.shares]
+    shares += [(1 - _FROZEN_SHARE) * share for share in trained.shares]
+    return replace(trained, shares=tuple(shares))
 
 
 class _Validation:

@@ -163,6 +163,15 @@ class Classifier(nn.Module):
         """The features of those depths."""
         return []
 
+    @property
+    def trainable(self) -> "Classifier":
+        """The net that training changes. Of a pair, that is the partner."""
+        return self
+
+    def take_partner(self, partner: "Classifier") -> None:
+        """Become a pair with a net for images of the same size, in place of any other partner."""
+        raise NotImplementedError
+
     def evidence_layers(self) -> Sequence[nn.Module]:
         """The layers whose outputs are the last feature maps that its logits depend on."""
         return [layer for layer in self.body.modules() if isinstance(layer, nn.Conv2d)][-1:]

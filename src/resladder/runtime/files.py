@@ -77,9 +77,8 @@ def input_state(context: Context) -> State:
     saved = {
         name: load_file(locate(_slot_file(name))) for name in RULES if _slot_file(name) in held
     }
-    return State(
-        net_of(load_model(locate)[0]), {name: slot for name, slot in saved.items() if slot}
-    )
+    net = net_of(load_model(locate)[0]).trainable
+    return State(net, {name: slot for name, slot in saved.items() if slot})
 
 
 def save_scores(confidences_NK: Tensor, name: str, folder: Path) -> None:

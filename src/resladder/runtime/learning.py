@@ -146,8 +146,9 @@ class _Learning:
     ) -> dict[str, Any]:
         self.context.progress("fitting the head")
         train = rows[rows.index["role"] != Role.TEST]
-        fitted = fit_head(train, task, seed=self.spec.seed)
-        fitted = with_cascade(fitted, self.extractor.quick_depths, seed=self.spec.seed)
+        depths, seed = self.extractor.quick_depths, self.spec.seed
+        fitted = fit_head(train, task, seed=seed, partner_depths=depths)
+        fitted = with_cascade(fitted, depths, seed=seed)
         probe, net = bundle.probe_of(self.model), self.extractor.net.blueprint.net
         is_rounded = bool(probe and probe.bfloat16)
         kept = heads.save(self.context, self.extractor, fitted, rows, classes, bfloat16=is_rounded)

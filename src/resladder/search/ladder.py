@@ -61,6 +61,8 @@ class Trainee(NamedTuple):
     low: tuple[AnyNet, int] | None = None
     """The net and size of the low rung, if it can have one."""
     flip: bool = True
+    is_partner: bool = False
+    """It will share its head with a larger frozen net."""
 
     @property
     def passes(self) -> float:

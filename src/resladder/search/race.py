@@ -99,6 +99,12 @@ class Race:
             else:
                 return option
 
+    def highest(self, ladder: Sequence[AnyNet]) -> Entrant | None:
+        """A net's last trial up to the usual side, or else its first."""
+        own = [each for each in self.entrants if each.net in ladder]
+        usual = [each for each in own if not is_detailed(each.net, self.load.size)]
+        return usual[-1] if usual else next(iter(own), None)
+
     def _enter(self, ladder: Sequence[AnyNet], *, is_last: bool) -> None:
         """Try a net at the first resolution that it takes."""
         for at, net in enumerate(ladder):

@@ -1,11 +1,12 @@
 """Turning a chosen net into a route whose stages end within the budget."""
 
 from bisect import bisect
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from resladder.experiment.choice import Choice, Route
 from resladder.experiment.search import Search
+from resladder.models.families import AnyNet
 from resladder.search.clock import Clock
 from resladder.search.entrants import Option, Workload
 from resladder.search.ladder import Trainee
@@ -14,6 +15,7 @@ _MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
 _HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
 _HEAD_SHARE, _FEWEST_HEAD_IMAGES = 0.04, 1024
 """A trained net has learned from every image, so its head gets only this share of the time."""
+_JOINT_IMAGES_A_CLASS = 25
 _USUAL_WIDTH = 1024
 _SLACK = 2.0
 """A features stage may read this many times the images that were expected, if it has the time."""
@@ -31,6 +33,11 @@ class Routes:
     def holdout(self) -> int:
         """How many training images are kept from a trained net, to judge it."""
         return min(round(_HOLDOUT_SHARE * self.load.images), _MOST_HOLDOUT)
+
+    @property
+    def joint_images(self) -> int:
+        """How many a head on a frozen net and a trained one is fitted to, beside those."""
+        return max(_FEWEST_HEAD_IMAGES, _JOINT_IMAGES_A_CLASS * self.load.classes)
 
     def frozen(self, option: Option) -> Route:
         entrant, shards = option.entrant, self.search.shards
@@ -61,10 +68,21 @@ class Routes:
         scoring = each * self.load.scored
         return self._trained(trainee, self._left(after), bfloat16=bfloat16, kept=scoring)
 
-    def going_on(self, trainee: Trainee) -> list[Route]:
-        """A trained net under a new head, and then the same net trained further."""
-        choice = Choice(net=trainee.net, images=self._head_images(trainee), holdout=self.holdout)
-        return [Route(choice), self._trained(trainee, self.clock.left - self._ending(trainee))]
+    def joined(self, trainee: Trainee, lead: Option) -> list[Route]:
+        """A frozen model, and then a trained net that becomes its partner."""
+        route = self.trained(trainee, after=lead, bfloat16=lead.entrant.bfloat16)
+        choice = route.choice.replace(lead=lead.entrant.net)
+        assert choice.lead_alone
+        return [Route(choice.lead_alone), replace(route, choice=choice)]
+
+    def going_on(self, trainee: Trainee, net: AnyNet, image_seconds: float) -> list[Route]:
+        """A trained `net` under a new head, and then its part `trainee` trained further."""
+        first = Choice(net=net, images=self._head_images(trainee), holdout=self.holdout)
+        left = self.clock.left - self._ending(trainee._replace(image_seconds=image_seconds))
+        scoring = (image_seconds - trainee.image_seconds) * self.load.scored
+        route = self._trained(trainee, left, kept=max(0.0, scoring))
+        choice = route.choice.replace(lead=net if trainee.is_partner else None)
+        return [Route(first), replace(route, choice=choice)]
 
     def training_seconds(self, trainee: Trainee, after: Option | None = None) -> float:
         """What is left for its rungs."""
@@ -124,4 +142,5 @@ class Routes:
 
         affordable = bisect(range(1, self.load.images), _HEAD_SHARE * self.budget, key=seconds) + 1
         images = max(affordable, _FEWEST_HEAD_IMAGES, 4 * self.load.classes)
+        images = self.joint_images if trainee.is_partner else images
         return images if images < self.load.images else None

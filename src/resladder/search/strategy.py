@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from resladder.experiment.search import Search
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
 from resladder.search import sizing
-from resladder.search.entrants import Entrant, Option, Workload, is_detailed
+from resladder.search.entrants import Option, Workload
 from resladder.search.ladder import (
     FEWEST_EPOCHS,
     MANY_IMAGES,
@@ -27,7 +26,7 @@ from resladder.search.race import Race
 from resladder.search.resolutions import choose_framing, resolutions_of
 from resladder.search.routes import Routes
 from resladder.search.trials import Trials
-from resladder.search.tuning import FEWEST_SHOWN, Prospect, prospects
+from resladder.search.tuning import FEWEST_SHOWN, Prospect, leads, prospects
 
 _SCRATCH_EPOCHS = 1.5
 """With time for fewer, a net that starts at random is not worth a trial."""
@@ -72,6 +71,8 @@ class Strategy:
         self.routes = Routes(self.search, self.load, self.clock, self.budget)
         self.overrun = 0.0
         """By how many seconds even the quickest model is expected to miss the budget."""
+        self._mirror_verdicts: set[bool] = set()
+        """Whether mirroring was harmless, in each trial of a trained net."""
 
     def decide(self) -> list[Route]:
         """The routes in the order in which they run. If there are two, the better model is kept."""
@@ -84,20 +85,21 @@ class Strategy:
         race = Race(self.load, self.clock, self.trials, ladders)
 
         def error_to_beat() -> float:
-            tuned = self._prospects(race.entrants, ladders[0]) if self._can_foresee else []
+            tuned = self._prospects(race, ladders) if self._can_foresee else []
             return min([self._forecast(scratch), *(each.error for each in tuned[:1])])
 
         frozen = race.run(error_to_beat)
-        prospect = self._fine_tuning(race.entrants, ladders[0], frozen)
-        frozen = race.winner()
+        if self._can_foresee:
+            prospect = self._foreseen(race, ladders, frozen.likely_error)
+        elif prospect := self._tried_if_starved(race, ladders, frozen):
+            frozen = race.winner()  # The trial has left it less time.
         to_beat = 0.0 if self.clock.is_interrupted() else frozen.likely_error
         if prospect and prospect.error < min(to_beat, self._forecast(scratch)):
-            # No frozen model need stand behind it, so it mirrors images only if that is known safe.
-            return self._fine_tuned(prospect, flip=bool(scratch and scratch.trainee.flip))
+            return self._fine_tuned(prospect)
         if scratch and self._forecast(scratch) < to_beat:
             return [self.routes.trained(scratch.trainee)]
         self.overrun = frozen.seconds - self.clock.left
-        tuned = self._in_spare_time(race, frozen, flip=not scratch or scratch.trainee.flip)
+        tuned = self._in_spare_time(race, frozen)
         return [self.routes.frozen(frozen), *([tuned] if tuned else [])]
 
     @property
@@ -138,6 +140,7 @@ class Strategy:
             return _Start(trainee)
         trial = min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL)
         error, trainee = self.trials.train(trainee, held, trial)
+        self._mirror_verdicts.add(trainee.flip)
         return _Start(trainee, error, trial)
 
     def _forecast(self, start: _Start | None) -> float:
@@ -146,40 +149,56 @@ class Strategy:
             return math.inf
         return float(start.error * (seconds / start.seconds) ** -_TRAINING_POWER)
 
-    def _prospects(self, entrants: Sequence[Entrant], ladder: Sequence[AnyNet]) -> list[Prospect]:
-        """Those of the ladder's net, from its last trial up to the usual side."""
-        own = [each for each in entrants if each.net in ladder]
-        if not own:
-            return []
-        last = [own[0], *(each for each in own if not is_detailed(each.net, self.load.size))][-1]
-        return prospects(last, self.trials.nets[last.net], ladder, self.routes)
+    def _prospects(
+        self, race: Race, ladders: Sequence[Sequence[AnyNet]], lead: Option | None = None
+    ) -> list[Prospect]:
+        """Those of the first ladder's net."""
+        own = race.highest(ladders[0])
+        return (
+            prospects(own, self.trials.nets[own.net], ladders[0], self.routes, lead) if own else []
+        )
 
-    def _fine_tuning(
-        self, entrants: Sequence[Entrant], ladder: Sequence[AnyNet], frozen: Option
+    def _foreseen(
+        self, race: Race, ladders: Sequence[Sequence[AnyNet]], to_beat: float
     ) -> Prospect | None:
-        """The best prospect at a resolution that the net takes. If it must be, it is tried."""
-        is_starved = self._has_many_images and frozen.images < _STARVED * self.load.images
-        if not (self._can_foresee or is_starved):
-            return None
-        for prospect in self._prospects(entrants, ladder):
-            if self._can_foresee and prospect.error >= frozen.likely_error:
-                return None
-            with suppress(BadInput):
-                self.trials.check(prospect.trainee.net)
-                if self._can_foresee:
-                    return prospect
-                return prospect._replace(error=self._forecast(self._tried(prospect.trainee)))
-        return None
+        """The best prospect that promises fewer errors, with a lead if one fits in the time."""
+        own = race.highest(ladders[0])
+        others = [(each, ladder) for ladder in ladders[1:] if (each := race.highest(ladder))]
+        options = leads(own, others, self.routes) if own else []
+        lead = next((option for option in options if self._runs(option.entrant.net)), None)
+        winning = (each for each in self._prospects(race, ladders, lead) if each.error < to_beat)
+        return next((each for each in winning if self._runs(each.trainee.net)), None)
 
-    def _fine_tuned(self, prospect: Prospect, *, flip: bool) -> list[Route]:
+    def _tried_if_starved(
+        self, race: Race, ladders: Sequence[Sequence[AnyNet]], frozen: Option
+    ) -> Prospect | None:
+        """The best prospect, judged by a trial, if the frozen net cannot read most images."""
+        if not (self._has_many_images and frozen.images < _STARVED * self.load.images):
+            return None
+        running = (each for each in self._prospects(race, ladders) if self._runs(each.trainee.net))
+        best = next(running, None)
+        return best and best._replace(error=self._forecast(self._tried(best.trainee)))
+
+    def _runs(self, net: AnyNet) -> bool:
+        """Whether it takes its resolution."""
+        try:
+            self.trials.check(net)
+        except BadInput:
+            return False
+        return True
+
+    def _fine_tuned(self, prospect: Prospect) -> list[Route]:
         trainee, after = prospect.trainee, prospect.after
         if self.routes.epochs(trainee, after) * trainee.passes / STEP_PASSES >= _WHOLE_EPOCHS:
-            trainee = self._whole(trainee.net, trainee.image_seconds)
-        trainee = trainee._replace(flip=flip)
+            trainee = self._whole(trainee)
+        # No frozen model need stand behind it, so it mirrors images only if that is known safe.
+        trainee = trainee._replace(flip=self._mirror_verdicts == {True})
+        if after and trainee.is_partner:
+            return self.routes.joined(trainee, after)
         tuned = self.routes.trained(trainee, after=after, bfloat16=prospect.bfloat16)
         return [self.routes.frozen(after), tuned] if after else [tuned]
 
-    def _in_spare_time(self, race: Race, frozen: Option, *, flip: bool) -> Route | None:
+    def _in_spare_time(self, race: Race, frozen: Option) -> Route | None:
         """The best entrant that can be trained for long enough after the frozen model is made."""
         is_starved = frozen.images < self.load.images
         if is_starved or frozen.error < _NEARLY_PERFECT or self.routes.holdout < _FEWEST_HOLDOUT:
@@ -193,20 +212,29 @@ class Strategy:
             trainee = Trainee(net, self.load.size, solver, cost)
             if self.routes.epochs(trainee, frozen) < fewest_epochs:
                 continue
-            if self.routes.epochs(whole := self._whole(net, cost), frozen) > FEWEST_EPOCHS:
+            if self.routes.epochs(whole := self._whole(trainee), frozen) > FEWEST_EPOCHS:
                 trainee = whole
-            trainee = trainee._replace(flip=flip)
+            trainee = trainee._replace(flip=False not in self._mirror_verdicts)
             return self.routes.trained(trainee, after=frozen, bfloat16=entrant.bfloat16)
         return None
 
-    def _whole(self, net: AnyNet, image_seconds: float) -> Trainee:
-        size = self.load.size
-        return self.trials.trainee(*at_side(net, net.side(size), size), image_seconds)
+    def _whole(self, trainee: Trainee) -> Trainee:
+        """With every layer trained, up a ladder. A partner must read images at its lead's size."""
+        net, size, is_partner = trainee.net, trainee.size, trainee.is_partner
+        top = (net, size) if is_partner else at_side(net, net.side(size), size)
+        return self.trials.trainee(*top, trainee.image_seconds)._replace(is_partner=is_partner)
 
     def _going_on(self, parent: Classifier) -> list[Route]:
-        net, size, cost = parent.blueprint.net, parent.blueprint.size, self.trials.cost(parent)
-        solver = solver_for(parent, self.load.images)
-        return self.routes.going_on(Trainee(net, size, solver, cost, flip=False))
+        own, cost = parent.trainable, self.trials.cost(parent)
+        trainee = Trainee(
+            own.blueprint.net,
+            own.blueprint.size,
+            solver_for(own, self.load.images),
+            cost if own is parent else self.trials.cost(own),
+            flip=False,
+            is_partner=own is not parent,
+        )
+        return self.routes.going_on(trainee, parent.blueprint.net, cost)
 
     def _held(self) -> DatasetView | None:
         held = self.with_holdout(self.routes.holdout)

@@ -117,19 +117,17 @@ class Trials:
         if not (net := first.net.paired_with(second.net)):
             return None
         started, (own, others) = self.clock.now(), (self._samples[e.net] for e in (first, second))
-        added = others.read().split(list(others.widths), 1)[::-1][:PARTNER_DEPTHS]
-        parts = [*own.read().split(list(own.widths), 1), *added]
-        sample = Features.of(parts, label=own.labels_N, group=own.groups_N)
-        kernels = kernels_by_depth(sample, self._task)
+        sample = own.beside(others, PARTNER_DEPTHS)
+        kernels, added = kernels_by_depth(sample, self._task), len(sample.widths) - len(own.widths)
         self._note(net, self.size, "frozen, on a sample", len(sample), kernels[-1].score, started)
         return replace(
             first,
             net=net,
             kernels=kernels,
             widths=list(sample.widths),
-            seconds=first.seconds + [first.seconds[-1] + second.seconds_as_partner] * len(added),
+            seconds=first.seconds + [first.seconds[-1] + second.seconds_as_partner] * added,
             partner_seconds=second.seconds_as_partner,
-            cached=[0] * len(parts),
+            cached=[0] * len(kernels),
         )
 
     def check(self, net: AnyNet) -> None:

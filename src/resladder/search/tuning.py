@@ -5,7 +5,7 @@ frozen net already. The constants come from runs of ConvNeXt on held-out trainin
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from resladder.models.classifier import Classifier
@@ -18,9 +18,12 @@ from resladder.search.routes import Routes
 FEWEST_SHOWN, _FEWEST_A_CLASS = 2000, 20
 """A net that is shown fewer does not beat a head on frozen features."""
 _ERROR_AT_1000, _IMAGE_POWER = 0.4, 0.23
-_USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.8, 45, 0.25
+_USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.7, 45, 0.25
 """Fine-tuning leaves at least this share of the frozen error, or less if classes are large."""
 _MOST_ENLARGEMENT = 4
+_LEAD_SHARE, _LEAD_WEIGHTS, _LEAD_REACH = 0.2, 2, 1.5
+"""Of the time at most, of the tuned net's weights at least, and of its frozen loss at most."""
+_JOINT_GAIN = 0.9
 
 
 class Prospect(NamedTuple):
@@ -31,31 +34,65 @@ class Prospect(NamedTuple):
     """Infinite if it would be shown too few images."""
     bfloat16: bool
     after: Option | None
-    """The frozen model that must be made first, if any."""
+    """The frozen model that must be made first, if any. For a partner, that is its lead."""
 
 
 def prospects(
-    entrant: Entrant, body: Classifier, ladder: Sequence[AnyNet], routes: Routes
+    entrant: Entrant,
+    body: Classifier,
+    ladder: Sequence[AnyNet],
+    routes: Routes,
+    lead: Option | None = None,
 ) -> list[Prospect]:
     """The best first. `entrant` is a trial of `body`, and `ladder` has its resolutions."""
     load, size = routes.load, routes.load.size
-    usual = [net.snug_side(net.side(size)) for net in ladder if not is_detailed(net, size)]
-    sides = [*dict.fromkeys(usual)] if usual[1:] else [entrant.net.side(size)]
     solver, found = partly_frozen(body, load.images), []
-    for side in (side for side in sides if side == sides[0] or side <= _MOST_ENLARGEMENT * size):
-        own = entrant.resized(side, size, ladder[0].pixels(size))
-        trainee = Trainee(own.net, size, solver, own.seconds[-1])
-        after = _reference(own, routes)
+    sides = _at_usual_sides(entrant, ladder, size)
+    for own in sides:
+        trainee = Trainee(own.net, size, solver, own.seconds[-1], is_partner=bool(lead))
+        after = lead or _reference(own, routes)
         shown = load.images * routes.epochs(trainee, after)
         images = max(1, round(min(shown, load.images - routes.holdout)))
         frozen = with_images(own, len(own.kernels), load, images).likely_error
         usual_error = _usual_error(frozen, images, shown)
+        # Fine-tuning can make up for a wrong scale, but not for detail that it never sees.
+        detail = [each for each in sides if each.net.side(size) <= min(own.net.side(size), size)]
+        usual_error *= math.sqrt(detail[-1].loss / sides[0].loss) if detail else 1
         error = max(usual_error, frozen * _least_share(images / load.classes))
+        error *= _JOINT_GAIN if lead else 1
         if images < max(FEWEST_SHOWN, _FEWEST_A_CLASS * load.classes):
             error = math.inf
         found.append((usual_error, Prospect(trainee, error, own.bfloat16, after)))
     found.sort(key=lambda each: (math.isinf(each[1].error), each[0]))
     return [prospect for _, prospect in found]
+
+
+def leads(
+    tuned: Entrant, others: Iterable[tuple[Entrant, Sequence[AnyNet]]], routes: Routes
+) -> list[Option]:
+    """The larger nets that could share a head with `tuned` once it is trained, the best first.
+
+    `others` has each one's trial and resolutions. A net that stays frozen keeps what fine-tuning
+    forgets, so the two make different mistakes.
+    """
+    images = min(routes.joint_images + routes.holdout, routes.load.images)
+    load, longest = routes.load._replace(images=images), _LEAD_SHARE * routes.clock.left
+    options = (
+        price(each, len(each.kernels), load, routes.clock)
+        for other, ladder in others
+        if other.weights > _LEAD_WEIGHTS * tuned.weights and other.net.paired_with(tuned.net)
+        for each in _at_usual_sides(other, ladder, load.size)
+    )
+    worst = _LEAD_REACH * with_images(tuned, len(tuned.kernels), load, images).loss
+    fitting = (each for each in options if each.seconds <= longest and each.loss <= worst)
+    return sorted(fitting, key=lambda option: option.loss)
+
+
+def _at_usual_sides(entrant: Entrant, ladder: Sequence[AnyNet], size: int) -> list[Entrant]:
+    usual = [net.snug_side(net.side(size)) for net in ladder if not is_detailed(net, size)]
+    sides = [*dict.fromkeys(usual)] if usual[1:] else [entrant.net.side(size)]
+    sides = [side for side in sides if side == sides[0] or side <= _MOST_ENLARGEMENT * size]
+    return [entrant.resized(side, size, ladder[0].pixels(size)) for side in sides]
 
 
 def _usual_error(frozen_error: float, images: int, shown: float) -> float:

@@ -8,11 +8,14 @@ import numpy as np
 import torch
 
 from resladder.data.view import DatasetView
+from resladder.experiment.choice import FROZEN
 from resladder.experiment.specs import HeadSpec
 from resladder.heads.cascade import with_cascade
+from resladder.heads.extraction import Extractor
 from resladder.heads.features import Features, Role
 from resladder.heads.fitting import FittedHead, fit_head
-from resladder.runtime import heads
+from resladder.models.classifier import Classifier
+from resladder.runtime import bundle, heads
 from resladder.runtime.context import Context, Outcome
 from resladder.runtime.extraction import labelled, open_extractor, release_net, training_order
 from resladder.runtime.feature_cache import tables_of
@@ -34,6 +37,10 @@ def run(spec: HeadSpec, context: Context) -> Outcome:
 def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     started, stored = time.monotonic(), DatasetView(context.locate("dataset"), spec.holdout)
     classes, table = stored.description.classes, tables_of(context, "features")
+    extractor, bfloat16 = open_extractor(spec, context, stored, device), spec.bfloat16
+    if spec.joins:
+        extractor, table = _joined(context, extractor.net, table)
+        bfloat16 = extractor.bfloat16
     task, order = task_of(stored.description), training_order(stored, spec.seed)
     train = labelled(table, stored, "train", order[: spec.images])
     train = train.having(role=Role.UNSEEN if spec.net else Role.TRAINED_ON)
@@ -42,12 +49,14 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     own_val = None if stored.holds_out else val.having(role=Role.TEST)
     rows = Features.join([train, own_val or val])
     fitted_rows = train if own_val else rows
-    extractor, names = open_extractor(spec, context, stored, device), heads.names(stored.whole)
-    fitted = fit_head(fitted_rows, task, own_val, seed=spec.seed, names=names)
-    fitted = with_cascade(fitted, extractor.quick_depths, seed=spec.seed, names=names)
+    depths, names = extractor.quick_depths, heads.names(stored.whole)
+    fitted = fit_head(
+        fitted_rows, task, own_val, seed=spec.seed, names=names, partner_depths=depths
+    )
+    fitted = with_cascade(fitted, depths, seed=spec.seed, names=names)
 
-    heads.save(context, extractor, fitted, rows, classes, bfloat16=spec.bfloat16)
-    heads.save_scores(context, stored.whole, table, fitted, bfloat16=spec.bfloat16)
+    heads.save(context, extractor, fitted, rows, classes, bfloat16=bfloat16)
+    heads.save_scores(context, stored.whole, table, fitted, bfloat16=bfloat16)
     blueprint, method = (
         extractor.net.blueprint,
         _method(spec, context, extractor.net.feature_depths),
@@ -78,7 +87,7 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
         "choice": (spec.choice or {}) | {"images": images if images < len(order) else None},
         "warnings": [],
     }
-    if spec.net and 2 * images < len(order):
+    if spec.net and not spec.holdout and 2 * images < len(order):
         metrics["warnings"].append(
             f"there was time for only {images:,} of {len(order):,} training images, "
             "so more --minutes should give a better model"
@@ -92,6 +101,17 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     return rival | {"tried": [*earlier, attempt.model_dump()], "warnings": []}
 
 
+def _joined(context: Context, trained: Classifier, table: Features) -> tuple[Extractor, Features]:
+    """The frozen net with the trained one as its partner, and the images that both have read."""
+    model, _ = bundle.load_model(context.locate("model"))
+    net, probe = bundle.net_of(model), bundle.probe_of(model)
+    frozen = tables_of(context, FROZEN).down_to(net.feature_depths - net.quick_depths)
+    places = table.places_of(frozen.index["identity"])
+    net.take_partner(trained)
+    both = frozen[places >= 0].beside(table[places[places >= 0]], net.quick_depths)
+    return Extractor(net, net.feature_depths, bool(probe and probe.bfloat16)), both
+
+
 def _method(spec: HeadSpec, context: Context, depths: int) -> str:
     if spec.net:
         is_cut = spec.depth and spec.depth < depths
@@ -99,6 +119,7 @@ def _method(spec: HeadSpec, context: Context, depths: int) -> str:
     if not (rungs := (spec.choice or {}).get("rungs")):
         return "as the earlier run left it"
     verb = "fine-tuned" if rungs[-1]["net"].get("pretrained") else "trained from scratch"
+    verb = f"the second {verb}" if spec.joins else verb
     sides = " and ".join(str(rung["net"].get("resolution") or rung["size"]) for rung in rungs)
     return f"{verb} up a ladder of {sides} px" if len(rungs) > 1 else verb
 

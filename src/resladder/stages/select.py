@@ -41,7 +41,8 @@ def run(spec: SelectSpec, context: Context) -> Outcome:
     is_own_net = not parent or context.inputs["model"].manifest.metrics.get("is_frozen", False)
     metrics: dict[str, Any] = {}
     if spec.search.choice:
-        routes = [Route(_recorded(spec.search.choice))]
+        choice = _recorded(spec.search.choice)
+        routes = [Route(each) for each in (choice.lead_alone, choice) if each]
     else:
         routes, metrics = _search(spec, context, stored, device, parent, is_own_net=is_own_net)
 

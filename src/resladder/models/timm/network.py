@@ -115,6 +115,14 @@ class TimmClassifier(Classifier):
             x = partner.prepare(images_NCHW)
             return partner._tap(x, partner._tapped_layers[-PARTNER_DEPTHS:])[::-1]
 
+    @property
+    def trainable(self) -> Classifier:
+        return self.partner or self
+
+    def take_partner(self, partner: Classifier) -> None:
+        self.blueprint = self.blueprint.replace(net=self.net.paired_with(partner.blueprint.net))
+        self.partner = cast(TimmClassifier, partner)
+
     def feature_layers(self) -> Sequence[nn.Module]:
         own = [self.tapped] if self._tapped_layers else self.evidence_layers()
         return [*own, *(self.partner.feature_layers() if self.partner else ())]

@@ -33,7 +33,7 @@ class TimmNet(Framed):
     feature_version: SkipJsonSchema[Literal[1, 2]] = 2
     """Heads stored in format 2 have 1: they read the class token of plain ViTs alone."""
     partner: SkipJsonSchema["TimmNet | None"] = None
-    """A cheaper frozen net, whose last features a head reads as well. A search sets it."""
+    """A cheaper net, whose last features a head reads as well. A search sets it."""
 
     @classmethod
     def from_shorthand(cls, text: str) -> dict[str, Any] | None:
