@@ -175,14 +175,14 @@ def test_a_trial_of_fine_tuning_can_forbid_mirroring_and_allow_it(tmp_path, monk
 @pytest.mark.parametrize(
     ("seconds", "changes", "side"),
     [
-        (100, {}, None),
-        (300, {}, 96),
+        (50, {}, None),
+        (60, {}, 96),
         (1e4, {}, 224),
         (1e4, {"weights": 5e6}, None),
         (1e4, {"correction": 5}, None),
     ],
 )
-def test_a_lead_is_a_larger_and_good_net_that_takes_a_fifth_of_the_time(seconds, changes, side):
+def test_a_lead_is_a_larger_and_good_net_that_leaves_most_of_the_time(seconds, changes, side):
     kernel, clock = Kernel((1.0,), 0.5, 0.1, torch.ones(128), 0.6), CountingClock(seconds, 1e12)
     ladder = resolutions_of(TimmNet(name="test_resnet"), RESOLUTIONS, LOAD.size)
     tuned = Entrant(NET, 128, 10, [kernel], [8], [3e-3], [0])
@@ -190,4 +190,4 @@ def test_a_lead_is_a_larger_and_good_net_that_takes_a_fifth_of_the_time(seconds,
     plan = routes.Routes(Search(minutes=1, nets=(NET,), size=LOAD.size), LOAD, clock, seconds)
     found = tuning.leads(tuned, [(other, ladder)], plan)
     assert [each.entrant.net.side(LOAD.size) for each in found[:1]] == ([side] if side else [])
-    assert all(each.images == 1024 + 600 and each.seconds <= seconds / 5 for each in found)
+    assert all(each.images == 1024 and each.seconds < seconds / 2 for each in found)

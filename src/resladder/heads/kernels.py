@@ -16,7 +16,7 @@ from resladder.tasks import Task
 CURVATURES, _PENALTIES = (0.2, 0.6, 0.9), (0.03, 0.3)
 _USUAL_CURVATURE, _USUAL_PENALTY = 0.6, 0.03
 _BLENDING_ROUNDS, _BLENDED_SHARE = 2, 0.25
-_FROZEN_SHARE = 1 / 3
+_FROZEN_SHARE = 0.6
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from itertools import accumulate
 
 from resladder.experiment.choice import Choice, Route
 from resladder.experiment.search import Search
+from resladder.heads.cascade import MOST_SPOILED
 from resladder.models.families import AnyNet
 from resladder.search.clock import Clock
 from resladder.search.entrants import Option, Workload
@@ -15,7 +16,7 @@ _MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
 _HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
 _HEAD_SHARE, _FEWEST_HEAD_IMAGES = 0.04, 1024
 """A trained net has learned from every image, so its head gets only this share of the time."""
-_JOINT_IMAGES_A_CLASS = 25
+_JOINT_IMAGES_A_CLASS, _HARD_SHARE = 25, 0.5
 _USUAL_WIDTH = 1024
 _SLACK = 2.0
 """A features stage may read this many times the images that were expected, if it has the time."""
@@ -36,8 +37,14 @@ class Routes:
 
     @property
     def joint_images(self) -> int:
-        """How many a head on a frozen net and a trained one is fitted to, beside those."""
-        return max(_FEWEST_HEAD_IMAGES, _JOINT_IMAGES_A_CLASS * self.load.classes)
+        """How many a head on a frozen net and a trained one is fitted to, those included."""
+        wanted = max(_FEWEST_HEAD_IMAGES, _JOINT_IMAGES_A_CLASS * self.load.classes)
+        return min(wanted, self.load.images)
+
+    @property
+    def lead_scored(self) -> int:
+        """How many scored images a lead will read. In a cascade, it is spared the easy ones."""
+        return round(self.load.scored * (_HARD_SHARE if self.holdout * MOST_SPOILED >= 1 else 1))
 
     def frozen(self, option: Option) -> Route:
         entrant, shards = option.entrant, self.search.shards
@@ -65,7 +72,7 @@ class Routes:
     ) -> Route:
         """`after` is the frozen model that is made first. It is scored last, if it wins."""
         each = after.entrant.scoring_passes * after.image_seconds if after else 0
-        scoring = each * self.load.scored
+        scoring = each * (self.lead_scored if trainee.is_partner else self.load.scored)
         return self._trained(trainee, self._left(after), bfloat16=bfloat16, kept=scoring)
 
     def joined(self, trainee: Trainee, lead: Option) -> list[Route]:
@@ -131,7 +138,7 @@ class Routes:
     def _ending(self, trainee: Trainee) -> float:
         """The seconds from the end of training to a scored model."""
         images = (self._head_images(trainee) or self.load.images) + self.holdout
-        reading = trainee.image_seconds * (images + self.holdout + self.load.scored)
+        reading = trainee.image_seconds * (images + self.load.scored)
         return (
             2 * self.clock.stage_seconds + reading + self.clock.head_seconds(images, _USUAL_WIDTH)
         )
@@ -142,5 +149,5 @@ class Routes:
 
         affordable = bisect(range(1, self.load.images), _HEAD_SHARE * self.budget, key=seconds) + 1
         images = max(affordable, _FEWEST_HEAD_IMAGES, 4 * self.load.classes)
-        images = self.joint_images if trainee.is_partner else images
+        images = self.joint_images - self.holdout if trainee.is_partner else images
         return images if images < self.load.images else None

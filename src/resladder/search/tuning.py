@@ -6,6 +6,7 @@ frozen net already. The constants come from runs of ConvNeXt on held-out trainin
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from resladder.models.classifier import Classifier
@@ -21,9 +22,10 @@ _ERROR_AT_1000, _IMAGE_POWER = 0.4, 0.23
 _USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.7, 45, 0.25
 """Fine-tuning leaves at least this share of the frozen error, or less if classes are large."""
 _MOST_ENLARGEMENT = 4
-_LEAD_SHARE, _LEAD_WEIGHTS, _LEAD_REACH = 0.2, 2, 1.5
+_LEAD_SHARE, _LEAD_WEIGHTS, _LEAD_REACH = 0.5, 2, 1.5
 """Of the time at most, of the tuned net's weights at least, and of its frozen loss at most."""
-_JOINT_GAIN = 0.9
+_JOINT_GAIN, _LEAD_POWER = 0.83, 0.4
+"""A lead leaves this share of the errors, which also follow this power of its own loss."""
 
 
 class Prospect(NamedTuple):
@@ -44,13 +46,16 @@ def prospects(
     routes: Routes,
     lead: Option | None = None,
 ) -> list[Prospect]:
-    """The best first. `entrant` is a trial of `body`, and `ladder` has its resolutions."""
+    """At each side, alone and with any `lead`, the best first.
+
+    `entrant` is a trial of `body`, and `ladder` has its resolutions.
+    """
     load, size = routes.load, routes.load.size
     solver, found = partly_frozen(body, load.images), []
     sides = _at_usual_sides(entrant, ladder, size)
-    for own in sides:
-        trainee = Trainee(own.net, size, solver, own.seconds[-1], is_partner=bool(lead))
-        after = lead or _reference(own, routes)
+    for own, first in product(sides, [None, lead] if lead else [None]):
+        trainee = Trainee(own.net, size, solver, own.seconds[-1], is_partner=bool(first))
+        after = first or _reference(own, routes)
         shown = load.images * routes.epochs(trainee, after)
         images = max(1, round(min(shown, load.images - routes.holdout)))
         frozen = with_images(own, len(own.kernels), load, images).likely_error
@@ -59,7 +64,8 @@ def prospects(
         detail = [each for each in sides if each.net.side(size) <= min(own.net.side(size), size)]
         usual_error *= math.sqrt(detail[-1].loss / sides[0].loss) if detail else 1
         error = max(usual_error, frozen * _least_share(images / load.classes))
-        error *= _JOINT_GAIN if lead else 1
+        if first:
+            error, usual_error = _JOINT_GAIN * error, _JOINT_GAIN * usual_error
         if images < max(FEWEST_SHOWN, _FEWEST_A_CLASS * load.classes):
             error = math.inf
         found.append((usual_error, Prospect(trainee, error, own.bfloat16, after)))
@@ -75,17 +81,19 @@ def leads(
     `others` has each one's trial and resolutions. A net that stays frozen keeps what fine-tuning
     forgets, so the two make different mistakes.
     """
-    images = min(routes.joint_images + routes.holdout, routes.load.images)
-    load, longest = routes.load._replace(images=images), _LEAD_SHARE * routes.clock.left
+    load = routes.load._replace(images=routes.joint_images, scored=routes.lead_scored)
+    left = routes.clock.left
     options = (
         price(each, len(each.kernels), load, routes.clock)
         for other, ladder in others
         if other.weights > _LEAD_WEIGHTS * tuned.weights and other.net.paired_with(tuned.net)
         for each in _at_usual_sides(other, ladder, load.size)
     )
-    worst = _LEAD_REACH * with_images(tuned, len(tuned.kernels), load, images).loss
-    fitting = (each for each in options if each.seconds <= longest and each.loss <= worst)
-    return sorted(fitting, key=lambda option: option.loss)
+    worst = _LEAD_REACH * with_images(tuned, len(tuned.kernels), load, load.images).loss
+    fitting = (each for each in options if each.seconds < _LEAD_SHARE * left and each.loss <= worst)
+    return sorted(
+        fitting, key=lambda each: each.loss**_LEAD_POWER * (left - each.seconds) ** -_IMAGE_POWER
+    )
 
 
 def _at_usual_sides(entrant: Entrant, ladder: Sequence[AnyNet], size: int) -> list[Entrant]:
