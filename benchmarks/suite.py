@@ -119,6 +119,8 @@ def main() -> None:
     turns = [(s, m, seed) for s in options.sets for m in options.minutes for seed in options.seeds]
     for source, minutes, seed in turns:
         place = source.name, f"{minutes:g} min"
+        for file in filter(Path.is_file, source.rglob("*")):
+            file.read_bytes()  # Or the first contestant alone would wait for the disk.
         if "ours" in options.routes:
             run = partial(ours, source, minutes, seed, f"--set=loop.precision={options.precision}")
             result, held = run()

@@ -81,7 +81,7 @@ class Race:
 
         for ladder in self._ladders:
             if not self.entrants or (goes_on(has_surprises=True) and self._spare() > 0):
-                self._enter(ladder, is_last=ladder is self._ladders[-1])
+                self.enter(ladder)
         while (step := self._next_step()) and goes_on(has_surprises=not step.loss):
             self._take(step)
         if goes_on(has_surprises=False):
@@ -105,14 +105,14 @@ class Race:
         usual = [each for each in own if not is_detailed(each.net, self.load.size)]
         return usual[-1] if usual else next(iter(own), None)
 
-    def _enter(self, ladder: Sequence[AnyNet], *, is_last: bool) -> None:
+    def enter(self, ladder: Sequence[AnyNet]) -> None:
         """Try a net at the first resolution that it takes."""
         for at, net in enumerate(ladder):
             seconds = self.clock.left / 2 if self.entrants else math.inf
             try:
                 entrant = self._trials.frozen(net, seconds)
             except BadInput:
-                if is_last and net is ladder[-1] and not self.entrants:
+                if ladder is self._ladders[-1] and net is ladder[-1] and not self.entrants:
                     raise
                 continue
             if entrant:

@@ -72,12 +72,16 @@ class Routes:
     ) -> Route:
         """`after` is the frozen model that is made first. It is scored last, if it wins."""
         each = after.entrant.scoring_passes * after.image_seconds if after else 0
-        scoring = each * (self.lead_scored if trainee.is_partner else self.load.scored)
+        scoring = each * self.load.scored
         return self._trained(trainee, self._left(after), bfloat16=bfloat16, kept=scoring)
 
     def joined(self, trainee: Trainee, lead: Option) -> list[Route]:
         """A frozen model, and then a trained net that becomes its partner."""
-        route = self.trained(trainee, after=lead, bfloat16=lead.entrant.bfloat16)
+        # With no margin, since the training's own deadline absorbs any delay.
+        seconds = lead.image_seconds * (lead.images + self.lead_scored)
+        scoring = lead.entrant.scoring_passes * lead.image_seconds * self.lead_scored
+        left, bfloat16 = self.clock.left - seconds, lead.entrant.bfloat16
+        route = self._trained(trainee, left, bfloat16=bfloat16, kept=scoring)
         choice = route.choice.replace(lead=lead.entrant.net)
         assert choice.lead_alone
         return [Route(choice.lead_alone), replace(route, choice=choice)]

@@ -90,7 +90,9 @@ class Strategy:
 
         frozen = race.run(error_to_beat)
         if self._can_foresee:
-            prospect = self._foreseen(race, ladders, frozen.likely_error)
+            prospect = self._foreseen(
+                race, ladders, min(frozen.likely_error, self._forecast(scratch))
+            )
         elif prospect := self._tried_if_starved(race, ladders, frozen):
             frozen = race.winner()  # The trial has left it less time.
         to_beat = 0.0 if self.clock.is_interrupted() else frozen.likely_error
@@ -161,7 +163,10 @@ class Strategy:
     def _foreseen(
         self, race: Race, ladders: Sequence[Sequence[AnyNet]], to_beat: float
     ) -> Prospect | None:
-        """The best prospect that promises fewer errors, with a lead if one fits in the time."""
+        """The best prospect that promises fewer errors, with a lead if that pays."""
+        is_ahead = any(each.error < to_beat for each in self._prospects(race, ladders))
+        if is_ahead and ladders[1:] and not race.highest(ladders[1]):
+            race.enter(ladders[1])  # The race ended before it met a net that could lead.
         own = race.highest(ladders[0])
         others = [(each, ladder) for ladder in ladders[1:] if (each := race.highest(ladder))]
         options = leads(own, others, self.routes) if own else []
