@@ -1,10 +1,13 @@
 """Timing whole processes, and keeping each route's seconds and top-1."""
 
+import json
 import subprocess
 import sys
 import time
 from collections import defaultdict
+from pathlib import Path
 from statistics import fmean
+from typing import Self
 
 Route = tuple[str, ...]
 Result = tuple[float, float]
@@ -21,6 +24,15 @@ def timed(*command: object) -> tuple[float, str]:
 class Tally:
     def __init__(self) -> None:
         self._runs: dict[Route, list[Result]] = defaultdict(list)
+
+    @classmethod
+    def read(cls, results: str) -> Self:
+        """From the file that `suite.py` keeps, by set, budget and route."""
+        tally = cls()
+        for row in map(json.loads, Path(results).read_text().splitlines()):
+            place = row["set"], f"{row['minutes']:g} min", row["route"]
+            tally._runs[place].append((row["seconds"], row["figure"]))
+        return tally
 
     def note(self, route: Route, result: Result) -> None:
         self._runs[route].append(result)

@@ -5,10 +5,8 @@
 It also prints them as a table. A point is the mean over the seeds.
 """
 
-import json
 import math
 import sys
-from pathlib import Path
 
 from contest import Tally
 from matplotlib.figure import Figure
@@ -25,10 +23,7 @@ COLUMNS = 4
 
 
 def main(results: str, picture: str) -> None:
-    tally = Tally()
-    for row in map(json.loads, Path(results).read_text().splitlines()):
-        place = row["set"], f"{row['minutes']:g} min", row["route"]
-        tally.note(place, (row["seconds"], row["figure"]))
+    tally = Tally.read(results)
     means = tally.means()
     sets = sorted({name for name, _, _ in means})
     rows = math.ceil((len(sets) + 1) / COLUMNS)
@@ -39,8 +34,8 @@ def main(results: str, picture: str) -> None:
             points = sorted(point for key, point in means.items() if key[::2] == (name, route))
             minutes, percents = [s / 60 for s, _ in points], [100 * f for _, f in points]
             panel.plot(minutes, percents, marker=marker, color=colour, label=label)
-        panel.set(title=name, xscale="log", xlim=(0.7, 13), xlabel="minutes")
-        panel.set_xticks([1, 2, 5, 10], ["1", "2", "5", "10"])
+        panel.set(title=name, xscale="log", xlim=(0.35, 13), xlabel="minutes")
+        panel.set_xticks([0.5, 1, 2, 5, 10], ["0.5", "1", "2", "5", "10"])
         panel.minorticks_off()
         panel.grid(alpha=0.3)
     for panel in panels[len(sets) :]:

@@ -1,0 +1,38 @@
+"""How much sooner `resladder train` reaches the timm loop's ten-minute accuracy, on each set.
+
+    python benchmarks/sooner.py benchmarks/suite-results.jsonl
+
+It reads the results that `suite.py` kept. Our time is that of the shortest budget from which every
+longer one reaches that accuracy too. Nothing is interpolated between budgets.
+"""
+
+import sys
+from itertools import takewhile
+from statistics import geometric_mean
+
+from contest import Tally
+
+
+def main(results: str) -> None:
+    means, ratios = Tally.read(results).means(), []
+    print("| set | the loop in ten minutes | `train` reaches it with | sooner |\n|---|---|---|---|")
+    for (name, *route), (seconds, target) in sorted(means.items()):
+        if route != ["10 min", "timm"]:
+            continue
+        ours = sorted(
+            (run for key, run in means.items() if key[::2] == (name, "ours")), reverse=True
+        )
+        reaching = [*takewhile(lambda run, target=target: run[1] >= target - 1e-6, ours)]
+        if not reaching:
+            print(f"| `{name}` | {target:.1%} | none of its budgets | |")
+            continue
+        taken, figure = reaching[-1]
+        ratios.append(seconds / taken)
+        print(f"| `{name}` | {target:.1%} | {figure:.1%} in {taken:.0f} s | {ratios[-1]:.1f}× |")
+    print(
+        f"\nThe geometric mean of the {len(ratios)} that it reaches is {geometric_mean(ratios):.1f}×."
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
