@@ -29,9 +29,7 @@ def main(results: str) -> None:
         taken, figure = reaching[-1]
         ratios.append(seconds / taken)
         print(f"| `{name}` | {target:.1%} | {figure:.1%} in {taken:.0f} s | {ratios[-1]:.1f}× |")
-    print(
-        f"\nThe geometric mean of the {len(ratios)} that it reaches is {geometric_mean(ratios):.1f}×."
-    )
+    print(f"\nThe geometric mean of these {len(ratios)} is {geometric_mean(ratios):.1f}×.")
 
 
 if __name__ == "__main__":

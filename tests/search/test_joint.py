@@ -14,6 +14,7 @@ from resladder.data.database import StoredDataset
 from resladder.heads.cascade import with_cascade
 from resladder.heads.features import Features, Role
 from resladder.heads.fitting import apply_head, fit_head
+from resladder.runtime import heads
 from resladder.search import routes, tuning
 from resladder.search.entrants import Option
 from resladder.stages import head
@@ -26,7 +27,7 @@ NAMES = "test_convnext", "test_vit"
 def _a_joint_model_wins():
     """The images are few and easy, and the nets are tiny."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("FEWEST_SHOWN", "_FEWEST_A_CLASS", "_LEAD_WEIGHTS"):
+        for name in ("FEWEST_SHOWN", "_FEWEST_DIFFERENT", "_FEWEST_A_CLASS", "_LEAD_WEIGHTS"):
             patch.setattr(tuning, name, 0)
         patch.setattr(tuning, "_LEAD_REACH", math.inf)
         patch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 3})
@@ -42,6 +43,10 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def joint(source, folder):
+    return trained(source, folder)
+
+
+def trained(source, folder):
     files = {name: str(pretrained.weights_file(folder, name)) for name in NAMES}
     nets = [{"family": "timm", "name": name, "file": file} for name, file in files.items()]
     return pretrained.train(source, folder, minutes=60, settings={"arms.model.search.nets": nets})
@@ -86,6 +91,19 @@ def test_its_export_agrees_and_it_is_repeated(joint, source, tmp_path):
     confidences = ([each.confidence for each in one.predict(files)] for one in (model, exported))
     np.testing.assert_allclose(*confidences, atol=1e-3)
     assert weights(pretrained.repeated(joint, source), "model") == weights(joint, "model")
+
+
+def test_new_scenes_cost_it_the_mean_of_what_its_own_folds_and_the_frozen_nets_show(
+    source, tmp_path, monkeypatch
+):
+    def falling(fitted, *others, real=heads.cross_validation):
+        fall = 0.1 if Role.TRAINED_ON in fitted.judged.index["role"] else 0.3
+        return real(fitted, *others) | {"top1": 0.9, "kin_top1": 0.9 - fall}
+
+    monkeypatch.setattr(heads, "cross_validation", falling)
+    again = trained(source, tmp_path)
+    figures = again.state.records["head-tuned"].metrics["cross_validation"]
+    assert figures["kin_top1"] == pytest.approx(0.7)
 
 
 def test_it_learns_a_class(joint, tmp_path):

@@ -93,8 +93,8 @@ def test_the_first_layers_and_the_depthwise_ones_are_frozen_and_the_last_are_not
 
 @pytest.fixture
 def _enough_images(monkeypatch):
-    monkeypatch.setattr(tuning, "FEWEST_SHOWN", 0)
-    monkeypatch.setattr(tuning, "_FEWEST_A_CLASS", 0)
+    for name in ("FEWEST_SHOWN", "_FEWEST_DIFFERENT", "_FEWEST_A_CLASS"):
+        monkeypatch.setattr(tuning, name, 0)
     monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 6})
     monkeypatch.setattr(Option, "likely_error", 2)
 

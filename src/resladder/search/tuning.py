@@ -16,8 +16,8 @@ from resladder.search.ladder import FEWEST_EPOCHS, MANY_IMAGES, Trainee, partly_
 from resladder.search.pricing import price, with_images
 from resladder.search.routes import Routes
 
-FEWEST_SHOWN, _FEWEST_A_CLASS = 2000, 20
-"""A net that is shown fewer does not beat a head on frozen features."""
+FEWEST_SHOWN, _FEWEST_DIFFERENT, _FEWEST_A_CLASS = 2000, 1500, 20
+"""A net that is shown fewer images does not beat a head on frozen features."""
 _ERROR_AT_1000, _IMAGE_POWER = 0.4, 0.23
 _USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.7, 45, 0.25
 """Fine-tuning leaves at least this share of the frozen error, or less if classes are large."""
@@ -66,7 +66,7 @@ def prospects(
         error = max(usual_error, frozen * _least_share(images / load.classes))
         if first:
             error, usual_error = _JOINT_GAIN * error, _JOINT_GAIN * usual_error
-        if images < max(FEWEST_SHOWN, _FEWEST_A_CLASS * load.classes):
+        if shown < FEWEST_SHOWN or images < max(_FEWEST_DIFFERENT, _FEWEST_A_CLASS * load.classes):
             error = math.inf
         found.append((usual_error, Prospect(trainee, error, own.bfloat16, after)))
     found.sort(key=lambda each: (math.isinf(each[1].error), each[0]))

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -131,8 +132,10 @@ def _cross_validation(
     labels_N = stored.labels("val") if stored.holds_out else stored.whole.labels("train")
     figures = heads.cross_validation(fitted, torch.from_numpy(labels_N), task)
     if figures and not is_frozen and (frozen := rival.get("cross_validation")):
-        # A trained net has learned from the held-out images' kin, so only the frozen one can tell.
-        figures["kin_top1"] = max(0.0, figures["top1"] - (frozen["top1"] - frozen["kin_top1"]))
+        # New scenes cost a trained net more than its own folds show, since it has learned theirs,
+        # and less than they cost a frozen net, since it has learned what to ignore.
+        fall = fmean(each["top1"] - each["kin_top1"] for each in (figures, frozen))
+        figures["kin_top1"] = max(0.0, figures["top1"] - fall)
     return figures and figures | {"tuned": not is_frozen}
 
 
