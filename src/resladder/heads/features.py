@@ -147,7 +147,7 @@ class Features:
                 table.tofile(file)
 
     def _depths(self) -> Sequence[Tensor]:
-        return self.read().split(list(self.widths), 1)
+        return torch.split(self.read(), list(self.widths), 1)
 
     def _columns(self) -> dict[str, NDArray[np.int64]]:
         return {name: self.index[name] for name in COLUMNS}
