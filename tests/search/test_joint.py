@@ -17,6 +17,7 @@ from resladder.heads.fitting import apply_head, fit_head
 from resladder.runtime import heads
 from resladder.search import routes, tuning
 from resladder.search.entrants import Option
+from resladder.search.standings import Standings
 from resladder.stages import head
 from resladder.tasks.single_label import SingleLabel
 
@@ -120,6 +121,21 @@ def test_going_on_from_it_trains_the_partner_further(joint, source):
     assert not changed(after, before.body.backbone.state_dict())
     assert changed(after.partner, before.partner.body.backbone.state_dict())
     assert weights(pretrained.repeated(further, source), "model") == weights(further, "model")
+
+
+def test_an_earlier_frozen_model_that_beats_the_lead_does_not_take_its_place(
+    source, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(Option, "likely_error", 0)
+        patch.setattr(Standings, "favourite", lambda self: self.options(self.entrants[0])[0])
+        frozen = trained(source, tmp_path)
+    assert resladder.load_model(frozen).module.blueprint.net.title == "test_convnext"
+    monkeypatch.setattr(head, "_rival_is_better", lambda *_, margin: margin == 1)
+    further = resladder.train(source, 60, "further", parent=frozen, store=frozen.store.uri)
+    model = resladder.load_model(further)
+    assert model.module.blueprint.net.title == "test_vit + test_convnext"
+    assert model.evaluate(source)["top1"] > 0.9
 
 
 def overfitted(count, trained_on, seed):

@@ -77,16 +77,16 @@ class Route:
         reading = {
             "net": choice.net if is_own_net and not is_tuned else None,
             "size": choice.rungs[-1].size if is_tuned else size,
-            **choice.model_dump(include={"depth", "images", "holdout"}),
-            "bfloat16": choice.bfloat16 and not choice.lead,
+            **choice.model_dump(include={"depth", "images", "bfloat16", "holdout"}),
             "seed": seed,
         }
         specs = self._training_specs(seed)
         for shard, name in enumerate(features_names(shards, tuned=is_tuned)):
             until = self.features_until[shard] if self.features_until else None
             own = {"shard": shard, "shards": shards, "test": is_only, "until": until}
+            own |= {"bfloat16": False} if choice.lead else {}
             specs[name] = FeaturesSpec.model_validate(reading | own)
-        recorded = {"choice": choice.model_dump(mode="json"), "joins": bool(choice.lead)}
+        recorded = {"choice": choice.model_dump(mode="json"), "lead": choice.lead}
         return specs | {head_name(tuned=is_tuned): HeadSpec.model_validate(reading | recorded)}
 
     def _training_specs(self, seed: int) -> dict[str, StageSpec]:

@@ -212,8 +212,8 @@ class HeadSpec(ExtractionSpec):
     kind: Literal["head"] = "head"
     choice: dict[str, Any] | None = None
     """What the search chose, for the record."""
-    joins: bool = False
-    """The trained net becomes the partner of the input model's frozen net, under the one head."""
+    lead: Net | None = None
+    """A frozen net that takes the trained one as its partner. A pair means the input model's."""
     refit: Refit | None = None
     """Set if the head also keeps all that the input model knows, as in `resladder learn`."""
     merge_labels: bool = True

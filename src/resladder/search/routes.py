@@ -37,7 +37,7 @@ class Routes:
 
     @property
     def joint_images(self) -> int:
-        """How many a head on a frozen net and a trained one is fitted to, those included."""
+        """How many a head on a lead and its partner is fitted to, with the held-out ones."""
         wanted = max(_FEWEST_HEAD_IMAGES, _JOINT_IMAGES_A_CLASS * self.load.classes)
         return min(wanted, self.load.images)
 

@@ -90,9 +90,8 @@ class Strategy:
 
         frozen = race.run(error_to_beat)
         if self._can_foresee:
-            prospect = self._foreseen(
-                race, ladders, min(frozen.likely_error, self._forecast(scratch))
-            )
+            least_error = min(frozen.likely_error, self._forecast(scratch))
+            prospect = self._foreseen(race, ladders, least_error)
         elif prospect := self._tried_if_starved(race, ladders, frozen):
             frozen = race.winner()  # The trial has left it less time.
         to_beat = 0.0 if self.clock.is_interrupted() else frozen.likely_error

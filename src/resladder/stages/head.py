@@ -18,7 +18,13 @@ from resladder.heads.fitting import FittedHead, fit_head
 from resladder.models.classifier import Classifier
 from resladder.runtime import bundle, heads
 from resladder.runtime.context import Context, Outcome
-from resladder.runtime.extraction import labelled, open_extractor, release_net, training_order
+from resladder.runtime.extraction import (
+    build_net,
+    labelled,
+    open_extractor,
+    release_net,
+    training_order,
+)
 from resladder.runtime.feature_cache import tables_of
 from resladder.runtime.learning import learn_batch
 from resladder.search.entrants import Attempt
@@ -38,10 +44,14 @@ def run(spec: HeadSpec, context: Context) -> Outcome:
 def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     started, stored = time.monotonic(), DatasetView(context.locate("dataset"), spec.holdout)
     classes, table = stored.description.classes, tables_of(context, "features")
-    extractor, bfloat16 = open_extractor(spec, context, stored, device), spec.bfloat16
-    if spec.joins:
-        extractor, table = _joined(context, extractor.net, table)
-        bfloat16 = extractor.bfloat16
+    extractor = open_extractor(spec, context, stored, device)
+    if spec.lead:
+        lead = (
+            bundle.net_of(bundle.load_model(context.locate("model"))[0])
+            if spec.lead.members[1:]
+            else build_net(context, stored, spec.lead, spec.size, spec.seed)
+        )
+        extractor, table = _joined(lead, tables_of(context, FROZEN), extractor.net, table)
     task, order = task_of(stored.description), training_order(stored, spec.seed)
     train = labelled(table, stored, "train", order[: spec.images])
     train = train.having(role=Role.UNSEEN if spec.net else Role.TRAINED_ON)
@@ -56,8 +66,8 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     )
     fitted = with_cascade(fitted, depths, seed=spec.seed, names=names)
 
-    heads.save(context, extractor, fitted, rows, classes, bfloat16=bfloat16)
-    heads.save_scores(context, stored.whole, table, fitted, bfloat16=bfloat16)
+    heads.save(context, extractor, fitted, rows, classes, bfloat16=spec.bfloat16)
+    heads.save_scores(context, stored.whole, table, fitted, bfloat16=spec.bfloat16)
     blueprint, method = (
         extractor.net.blueprint,
         _method(spec, context, extractor.net.feature_depths),
@@ -102,15 +112,15 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     return rival | {"tried": [*earlier, attempt.model_dump()], "warnings": []}
 
 
-def _joined(context: Context, trained: Classifier, table: Features) -> tuple[Extractor, Features]:
-    """The frozen net with the trained one as its partner, and the images that both have read."""
-    model, _ = bundle.load_model(context.locate("model"))
-    net, probe = bundle.net_of(model), bundle.probe_of(model)
-    frozen = tables_of(context, FROZEN).down_to(net.feature_depths - net.quick_depths)
-    places = table.places_of(frozen.index["identity"])
-    net.take_partner(trained)
-    both = frozen[places >= 0].beside(table[places[places >= 0]], net.quick_depths)
-    return Extractor(net, net.feature_depths, bool(probe and probe.bfloat16)), both
+def _joined(
+    lead: Classifier, lead_table: Features, trained: Classifier, table: Features
+) -> tuple[Extractor, Features]:
+    """The two nets as a pair, and its features of the images that both have read."""
+    places = table.places_of(lead_table.index["identity"])
+    own = lead_table[places >= 0].down_to(lead.feature_depths - lead.quick_depths)
+    lead.take_partner(trained)
+    both = own.beside(table[places[places >= 0]], lead.quick_depths)
+    return Extractor(lead, lead.feature_depths), both
 
 
 def _method(spec: HeadSpec, context: Context, depths: int) -> str:
@@ -120,7 +130,7 @@ def _method(spec: HeadSpec, context: Context, depths: int) -> str:
     if not (rungs := (spec.choice or {}).get("rungs")):
         return "as the earlier run left it"
     verb = "fine-tuned" if rungs[-1]["net"].get("pretrained") else "trained from scratch"
-    verb = f"the second {verb}" if spec.joins else verb
+    verb = f"the second {verb}" if spec.lead else verb
     sides = " and ".join(str(rung["net"].get("resolution") or rung["size"]) for rung in rungs)
     return f"{verb} up a ladder of {sides} px" if len(rungs) > 1 else verb
 
