@@ -21,8 +21,6 @@ from resladder.search.standings import Standings
 from resladder.stages import head
 from resladder.tasks.single_label import SingleLabel
 
-NAMES = "test_convnext", "test_vit"
-
 
 @pytest.fixture(scope="module", autouse=True)
 def _a_joint_model_wins():
@@ -48,9 +46,7 @@ def joint(source, folder):
 
 
 def trained(source, folder):
-    files = {name: str(pretrained.weights_file(folder, name)) for name in NAMES}
-    nets = [{"family": "timm", "name": name, "file": file} for name, file in files.items()]
-    return pretrained.train(source, folder, minutes=60, settings={"arms.model.search.nets": nets})
+    return pretrained.train_two(source, folder, minutes=60)
 
 
 def changed(net, before):

@@ -15,6 +15,7 @@ from resladder.models.resnet.settings import ResNet
 from resladder.models.timm.settings import TimmNet
 from resladder.search.clock import CountingClock
 from resladder.search.entrants import Workload
+from resladder.search.forecast import Forecast
 from resladder.search.ladder import STEP_PASSES, Trainee
 from resladder.search.race import Race
 from resladder.search.strategy import Strategy
@@ -47,9 +48,12 @@ def test_only_a_net_that_starts_at_random_sees_shifts_and_other_colours(net, epo
     assert (varied.shift, varied.colour) == pytest.approx(jitter)
 
 
-@pytest.mark.parametrize(("race_seconds", "is_trained"), [(0, True), (80, False)])
-def test_a_trained_net_is_judged_by_the_time_that_the_race_leaves(
-    race_seconds, is_trained, monkeypatch
+@pytest.mark.parametrize(
+    ("race_seconds", "last_loss", "is_trained"),
+    [(0, 0.9, True), (80, 0.9, False), (0, 0.97, False), (80, 0.75, True)],
+)
+def test_a_trained_net_is_judged_by_its_trials_pace_and_the_time_that_the_race_leaves(
+    race_seconds, last_loss, is_trained, monkeypatch
 ):
     clock, net = CountingClock(100, speed=1e15), ResNet()
     search = Search(minutes=2, size=32, nets=(TimmNet(name="x"), net), shrink=False, speed=1e15)
@@ -58,7 +62,7 @@ def test_a_trained_net_is_judged_by_the_time_that_the_race_leaves(
         clock=clock,
         stored=SimpleNamespace(description=SimpleNamespace(aspect=1, label_sets=None)),
         trainee=lambda net, size: Trainee(net, size, Solver(), 1e-4),
-        train=lambda trainee, *_: (0.5, trainee),
+        train=lambda _, held, seconds: (Forecast(0.5, seconds, [2, 1, last_loss]), True),
         frozen=None,
         paired=None,
     )

@@ -9,12 +9,10 @@ from support import images, pretrained
 from support.experiments import weights
 
 import resladder
-from resladder import api
 from resladder.data.decode import decode_all
 from resladder.heads import cascade
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.timm.settings import TimmNet
-from resladder.runs.training import draft_repeat
 from resladder.search.trials import Trials
 from resladder.serving.net import as_input
 
@@ -38,12 +36,9 @@ def pair(source, tmp_path_factory):
     def lowered(kernel):
         return replace(kernel, losses_N=kernel.losses_N / 100)
 
-    folder = tmp_path_factory.mktemp("pair")
-    files = {name: str(pretrained.weights_file(folder, name)) for name in NAMES}
-    nets = [{"family": "timm", "name": name, "file": file} for name, file in files.items()]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Trials, "paired", flattered)
-        return pretrained.train(source, folder, settings={"arms.model.search.nets": nets})
+        return pretrained.train_two(source, tmp_path_factory.mktemp("pair"))
 
 
 def test_a_partner_adds_its_last_features_deepest_first_and_unrounded():
@@ -97,8 +92,7 @@ def test_only_hard_images_reach_the_larger_net_in_torch_and_in_an_export(pair, t
 
 
 def test_a_pair_is_repeated_and_learns_a_class(pair, source, tmp_path):
-    again = api.start(draft_repeat(pair, str(source), None), pair.store, None)
-    assert weights(again, "model") == weights(pair, "model")
+    assert weights(pretrained.repeated(pair, source), "model") == weights(pair, "model")
     dogs = {f"dog/{n}.png": images.encoded(images.example("dog", n)) for n in range(12)}
     grown = resladder.load_model(resladder.learn(pair, images.write(tmp_path / "dogs", dogs)))
     assert grown.predict([tmp_path / "dogs/dog/0.png"])[0].label == "dog"

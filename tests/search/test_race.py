@@ -40,12 +40,12 @@ def race(
     """
     clock = CountingClock(seconds, SPEED, lambda: clock.now() > interrupt_at)
 
-    def check(net):
-        if losses[net.name][net.side(load.size)] is None:
-            raise BadInput("it cannot take this size")
+    def runs(net):
+        return losses[net.name][net.side(load.size)] is not None
 
     def try_net(net, allowed):
-        check(net)
+        if not runs(net):
+            raise BadInput("it cannot take this size")
         loss = losses[net.name][net.resolution]
         cost = slowness * COSTS[net.name] * (net.resolution / 96) ** 2
         if cost * SAMPLE > allowed:
@@ -71,7 +71,7 @@ def race(
         )
 
     ladders = [[TimmNet(name=name, resolution=side) for side in losses[name]] for name in losses]
-    trials = SimpleNamespace(frozen=try_net, paired=try_pair, check=check)
+    trials = SimpleNamespace(frozen=try_net, paired=try_pair, runs=runs)
     best = Race(load, clock, trials, ladders).run(lambda: to_beat)
     return best, clock.now() + best.seconds
 
@@ -200,11 +200,10 @@ def test_spare_time_goes_to_an_untried_resolution_that_the_net_takes(at_224, cho
     clock, tried = CountingClock(3600, SPEED), TimmNet(name="weak", resolution=96)
     entrant = race(3600, {"weak": {96: 1.0}})[0].entrant
 
-    def check(net):
-        if net.side(224) == 224 and at_224 is None:
-            raise BadInput("it cannot take this size")
+    def runs(net):
+        return net.side(224) != 224 or at_224 is not None
 
-    trials = SimpleNamespace(frozen=lambda net, _: entrant if net == tried else None, check=check)
+    trials = SimpleNamespace(frozen=lambda net, _: entrant if net == tried else None, runs=runs)
     ladder = [tried.replace(resolution=side) for side in (96, 160, 224)]
     best = Race(LOAD, clock, trials, [ladder]).run()
     assert (named(best), best.images) == (("weak", chosen), LOAD.images)

@@ -18,6 +18,7 @@ from resladder.models.timm.settings import TimmNet
 from resladder.search import routes, strategy, tuning
 from resladder.search.clock import CountingClock
 from resladder.search.entrants import Entrant, Option, Workload
+from resladder.search.forecast import Forecast
 from resladder.search.ladder import partly_frozen
 from resladder.search.pricing import price
 from resladder.search.resolutions import resolutions_of
@@ -164,9 +165,7 @@ def test_a_trial_of_fine_tuning_can_forbid_mirroring_and_allow_it(tmp_path, monk
     monkeypatch.setattr(Option, "likely_error", 2)
     source, settings = tagged.source(tmp_path / "a", range(40)), {"data.near_copies": False}
     for flip in (False, True):
-        monkeypatch.setattr(
-            Trials, "train", lambda _, net, *__, flip=flip: (0.1, net._replace(flip=flip))
-        )
+        monkeypatch.setattr(Trials, "train", lambda *_, flip=flip: (Forecast(0.1), flip))
         results = pretrained.train(source, tmp_path, f"flip-{flip}", 60, size=32, settings=settings)
         specs = results.state.records["select"].metrics["specs"]
         assert specs["train-top"]["rung"]["augmentation"]["flip"] == flip
@@ -191,3 +190,11 @@ def test_a_lead_is_a_larger_and_good_net_that_leaves_most_of_the_time(seconds, c
     found = tuning.leads(tuned, [(other, ladder)], plan)
     assert [each.entrant.net.side(LOAD.size) for each in found[:1]] == ([side] if side else [])
     assert all(each.images == 1024 and each.seconds < seconds / 2 for each in found)
+
+
+@pytest.mark.parametrize(
+    ("changes", "read"), [({}, 500), ({"scored": 10_000}, 9400), ({"images": 2000}, 1000)]
+)
+def test_at_most_a_tenth_of_the_budget_rests_on_a_cascade_that_may_not_be_made(changes, read):
+    search, clock = Search(minutes=2, nets=(NET,), size=LOAD.size), CountingClock(100, 1e12)
+    assert routes.Routes(search, LOAD._replace(**changes), clock, 120).lead_scored(0.02) == read

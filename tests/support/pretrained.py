@@ -36,6 +36,13 @@ def train(source, folder, name="first", minutes=0.5, net="test_convnext", settin
     )
 
 
+def train_two(source, folder, **options):
+    """A race between a convolutional net and a transformer."""
+    files = {name: str(weights_file(folder, name)) for name in ("test_convnext", "test_vit")}
+    nets = [{"family": "timm", "name": name, "file": file} for name, file in files.items()]
+    return train(source, folder, settings={"arms.model.search.nets": nets}, **options)
+
+
 def repeated(results, source):
     from resladder import api
     from resladder.runs.training import draft_repeat

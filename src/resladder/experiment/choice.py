@@ -86,7 +86,12 @@ class Route:
             own = {"shard": shard, "shards": shards, "test": is_only, "until": until}
             own |= {"bfloat16": False} if choice.lead else {}
             specs[name] = FeaturesSpec.model_validate(reading | own)
-        recorded = {"choice": choice.model_dump(mode="json"), "lead": choice.lead}
+        recorded = {
+            "choice": choice.model_dump(mode="json"),
+            "lead": choice.lead,
+            "is_lead_inherited": bool(choice.lead) and not is_own_net,
+            "is_only": is_only,
+        }
         return specs | {head_name(tuned=is_tuned): HeadSpec.model_validate(reading | recorded)}
 
     def _training_specs(self, seed: int) -> dict[str, StageSpec]:

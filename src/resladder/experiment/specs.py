@@ -213,7 +213,11 @@ class HeadSpec(ExtractionSpec):
     choice: dict[str, Any] | None = None
     """What the search chose, for the record."""
     lead: Net | None = None
-    """A frozen net that takes the trained one as its partner. A pair means the input model's."""
+    """A frozen net that takes the trained one as its partner."""
+    is_lead_inherited: bool = False
+    """The lead is the input model's net, whose own partner gives way to the trained one."""
+    is_only: bool = True
+    """The run makes no other model."""
     refit: Refit | None = None
     """Set if the head also keeps all that the input model knows, as in `resladder learn`."""
     merge_labels: bool = True

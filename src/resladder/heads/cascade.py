@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from resladder.heads.features import Role
+from resladder.heads.features import Features, Role
 from resladder.heads.fitting import FittedHead, fit_head
 from resladder.models.head import CascadeHead
 from resladder.tasks import Task
@@ -21,6 +21,20 @@ _LEAST_ANSWERED = 0.25
 def may_cascade(task: Task, images: int) -> bool:
     """Too few images cannot show that little is lost. With several labels, few images are easy."""
     return task.label_sets is None and images * MOST_SPOILED >= 1
+
+
+def fit_cascade(
+    train: Features,
+    task: Task,
+    val: Features | None = None,
+    *,
+    seed: int = 0,
+    names: Mapping[int, str] | None = None,
+    partner_depths: int = 0,
+) -> FittedHead:
+    """`fit_head`, with a quick head on the partner's depths if there are any and that pays."""
+    whole = fit_head(train, task, val, seed=seed, names=names, partner_depths=partner_depths)
+    return with_cascade(whole, partner_depths, seed=seed, names=names)
 
 
 @torch.no_grad()

@@ -18,7 +18,7 @@ from resladder.data.labels import match_classes
 from resladder.errors import BadInput
 from resladder.experiment.data import Split
 from resladder.experiment.specs import HeadSpec
-from resladder.heads.cascade import with_cascade
+from resladder.heads.cascade import fit_cascade
 from resladder.heads.features import NO_GUESS, Features, Role
 from resladder.heads.fitting import apply_head, fit_head, with_guesses
 from resladder.heads.label_sets import Batch, united
@@ -147,8 +147,7 @@ class _Learning:
         self.context.progress("fitting the head")
         train = rows[rows.index["role"] != Role.TEST]
         depths, seed = self.extractor.quick_depths, self.spec.seed
-        fitted = fit_head(train, task, seed=seed, partner_depths=depths)
-        fitted = with_cascade(fitted, depths, seed=seed)
+        fitted = fit_cascade(train, task, seed=seed, partner_depths=depths)
         probe, net = bundle.probe_of(self.model), self.extractor.net.blueprint.net
         is_rounded = bool(probe and probe.bfloat16)
         kept = heads.save(self.context, self.extractor, fitted, rows, classes, bfloat16=is_rounded)

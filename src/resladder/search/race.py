@@ -39,7 +39,7 @@ class FrozenTrials(Protocol):
 
     def frozen(self, net: AnyNet, seconds: float) -> Entrant | None: ...
     def paired(self, first: Entrant, second: Entrant) -> Entrant | None: ...
-    def check(self, net: AnyNet) -> None: ...
+    def runs(self, net: AnyNet) -> bool: ...
 
 
 class _Step(NamedTuple):
@@ -90,20 +90,14 @@ class Race:
 
     def winner(self) -> Option:
         """The favourite, once its net has shown that it takes the resolution."""
-        while True:
-            option = self._standings.favourite()
-            try:
-                self._trials.check(option.entrant.net)
-            except BadInput:
-                self._standings.rule_out(option.entrant.net)
-            else:
-                return option
+        while not self._trials.runs((option := self._standings.favourite()).entrant.net):
+            self._standings.rule_out(option.entrant.net)
+        return option
 
     def highest(self, ladder: Sequence[AnyNet]) -> Entrant | None:
         """A net's last trial up to the usual side, or else its first."""
-        own = [each for each in self.entrants if each.net in ladder]
-        usual = [each for each in own if not is_detailed(each.net, self.load.size)]
-        return usual[-1] if usual else next(iter(own), None)
+        trials = [*self._standings.highest(), *self.entrants]
+        return next((each for each in trials if each.net in ladder), None)
 
     def enter(self, ladder: Sequence[AnyNet]) -> None:
         """Try a net at the first resolution that it takes."""

@@ -6,17 +6,20 @@ from itertools import accumulate
 
 from resladder.experiment.choice import Choice, Route
 from resladder.experiment.search import Search
-from resladder.heads.cascade import MOST_SPOILED
+from resladder.heads.cascade import may_cascade
 from resladder.models.families import AnyNet
 from resladder.search.clock import Clock
 from resladder.search.entrants import Option, Workload
 from resladder.search.ladder import Trainee
+from resladder.tasks.single_label import SingleLabel
 
 _MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
 _HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
 _HEAD_SHARE, _FEWEST_HEAD_IMAGES = 0.04, 1024
 """A trained net has learned from every image, so its head gets only this share of the time."""
-_JOINT_IMAGES_A_CLASS, _HARD_SHARE = 25, 0.5
+_JOINT_IMAGES_A_CLASS = 25
+_EASY_SHARE, _MOST_AT_STAKE = 0.5, 0.1
+"""The share of images that a cascade should spare its lead, and of the budget that rests on it."""
 _USUAL_WIDTH = 1024
 _SLACK = 2.0
 """A features stage may read this many times the images that were expected, if it has the time."""
@@ -41,10 +44,15 @@ class Routes:
         wanted = max(_FEWEST_HEAD_IMAGES, _JOINT_IMAGES_A_CLASS * self.load.classes)
         return min(wanted, self.load.images)
 
-    @property
-    def lead_scored(self) -> int:
-        """How many scored images a lead will read. In a cascade, it is spared the easy ones."""
-        return round(self.load.scored * (_HARD_SHARE if self.holdout * MOST_SPOILED >= 1 else 1))
+    def lead_scored(self, image_seconds: float) -> int:
+        """How many scored images a lead will read. In a cascade, it is spared the easy ones.
+
+        Only the finished head shows whether there is one, so the plan counts on it for little.
+        """
+        if not may_cascade(SingleLabel(self.load.classes), self.holdout):
+            return self.load.scored
+        easy = min(_EASY_SHARE * self.load.scored, _MOST_AT_STAKE * self.budget / image_seconds)
+        return self.load.scored - round(easy)
 
     def frozen(self, option: Option) -> Route:
         entrant, shards = option.entrant, self.search.shards
@@ -78,8 +86,9 @@ class Routes:
     def joined(self, trainee: Trainee, lead: Option) -> list[Route]:
         """A frozen model, and then a trained net that becomes its partner."""
         # With no margin, since the training's own deadline absorbs any delay.
-        seconds = lead.image_seconds * (lead.images + self.lead_scored)
-        scoring = lead.entrant.scoring_passes * lead.image_seconds * self.lead_scored
+        scored = self.lead_scored(lead.image_seconds)
+        seconds = lead.image_seconds * (lead.images + scored)
+        scoring = lead.entrant.scoring_passes * lead.image_seconds * scored
         left, bfloat16 = self.clock.left - seconds, lead.entrant.bfloat16
         route = self._trained(trainee, left, bfloat16=bfloat16, kept=scoring)
         choice = route.choice.replace(lead=lead.entrant.net)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from resladder.data.view import DatasetView
-from resladder.errors import BadInput
 from resladder.experiment.choice import Route
 from resladder.experiment.search import Search
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
 from resladder.search import sizing
 from resladder.search.entrants import Option, Workload
+from resladder.search.forecast import Forecast
 from resladder.search.ladder import (
     FEWEST_EPOCHS,
     MANY_IMAGES,
@@ -33,8 +33,6 @@ _SCRATCH_EPOCHS = 1.5
 _STARVED = 0.5
 """A frozen net that can read under this share of the images is short of time."""
 _TRIAL_SHARE, _LONGEST_TRIAL = 0.04, 30.0
-_TRAINING_POWER = 0.3
-"""The error of a net that has many images to learn from falls as this power of its time."""
 _WHOLE_EPOCHS = 8
 """With time for this many, every layer is fine-tuned, up a ladder."""
 _PARTLY_FROZEN_EPOCHS = 2
@@ -47,11 +45,10 @@ _FEWEST_HOLDOUT = 50
 
 
 class _Start(NamedTuple):
-    """A trainee, with its error after a trial of some seconds."""
+    """A trainee, with what its trial promises."""
 
     trainee: Trainee
-    error: float = math.inf
-    seconds: float = 1.0
+    forecast: Forecast = Forecast()
 
 
 @dataclass
@@ -92,8 +89,9 @@ class Strategy:
         if self._can_foresee:
             least_error = min(frozen.likely_error, self._forecast(scratch))
             prospect = self._foreseen(race, ladders, least_error)
-        elif prospect := self._tried_if_starved(race, ladders, frozen):
-            frozen = race.winner()  # The trial has left it less time.
+        else:
+            prospect = self._tried_if_starved(race, ladders, frozen)
+        frozen = race.winner()  # Further trials may have left it less time.
         to_beat = 0.0 if self.clock.is_interrupted() else frozen.likely_error
         if prospect and prospect.error < min(to_beat, self._forecast(scratch)):
             return self._fine_tuned(prospect)
@@ -140,15 +138,15 @@ class Strategy:
         if not (seconds > 0 and (held := self._held())):
             return _Start(trainee)
         trial = min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL)
-        error, trainee = self.trials.train(trainee, held, trial)
-        self._mirror_verdicts.add(trainee.flip)
-        return _Start(trainee, error, trial)
+        forecast, may_mirror = self.trials.train(trainee, held, trial)
+        self._mirror_verdicts.add(may_mirror)
+        return _Start(trainee._replace(flip=may_mirror), forecast)
 
     def _forecast(self, start: _Start | None) -> float:
         """The error that it should reach in the time that is left now."""
-        if not start or (seconds := self.routes.training_seconds(start.trainee)) <= 0:
+        if not start:
             return math.inf
-        return float(start.error * (seconds / start.seconds) ** -_TRAINING_POWER)
+        return start.forecast.error_after(self.routes.training_seconds(start.trainee))
 
     def _prospects(
         self, race: Race, ladders: Sequence[Sequence[AnyNet]], lead: Option | None = None
@@ -169,9 +167,9 @@ class Strategy:
         own = race.highest(ladders[0])
         others = [(each, ladder) for ladder in ladders[1:] if (each := race.highest(ladder))]
         options = leads(own, others, self.routes) if own else []
-        lead = next((option for option in options if self._runs(option.entrant.net)), None)
+        lead = next((option for option in options if self.trials.runs(option.entrant.net)), None)
         winning = (each for each in self._prospects(race, ladders, lead) if each.error < to_beat)
-        return next((each for each in winning if self._runs(each.trainee.net)), None)
+        return next((each for each in winning if self.trials.runs(each.trainee.net)), None)
 
     def _tried_if_starved(
         self, race: Race, ladders: Sequence[Sequence[AnyNet]], frozen: Option
@@ -179,17 +177,9 @@ class Strategy:
         """The best prospect, judged by a trial, if the frozen net cannot read most images."""
         if not (self._has_many_images and frozen.images < _STARVED * self.load.images):
             return None
-        running = (each for each in self._prospects(race, ladders) if self._runs(each.trainee.net))
-        best = next(running, None)
+        ranked = self._prospects(race, ladders)
+        best = next((each for each in ranked if self.trials.runs(each.trainee.net)), None)
         return best and best._replace(error=self._forecast(self._tried(best.trainee)))
-
-    def _runs(self, net: AnyNet) -> bool:
-        """Whether it takes its resolution."""
-        try:
-            self.trials.check(net)
-        except BadInput:
-            return False
-        return True
 
     def _fine_tuned(self, prospect: Prospect) -> list[Route]:
         trainee, after = prospect.trainee, prospect.after

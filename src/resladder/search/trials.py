@@ -22,6 +22,7 @@ from resladder.models.families import AnyNet
 from resladder.models.family import Growth
 from resladder.search.clock import Clock, image_multiplications
 from resladder.search.entrants import USUAL_SAMPLE, Attempt, Entrant
+from resladder.search.forecast import Forecast
 from resladder.search.ladder import Trainee, at_side, solver_for
 from resladder.tasks import task_of
 from resladder.training.batches import Examples
@@ -130,12 +131,14 @@ class Trials:
             cached=[0] * len(kernels),
         )
 
-    def check(self, net: AnyNet) -> None:
-        """Raise `BadInput` unless a frozen net can take its resolution."""
+    def runs(self, net: AnyNet) -> bool:
+        """Whether a frozen net can take its resolution."""
         if net not in self.nets:
-            body = self.build(net, self.size).to(self.device.torch)
-            Extractor(body, body.feature_depths)(self._images(self._sample[:1], self.size))
-            self.nets[net] = body
+            with suppress(BadInput):
+                body = self.build(net, self.size).to(self.device.torch)
+                Extractor(body, body.feature_depths)(self._images(self._sample[:1], self.size))
+                self.nets[net] = body
+        return net in self.nets
 
     def trainee(self, net: AnyNet, size: int, image_seconds: float | None = None) -> Trainee:
         """How a net would be trained. Its cost is measured, unless it is given."""
@@ -154,10 +157,10 @@ class Trials:
             costs.append((self.clock.now() - started) / len(images_NCHW))
         return median(costs)
 
-    def train(self, trainee: Trainee, held: DatasetView, seconds: float) -> tuple[float, Trainee]:
-        """Train briefly on the lowest rung, unmirrored. Gives the validation error in `held`.
+    def train(self, trainee: Trainee, held: DatasetView, seconds: float) -> tuple[Forecast, bool]:
+        """Train briefly on the lowest rung, unmirrored, and judge the net on `held`'s val split.
 
-        Also gives the trainee, with mirroring turned off if the net does worse on mirrored images.
+        Also tells whether the net does as well on mirrored images.
         """
         started, (net, size) = self.clock.now(), trainee.low or (trainee.net, trainee.size)
         brief = trainee._replace(net=net, size=size, low=None, flip=False)
@@ -170,10 +173,12 @@ class Trials:
         (rung,) = brief.rungs(seconds, len(train), by_clock=True)
         state = State(self.build(net, size).to(self.device.torch))
         step = trainee.passes * rung.solver.batch * image_multiplications(state.net)
+        losses = []
         for _ in fit(
             state, rung, train, self.device, self.seed, lambda: self.clock.now() - started
         ):
             self.clock.spend(step)
+            losses.append(state.latest_loss)
             self.report(f"training {net.title} briefly, loss {state.loss:.3f}")
             if self.clock.is_interrupted():
                 break
@@ -187,7 +192,8 @@ class Trials:
         images = min(state.step * rung.solver.batch, len(train))
         method = "fine-tuned briefly" if net.weights else "trained briefly from scratch"
         self._note(net, size, method, images, score, started)
-        return 1 - score, trainee._replace(flip=lost - won <= _MIRROR_ERRORS * (lost + won) ** 0.5)
+        may_mirror = lost - won <= _MIRROR_ERRORS * (lost + won) ** 0.5
+        return Forecast(1 - score, seconds, losses), may_mirror
 
     def _low_rung(self, top: Classifier) -> tuple[AnyNet, int] | None:
         """From the middle of the family's lower sizes up, the first that can be upscaled from."""

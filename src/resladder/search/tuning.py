@@ -81,10 +81,14 @@ def leads(
     `others` has each one's trial and resolutions. A net that stays frozen keeps what fine-tuning
     forgets, so the two make different mistakes.
     """
-    load = routes.load._replace(images=routes.joint_images, scored=routes.lead_scored)
-    left = routes.clock.left
+    load, left = routes.load._replace(images=routes.joint_images), routes.clock.left
+
+    def priced(lead: Entrant) -> Option:
+        own = load._replace(scored=routes.lead_scored(lead.seconds[-1]))
+        return price(lead, len(lead.kernels), own, routes.clock)
+
     options = (
-        price(each, len(each.kernels), load, routes.clock)
+        priced(each)
         for other, ladder in others
         if other.weights > _LEAD_WEIGHTS * tuned.weights and other.net.paired_with(tuned.net)
         for each in _at_usual_sides(other, ladder, load.size)

@@ -11,10 +11,10 @@ import torch
 from resladder.data.view import DatasetView
 from resladder.experiment.choice import FROZEN
 from resladder.experiment.specs import HeadSpec
-from resladder.heads.cascade import with_cascade
+from resladder.heads.cascade import fit_cascade
 from resladder.heads.extraction import Extractor
 from resladder.heads.features import Features, Role
-from resladder.heads.fitting import FittedHead, fit_head
+from resladder.heads.fitting import FittedHead
 from resladder.models.classifier import Classifier
 from resladder.runtime import bundle, heads
 from resladder.runtime.context import Context, Outcome
@@ -48,7 +48,7 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     if spec.lead:
         lead = (
             bundle.net_of(bundle.load_model(context.locate("model"))[0])
-            if spec.lead.members[1:]
+            if spec.is_lead_inherited
             else build_net(context, stored, spec.lead, spec.size, spec.seed)
         )
         extractor, table = _joined(lead, tables_of(context, FROZEN), extractor.net, table)
@@ -61,10 +61,9 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
     rows = Features.join([train, own_val or val])
     fitted_rows = train if own_val else rows
     depths, names = extractor.quick_depths, heads.names(stored.whole)
-    fitted = fit_head(
+    fitted = fit_cascade(
         fitted_rows, task, own_val, seed=spec.seed, names=names, partner_depths=depths
     )
-    fitted = with_cascade(fitted, depths, seed=spec.seed, names=names)
 
     heads.save(context, extractor, fitted, rows, classes, bfloat16=spec.bfloat16)
     heads.save_scores(context, stored.whole, table, fitted, bfloat16=spec.bfloat16)
@@ -98,7 +97,7 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
         "choice": (spec.choice or {}) | {"images": images if images < len(order) else None},
         "warnings": [],
     }
-    if spec.net and not spec.holdout and 2 * images < len(order):
+    if spec.net and spec.is_only and 2 * images < len(order):
         metrics["warnings"].append(
             f"there was time for only {images:,} of {len(order):,} training images, "
             "so more --minutes should give a better model"

@@ -130,7 +130,8 @@ def _count(state: State, rung: RungSpec, losses: list[Tensor]) -> None:
     loss = torch.stack(losses).mean()
     if dist.is_initialized():
         dist.all_reduce(loss.div_(dist.get_world_size()))
-    state.loss += (loss.item() - state.loss) * max(0.05, 1 / (state.step + 1))
+    state.latest_loss = loss.item()
+    state.loss += (state.latest_loss - state.loss) * max(0.05, 1 / (state.step + 1))
     state.step += len(losses)
     if not math.isfinite(state.loss):
         raise BadInput(

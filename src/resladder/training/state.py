@@ -21,6 +21,8 @@ class State:
     step: int = 0
     loss: float = 0.0
     """A running mean."""
+    latest_loss: float = 0.0
+    """The mean since the last pause. A checkpoint does not keep it."""
     seconds: float = 0.0
     """Spent in steps, and in nothing else."""
     setup_seconds: float = 0.0
