@@ -26,7 +26,7 @@ from resladder.tasks.single_label import SingleLabel
 def _a_joint_model_wins():
     """The images are few and easy, and the nets are tiny."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("FEWEST_SHOWN", "_FEWEST_DIFFERENT", "_FEWEST_A_CLASS", "_LEAD_WEIGHTS"):
+        for name in ("FEWEST_SHOWN", "FEWEST_DIFFERENT", "_FEWEST_A_CLASS", "_LEAD_WEIGHTS"):
             patch.setattr(tuning, name, 0)
         patch.setattr(tuning, "_LEAD_REACH", math.inf)
         patch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 3})

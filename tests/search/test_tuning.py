@@ -94,7 +94,7 @@ def test_the_first_layers_and_the_depthwise_ones_are_frozen_and_the_last_are_not
 
 @pytest.fixture
 def _enough_images(monkeypatch):
-    for name in ("FEWEST_SHOWN", "_FEWEST_DIFFERENT", "_FEWEST_A_CLASS"):
+    for name in ("FEWEST_SHOWN", "FEWEST_DIFFERENT", "_FEWEST_A_CLASS"):
         monkeypatch.setattr(tuning, name, 0)
     monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 6})
     monkeypatch.setattr(Option, "likely_error", 2)
@@ -174,8 +174,8 @@ def test_a_trial_of_fine_tuning_can_forbid_mirroring_and_allow_it(tmp_path, monk
 @pytest.mark.parametrize(
     ("seconds", "changes", "side"),
     [
-        (50, {}, None),
-        (60, {}, 96),
+        (60, {}, None),
+        (62, {}, 96),
         (1e4, {}, 224),
         (1e4, {"weights": 5e6}, None),
         (1e4, {"correction": 5}, None),
@@ -193,7 +193,7 @@ def test_a_lead_is_a_larger_and_good_net_that_leaves_most_of_the_time(seconds, c
 
 
 @pytest.mark.parametrize(
-    ("changes", "read"), [({}, 500), ({"scored": 10_000}, 9400), ({"images": 2000}, 1000)]
+    ("changes", "read"), [({}, 500), ({"scored": 10_000}, 9400), ({"images": 4000}, 1000)]
 )
 def test_at_most_a_tenth_of_the_budget_rests_on_a_cascade_that_may_not_be_made(changes, read):
     search, clock = Search(minutes=2, nets=(NET,), size=LOAD.size), CountingClock(100, 1e12)

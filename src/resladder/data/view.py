@@ -1,7 +1,9 @@
 """A stored dataset at any size, with some of its training images set aside for validation."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +11,13 @@ from numpy.typing import NDArray
 from resladder.data.database import ImageFile, StoredDataset
 from resladder.data.depth import Pixels
 from resladder.data.fingerprints import Fingerprints
-from resladder.data.order import Integers, scrambled
+from resladder.data.order import Integers, scrambled, turns
 from resladder.data.resize import to_square
 from resladder.experiment.data import Split
 
 _READ_PIXELS = 2**20
+_TRIAL_ENDS, _JUDGING_STARTS = 2 / 3, 5 / 6
+"""As shares of a class, in the source's order."""
 
 
 class _ImageView(ImageFile):
@@ -47,14 +51,27 @@ class DatasetView(StoredDataset):
         counts = whole.description.counts
         self.rows = {split: np.arange(count) for split, count in counts.items()}
         """Where each split's images are in `whole`."""
-        self.holds_out = False
+        self.holds_out, self.description = False, whole.description
         if holdout and not counts.get("val"):
             is_held_N = _held_out(whole.strata("train"), whole.groups("train"), holdout)
-            if is_held_N.any():
-                self.rows |= {"train": np.flatnonzero(~is_held_N), "val": np.flatnonzero(is_held_N)}
-                self.holds_out = True
-        own_counts = {split: len(rows) for split, rows in self.rows.items()}
-        self.description = whole.description.replace(counts=own_counts)
+            self._divide(np.flatnonzero(~is_held_N), np.flatnonzero(is_held_N))
+
+    def for_trial(self, holdout: int) -> Self:
+        """With a validation split of up to `holdout` images, unless it has one already.
+
+        Views of one object or scene are often not known as a group, but they are usually
+        neighbours in the source. So a trial learns from the start of each class and is judged on
+        its end, with a gap between.
+        """
+        view = copy(self)
+        if not self.description.counts.get("val"):
+            strata_N, groups_N = self.whole.strata("train"), self.whole.groups("train")
+            places_N = turns(strata_N) / np.bincount(strata_N)[strata_N]
+            train = np.flatnonzero(places_N < _TRIAL_ENDS)
+            is_apart_N = (places_N >= _JUDGING_STARTS) & ~np.isin(groups_N, groups_N[train])
+            val = np.flatnonzero(is_apart_N)
+            view._divide(train, val[scrambled(val, 0).argsort()[:holdout]])
+        return view
 
     def origin(self, split: Split) -> Split:
         """The split of `whole` that this split's images are from."""
@@ -90,6 +107,13 @@ class DatasetView(StoredDataset):
     def names(self, split: Split) -> list[str] | None:
         names = self.whole.names(self.origin(split))
         return names and [names[row] for row in self.rows[split]]
+
+    def _divide(self, train: Integers, val: Integers) -> None:
+        """Make some of the training images the validation split, if any are given."""
+        if len(val):
+            self.rows, self.holds_out = self.rows | {"train": train, "val": val}, True
+            counts = {split: len(rows) for split, rows in self.rows.items()}
+            self.description = self.description.replace(counts=counts)
 
     def _stored_size(self, size: int) -> int:
         return size if size in self.description.sizes else max(self.description.sizes)

@@ -6,12 +6,10 @@ from itertools import accumulate
 
 from resladder.experiment.choice import Choice, Route
 from resladder.experiment.search import Search
-from resladder.heads.cascade import may_cascade
 from resladder.models.families import AnyNet
 from resladder.search.clock import Clock
 from resladder.search.entrants import Option, Workload
-from resladder.search.ladder import Trainee
-from resladder.tasks.single_label import SingleLabel
+from resladder.search.ladder import MANY_IMAGES, Trainee
 
 _MOST_EPOCHS = {"pretrained": 20, "scratch": 100}
 _HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
@@ -47,9 +45,10 @@ class Routes:
     def lead_scored(self, image_seconds: float) -> int:
         """How many scored images a lead will read. In a cascade, it is spared the easy ones.
 
-        Only the finished head shows whether there is one, so the plan counts on it for little.
+        Only the finished head shows whether there is one, so the plan counts on it for little, and
+        only with many images.
         """
-        if not may_cascade(SingleLabel(self.load.classes), self.holdout):
+        if self.load.images < MANY_IMAGES:
             return self.load.scored
         easy = min(_EASY_SHARE * self.load.scored, _MOST_AT_STAKE * self.budget / image_seconds)
         return self.load.scored - round(easy)

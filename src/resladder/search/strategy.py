@@ -1,18 +1,17 @@
 """How a search chooses between a frozen net and a trained one."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from resladder.data.view import DatasetView
 from resladder.experiment.choice import Route
 from resladder.experiment.search import Search
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
 from resladder.search import sizing
 from resladder.search.entrants import Option, Workload
-from resladder.search.forecast import Forecast
+from resladder.search.forecast import SMALL_SIDE, Forecast
 from resladder.search.ladder import (
     FEWEST_EPOCHS,
     MANY_IMAGES,
@@ -26,13 +25,15 @@ from resladder.search.race import Race
 from resladder.search.resolutions import choose_framing, resolutions_of
 from resladder.search.routes import Routes
 from resladder.search.trials import Trials
-from resladder.search.tuning import FEWEST_SHOWN, Prospect, leads, prospects
+from resladder.search.tuning import FEWEST_DIFFERENT, FEWEST_SHOWN, Prospect, leads, prospects
 
 _SCRATCH_EPOCHS = 1.5
 """With time for fewer, a net that starts at random is not worth a trial."""
 _STARVED = 0.5
 """A frozen net that can read under this share of the images is short of time."""
-_TRIAL_SHARE, _LONGEST_TRIAL = 0.04, 30.0
+_TRIAL_SHARE, _LONG_TRIAL_SHARE, _LONGEST_TRIAL = 0.04, 0.1, 30.0
+_POOR, _LONG_TRIAL_EPOCHS = 0.15, 8
+"""An error that is worth a long trial from scratch, if there is time for this many epochs."""
 _WHOLE_EPOCHS = 8
 """With time for this many, every layer is fine-tuned, up a ladder."""
 _PARTLY_FROZEN_EPOCHS = 2
@@ -58,7 +59,6 @@ class Strategy:
     load: Workload
     budget: float
     """The second of the run at which the trials' clock ends."""
-    with_holdout: Callable[[int], DatasetView]
     parent: Classifier | None = None
     """The net of the run that this one goes on from."""
     is_parent_trained: bool = False
@@ -91,6 +91,9 @@ class Strategy:
             prospect = self._foreseen(race, ladders, least_error)
         else:
             prospect = self._tried_if_starved(race, ladders, frozen)
+        promised = [frozen.likely_error, self._forecast(scratch), prospect.error if prospect else 1]
+        if min(promised) > _POOR:
+            scratch = self._tried_for_longer(scratch)
         frozen = race.winner()  # Further trials may have left it less time.
         to_beat = 0.0 if self.clock.is_interrupted() else frozen.likely_error
         if prospect and prospect.error < min(to_beat, self._forecast(scratch)):
@@ -124,29 +127,48 @@ class Strategy:
 
     def _from_scratch(self, *, is_alone: bool) -> _Start | None:
         """The net without weights, if it is worth a trial."""
-        net = next((net for net in self.search.nets if not net.weights), None)
-        if net is None or not (is_alone or self._has_many_images):
+        if not (is_alone or self._has_many_images):
+            return None
+        trainee = self._untrained(0 if is_alone else _SCRATCH_EPOCHS)
+        return self._tried(trainee) if trainee else None
+
+    def _tried_for_longer(self, brief: _Start | None) -> _Start | None:
+        """Small images that suit no pretrained net may be of a kind that is soon learned anew.
+
+        If they are few, only a trial of several epochs tells that from learning them by heart.
+        """
+        is_suited = self.load.size <= SMALL_SIDE and self.load.images >= FEWEST_DIFFERENT
+        if not is_suited or self.clock.is_interrupted():
+            return brief
+        trainee = self._untrained(_LONG_TRIAL_EPOCHS)
+        return self._tried(trainee, _LONG_TRIAL_SHARE) if trainee else brief
+
+    def _untrained(self, fewest_epochs: float) -> Trainee | None:
+        """The net without weights, if there is one and it has the time."""
+        if (net := next((net for net in self.search.nets if not net.weights), None)) is None:
             return None
         net = net.framed(self.described.aspect, "keep") if self.described.aspect != 1 else net
         trainee = sizing.from_scratch(net, self.search, self.trials)
-        if not is_alone and trainee.epochs(self.clock.left, self.load.images) < _SCRATCH_EPOCHS:
-            return None
-        return self._tried(trainee)
+        return (
+            trainee if trainee.epochs(self.clock.left, self.load.images) >= fewest_epochs else None
+        )
 
-    def _tried(self, trainee: Trainee) -> _Start:
+    def _tried(self, trainee: Trainee, share: float = _TRIAL_SHARE) -> _Start:
         seconds = self.routes.training_seconds(trainee)
-        if not (seconds > 0 and (held := self._held())):
+        held = self.trials.stored.for_trial(self.routes.holdout)
+        if not (seconds > 0 and held.description.counts.get("val")):
             return _Start(trainee)
-        trial = min(_TRIAL_SHARE * seconds, _LONGEST_TRIAL)
+        trial = min(share * seconds, _LONGEST_TRIAL)
         forecast, may_mirror = self.trials.train(trainee, held, trial)
         self._mirror_verdicts.add(may_mirror)
         return _Start(trainee._replace(flip=may_mirror), forecast)
 
     def _forecast(self, start: _Start | None) -> float:
         """The error that it should reach in the time that is left now."""
-        if not start:
+        if not start or self.routes.training_seconds(start.trainee) <= 0:
             return math.inf
-        return start.forecast.error_after(self.routes.training_seconds(start.trainee))
+        images = self.load.images
+        return start.forecast.error_after(images, images * self.routes.epochs(start.trainee))
 
     def _prospects(
         self, race: Race, ladders: Sequence[Sequence[AnyNet]], lead: Option | None = None
@@ -229,7 +251,3 @@ class Strategy:
             is_partner=own is not parent,
         )
         return self.routes.going_on(trainee, parent.blueprint.net, cost)
-
-    def _held(self) -> DatasetView | None:
-        held = self.with_holdout(self.routes.holdout)
-        return held if held.description.counts.get("val") else None

@@ -22,7 +22,7 @@ from resladder.models.families import AnyNet
 from resladder.models.family import Growth
 from resladder.search.clock import Clock, image_multiplications
 from resladder.search.entrants import USUAL_SAMPLE, Attempt, Entrant
-from resladder.search.forecast import Forecast
+from resladder.search.forecast import Forecast, power_of, worth
 from resladder.search.ladder import Trainee, at_side, solver_for
 from resladder.tasks import task_of
 from resladder.training.batches import Examples
@@ -36,6 +36,8 @@ _SAMPLE_RANGE = USUAL_SAMPLE, 512
 _CHECKED_IMAGES = 8
 _SMALLEST_RUNG = 24
 """Below this a step is no quicker, since its fixed costs take over."""
+_TOP_RUNG_GAIN = 0.75
+"""The share of a low rung's errors that should be left at the top one's size."""
 _MIRROR_ERRORS = 2.0
 """Mirroring is taken to change classes if it costs more than this many standard errors."""
 
@@ -189,11 +191,12 @@ class Trials:
         )
         lost, won = int((right_N & ~mirrored_N).sum()), int((mirrored_N & ~right_N).sum())
         score = task.score(logits_NK, val.labels_N)
-        images = min(state.step * rung.solver.batch, len(train))
+        shown = max(1, state.step * rung.solver.batch)
         method = "fine-tuned briefly" if net.weights else "trained briefly from scratch"
-        self._note(net, size, method, images, score, started)
+        self._note(net, size, method, min(shown, len(train)), score, started)
         may_mirror = lost - won <= _MIRROR_ERRORS * (lost + won) ** 0.5
-        return Forecast(1 - score, seconds, losses), may_mirror
+        error = (1 - score) * (_TOP_RUNG_GAIN if trainee.low else 1)
+        return Forecast(error, worth(len(train), shown), power_of(losses, self.size)), may_mirror
 
     def _low_rung(self, top: Classifier) -> tuple[AnyNet, int] | None:
         """From the middle of the family's lower sizes up, the first that can be upscaled from."""

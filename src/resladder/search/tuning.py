@@ -12,11 +12,12 @@ from typing import NamedTuple
 from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
 from resladder.search.entrants import Entrant, Option, is_detailed
-from resladder.search.ladder import FEWEST_EPOCHS, MANY_IMAGES, Trainee, partly_frozen
+from resladder.search.forecast import worth
+from resladder.search.ladder import MANY_IMAGES, Trainee, partly_frozen
 from resladder.search.pricing import price, with_images
 from resladder.search.routes import Routes
 
-FEWEST_SHOWN, _FEWEST_DIFFERENT, _FEWEST_A_CLASS = 2000, 1500, 20
+FEWEST_SHOWN, FEWEST_DIFFERENT, _FEWEST_A_CLASS = 2000, 1500, 20
 """A net that is shown fewer images does not beat a head on frozen features."""
 _ERROR_AT_1000, _IMAGE_POWER = 0.4, 0.23
 _USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.7, 45, 0.25
@@ -66,7 +67,7 @@ def prospects(
         error = max(usual_error, frozen * _least_share(images / load.classes))
         if first:
             error, usual_error = _JOINT_GAIN * error, _JOINT_GAIN * usual_error
-        if shown < FEWEST_SHOWN or images < max(_FEWEST_DIFFERENT, _FEWEST_A_CLASS * load.classes):
+        if shown < FEWEST_SHOWN or images < max(FEWEST_DIFFERENT, _FEWEST_A_CLASS * load.classes):
             error = math.inf
         found.append((usual_error, Prospect(trainee, error, own.bfloat16, after)))
     found.sort(key=lambda each: (math.isinf(each[1].error), each[0]))
@@ -108,9 +109,9 @@ def _at_usual_sides(entrant: Entrant, ladder: Sequence[AnyNet], size: int) -> li
 
 
 def _usual_error(frozen_error: float, images: int, shown: float) -> float:
-    """The worse frozen features suit the task, the more there is to gain. Repeats count less."""
-    worth = images * math.sqrt(min(max(shown / images, 1), 2 * FEWEST_EPOCHS))
-    return float(_ERROR_AT_1000 * math.sqrt(frozen_error) * (worth / 1000) ** -_IMAGE_POWER)
+    """The worse frozen features suit the task, the more there is to gain."""
+    taught = worth(images, max(shown, images))
+    return float(_ERROR_AT_1000 * math.sqrt(frozen_error) * (taught / 1000) ** -_IMAGE_POWER)
 
 
 def _least_share(images_a_class: float) -> float:

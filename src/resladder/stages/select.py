@@ -96,10 +96,7 @@ def _search(
             cache=partial(_cache, context, stored),
             report=context.progress,
         )
-        with_holdout = partial(DatasetView, context.locate("dataset"))
-        strategy = Strategy(
-            search, trials, load, budget - closing, with_holdout, parent, not is_own_net
-        )
+        strategy = Strategy(search, trials, load, budget - closing, parent, not is_own_net)
         routes = strategy.decide()
     if net := trials.nets.get(routes[0].choice.net):
         keep_loaded(context, net)
