@@ -198,3 +198,17 @@ def test_a_lead_is_a_larger_and_good_net_that_leaves_most_of_the_time(seconds, c
 def test_at_most_a_tenth_of_the_budget_rests_on_a_cascade_that_may_not_be_made(changes, read):
     search, clock = Search(minutes=2, nets=(NET,), size=LOAD.size), CountingClock(100, 1e12)
     assert routes.Routes(search, LOAD._replace(**changes), clock, 120).lead_scored(0.02) == read
+
+
+@pytest.mark.parametrize(("lead_error", "is_taken"), [(0.2, True), (0.9, False)])
+def test_a_lead_that_is_far_behind_the_tuned_net_is_not_worth_its_time(lead_error, is_taken):
+    clock, ladder = CountingClock(100, 1e12), resolutions_of(NET, RESOLUTIONS, LOAD.size)
+
+    def entrant(error):
+        kernel = Kernel((1.0,), 0.5, 0.1, torch.ones(128), 1 - error)
+        return Entrant(ladder[0], 128, 10, [kernel], [8], [3e-3], [0])
+
+    lead = Option(entrant(lead_error), depth=1, images=1024, seconds=30, fall=0.6)
+    plan = routes.Routes(Search(minutes=2, nets=(NET,), size=LOAD.size), LOAD, clock, 100)
+    best = tuning.prospects(entrant(0.4), classifier(NET), ladder, plan, lead)[0]
+    assert best.trainee.is_partner == is_taken

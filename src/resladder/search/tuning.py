@@ -25,8 +25,8 @@ _USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.7, 45, 0.25
 _MOST_ENLARGEMENT = 4
 _LEAD_SHARE, _LEAD_WEIGHTS, _LEAD_REACH = 0.5, 2, 1.5
 """Of the time at most, of the tuned net's weights at least, and of its frozen loss at most."""
-_JOINT_GAIN, _LEAD_POWER = 0.83, 0.4
-"""A lead leaves this share of the errors, which also follow this power of its own loss."""
+_LEAD_GAIN, _LEAD_POWER = 0.17, 0.4
+"""A lead within reach mends this share of the errors, which follow this power of its loss."""
 
 
 class Prospect(NamedTuple):
@@ -66,7 +66,8 @@ def prospects(
         usual_error *= math.sqrt(detail[-1].loss / sides[0].loss) if detail else 1
         error = max(usual_error, frozen * _least_share(images / load.classes))
         if first:
-            error, usual_error = _JOINT_GAIN * error, _JOINT_GAIN * usual_error
+            remaining = 1 - _lead_gain(usual_error, first.likely_error)
+            error, usual_error = remaining * error, remaining * usual_error
         if shown < FEWEST_SHOWN or images < max(FEWEST_DIFFERENT, _FEWEST_A_CLASS * load.classes):
             error = math.inf
         found.append((usual_error, Prospect(trainee, error, own.bfloat16, after)))
@@ -112,6 +113,12 @@ def _usual_error(frozen_error: float, images: int, shown: float) -> float:
     """The worse frozen features suit the task, the more there is to gain."""
     taught = worth(images, max(shown, images))
     return float(_ERROR_AT_1000 * math.sqrt(frozen_error) * (taught / 1000) ** -_IMAGE_POWER)
+
+
+def _lead_gain(tuned_error: float, lead_error: float) -> float:
+    """A lead that is far behind the tuned net has little to add to it."""
+    reach = _LEAD_REACH * tuned_error
+    return _LEAD_GAIN * (reach / lead_error) ** 2 if lead_error > reach else _LEAD_GAIN
 
 
 def _least_share(images_a_class: float) -> float:
