@@ -1,6 +1,6 @@
-"""What `suite.py` runs in the peers' environment: fastai, a timm loop, and a linear probe.
+"""The peers that `suite.py` runs: fastai, AutoGluon, a timm loop and a linear probe.
 
-    python benchmarks/peer_loops.py fastai|timm|probe SOURCE SECONDS --net NAME --size SIDE
+    python benchmarks/peer_loops.py PEER SOURCE SECONDS --net NAME --size SIDE
 
 Each fits its work to the seconds by its own measured pace. It prints its figure on the test split,
 or on a fifth of the training images. It scores once, at the end, so that no peer pays for
@@ -20,6 +20,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import timm
@@ -32,6 +33,8 @@ from torch import Tensor
 BATCH = 16
 """On a thousand images, this learns more in an epoch than fastai's default of 64."""
 MOST_SCORED = 2000
+_LIGHTNING_COST, _AUTOGLUON_SECONDS = 1.15, 4
+"""AutoGluon's step as a multiple of a bare one, and its time for starting and saving."""
 
 
 class Job(argparse.Namespace):
@@ -210,8 +213,62 @@ def with_fastai(job: Job) -> Tensor:
         return whole.get_preds()[0]
 
 
+def with_autogluon(job: Job) -> Tensor:
+    """Its image predictor, for one class an image, with a schedule that ends within the time.
+
+    Its own schedule has 20 epochs, so a time limit alone would stop it while it warms up.
+    """
+    import pandas as pd
+    from autogluon.multimodal import MultiModalPredictor
+
+    def frame(files: list[Path]) -> pd.DataFrame:
+        return pd.DataFrame({"image": map(str, files), "label": job.truths(files).argmax(1)})
+
+    net = timm.create_model(job.net)
+    for _ in range(3):
+        before = job.left
+        net(job.images(job.train[:BATCH], job.size).contiguous().float()).sum().backward()
+    step_seconds = _LIGHTNING_COST * (before - job.left)
+    seconds = job.left - _AUTOGLUON_SECONDS - step_seconds * len(job.scored) / BATCH / 3
+    steps = int(seconds / step_seconds)
+    transforms = ["resize_to_square"] + ["random_horizontal_flip"] * job.flip
+    settings = {
+        "model.names": ["timm_image"],
+        "model.timm_image.checkpoint_name": job.net,
+        "model.timm_image.image_size": job.size,
+        "model.timm_image.train_transforms": transforms,
+        "model.timm_image.val_transforms": transforms[:1],
+        "env.batch_size": BATCH,
+        "env.per_gpu_batch_size": BATCH,
+        "env.num_workers": 0,
+        "env.num_workers_inference": 0,
+        "env.precision": 32,
+        "optim.lr": job.rate,
+        "optim.label_smoothing": 0.1,
+        "optim.max_steps": steps,
+        "optim.val_check_interval": 1.0,
+        "optim.top_k": 1,
+    }
+    with TemporaryDirectory() as folder:
+        predictor = MultiModalPredictor("label", "multiclass", path=f"{folder}/run", verbosity=0)
+        predictor.fit(
+            frame(job.train[: steps * BATCH]),
+            tuning_data=frame(job.train[-BATCH:]),
+            hyperparameters=settings,
+            time_limit=int(seconds),
+            seed=job.seed,
+        )
+        confidences = predictor.predict_proba(frame(job.scored)[["image"]])
+    return torch.tensor(confidences.reindex(columns=range(len(job.classes)), fill_value=0).values)
+
+
 def main() -> None:
-    loops = {"fastai": with_fastai, "timm": with_timm, "probe": with_probe}
+    loops = {
+        "fastai": with_fastai,
+        "autogluon": with_autogluon,
+        "timm": with_timm,
+        "probe": with_probe,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=loops)
     parser.add_argument("source", type=Path)

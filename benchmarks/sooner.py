@@ -3,7 +3,8 @@
     python benchmarks/sooner.py benchmarks/suite-results.jsonl
 
 It reads the results that `suite.py` kept. Our time is that of the shortest budget from which every
-longer one reaches that accuracy too. Nothing is interpolated between budgets.
+longer one reaches that accuracy too. Nothing is interpolated between budgets. If the loop did
+better with a shorter budget, that figure is the one to reach.
 """
 
 import sys
@@ -16,9 +17,11 @@ from contest import Tally
 def main(results: str) -> None:
     means, ratios = Tally.read(results).means(), []
     print("| set | the loop in ten minutes | `train` reaches it with | sooner |\n|---|---|---|---|")
-    for (name, *route), (seconds, target) in sorted(means.items()):
+    for (name, *route), (seconds, _) in sorted(means.items()):
         if route != ["10 min", "timm"]:
             continue
+        loops = (run for key, run in means.items() if key[::2] == (name, "timm"))
+        target = max(figure for taken, figure in loops if taken <= seconds)
         ours = sorted(
             (run for key, run in means.items() if key[::2] == (name, "ours")), reverse=True
         )

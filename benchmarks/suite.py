@@ -1,6 +1,6 @@
-"""`resladder train` beside fastai, a timm loop and a linear probe, at equal wall time.
+"""`resladder train` beside fastai, AutoGluon, a timm loop and a linear probe, at equal wall time.
 
-    python -m venv peers && peers/bin/pip install fastai timm scikit-learn
+    python -m venv peers && peers/bin/pip install fastai autogluon.multimodal
     python benchmarks/suite.py SET... --python peers/bin/python [--minutes 2 10] [--seeds 0 1 2]
 
 A SET has train/CLASS/ and test/CLASS/, or a labels.csv of path, labels and split. Its figure is
@@ -33,6 +33,7 @@ SIZES = (32, 64, 96, 128, 224, 320)
 GRIDS: dict[str, dict[str, tuple[Any, ...]]] = {
     "timm": {"net": (CONVNEXT,), "size": SIZES, "rate": (4e-4, 1e-4, 1e-3), "flip": (1, 0)},
     "fastai": {"net": (CONVNEXT,), "size": SIZES, "rate": (4e-3, 1e-3, 1.6e-2), "flip": (1, 0)},
+    "autogluon": {"net": (CONVNEXT,), "size": SIZES, "rate": (4e-4, 1e-4, 1e-3), "flip": (1, 0)},
     "probe": {"net": (DINO, CONVNEXT), "size": (112, 168, 224, 322)},
 }
 """Tuning starts from the first value of each setting. The probe tunes its own penalty."""

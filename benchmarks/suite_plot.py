@@ -18,6 +18,7 @@ ROUTES = {
     "probe": "linear probe",
     "timm": "timm loop",
     "fastai": "fastai",
+    "autogluon": "AutoGluon",
 }
 COLUMNS = 4
 
@@ -30,7 +31,7 @@ def main(results: str, picture: str) -> None:
     figure = Figure((2.7 * COLUMNS, 2.4 * rows), layout="constrained")
     panels = figure.subplots(rows, COLUMNS).flatten()
     for name, panel in zip(sets, panels, strict=False):
-        for (route, label), colour, marker in zip(ROUTES.items(), COLOURS, "os^D", strict=False):
+        for (route, label), colour, marker in zip(ROUTES.items(), COLOURS, "os^Dv", strict=False):
             points = sorted(point for key, point in means.items() if key[::2] == (name, route))
             minutes, percents = [s / 60 for s, _ in points], [100 * f for _, f in points]
             panel.plot(minutes, percents, marker=marker, color=colour, label=label)
