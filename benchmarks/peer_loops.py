@@ -250,7 +250,9 @@ def with_autogluon(job: Job) -> Tensor:
         "optim.top_k": 1,
     }
     with TemporaryDirectory() as folder:
-        predictor = MultiModalPredictor("label", "multiclass", path=f"{folder}/run", verbosity=0)
+        predictor = MultiModalPredictor(
+            "label", "classification", path=f"{folder}/run", verbosity=0
+        )
         predictor.fit(
             frame(job.train[: steps * BATCH]),
             tuning_data=frame(job.train[-BATCH:]),

@@ -34,6 +34,8 @@ _STARVED = 0.5
 _TRIAL_SHARE, _LONG_TRIAL_SHARE, _LONGEST_TRIAL = 0.04, 0.1, 30.0
 _POOR, _LONG_TRIAL_EPOCHS = 0.15, 8
 """An error that is worth a long trial from scratch, if there is time for this many epochs."""
+_UNTRIED_MARGIN = 0.95
+"""Fine-tuning that has had no trial must promise under this share of a frozen net's errors."""
 _WHOLE_EPOCHS = 8
 """With time for this many, every layer is fine-tuned, up a ladder."""
 _PARTLY_FROZEN_EPOCHS = 2
@@ -87,7 +89,7 @@ class Strategy:
 
         frozen = race.run(error_to_beat)
         if self._can_foresee:
-            least_error = min(frozen.likely_error, self._forecast(scratch))
+            least_error = min(_UNTRIED_MARGIN * frozen.likely_error, self._forecast(scratch))
             prospect = self._foreseen(race, ladders, least_error)
         else:
             prospect = self._tried_if_starved(race, ladders, frozen)
