@@ -43,6 +43,10 @@ class Tally:
             route: tuple(map(fmean, zip(*each, strict=True))) for route, each in self._runs.items()
         }
 
+    def curve(self, name: str, route: str) -> list[tuple[float, ...]]:
+        """A route's mean seconds and figure at each budget on one set, the quickest first."""
+        return sorted(mean for key, mean in self.means().items() if key[::2] == (name, route))
+
     def show(self, *headings: str) -> None:
         """Print the means as a table, with a heading for each part of a route."""
         print(f"\n| {' | '.join(headings)} | figure | seconds |\n|{'---|' * (len(headings) + 2)}")

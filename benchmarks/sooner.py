@@ -15,16 +15,13 @@ from contest import Tally
 
 
 def main(results: str) -> None:
-    means, ratios = Tally.read(results).means(), []
+    tally, ratios = Tally.read(results), []
     print("| set | the loop in ten minutes | `train` reaches it with | sooner |\n|---|---|---|---|")
-    for (name, *route), (seconds, _) in sorted(means.items()):
+    for (name, *route), (seconds, _) in sorted(tally.means().items()):
         if route != ["10 min", "timm"]:
             continue
-        loops = (run for key, run in means.items() if key[::2] == (name, "timm"))
-        target = max(figure for taken, figure in loops if taken <= seconds)
-        ours = sorted(
-            (run for key, run in means.items() if key[::2] == (name, "ours")), reverse=True
-        )
+        target = max(figure for taken, figure in tally.curve(name, "timm") if taken <= seconds)
+        ours = reversed(tally.curve(name, "ours"))
         reaching = [*takewhile(lambda run, target=target: run[1] >= target - 1e-6, ours)]
         if not reaching:
             print(f"| `{name}` | {target:.1%} | none of its budgets | |")

@@ -30,10 +30,12 @@ import resladder
 
 CONVNEXT, DINO = "convnext_atto.d2_in1k", "vit_small_patch14_dinov2.lvd142m"
 SIZES = (32, 64, 96, 128, 224, 320)
-GRIDS: dict[str, dict[str, tuple[Any, ...]]] = {
-    "timm": {"net": (CONVNEXT,), "size": SIZES, "rate": (4e-4, 1e-4, 1e-3), "flip": (1, 0)},
-    "fastai": {"net": (CONVNEXT,), "size": SIZES, "rate": (4e-3, 1e-3, 1.6e-2), "flip": (1, 0)},
-    "autogluon": {"net": (CONVNEXT,), "size": SIZES, "rate": (4e-4, 1e-4, 1e-3), "flip": (1, 0)},
+Grid = dict[str, tuple[Any, ...]]
+TUNING: Grid = {"net": (CONVNEXT,), "size": SIZES, "rate": (4e-4, 1e-4, 1e-3), "flip": (1, 0)}
+GRIDS: dict[str, Grid] = {
+    "timm": TUNING,
+    "fastai": TUNING | {"rate": (4e-3, 1e-3, 1.6e-2)},
+    "autogluon": TUNING,
     "probe": {"net": (DINO, CONVNEXT), "size": (112, 168, 224, 322)},
 }
 """Tuning starts from the first value of each setting. The probe tunes its own penalty."""

@@ -25,14 +25,13 @@ COLUMNS = 4
 
 def main(results: str, picture: str) -> None:
     tally = Tally.read(results)
-    means = tally.means()
-    sets = sorted({name for name, _, _ in means})
+    sets = sorted({name for name, _, _ in tally.means()})
     rows = math.ceil((len(sets) + 1) / COLUMNS)
     figure = Figure((2.7 * COLUMNS, 2.4 * rows), layout="constrained")
     panels = figure.subplots(rows, COLUMNS).flatten()
     for name, panel in zip(sets, panels, strict=False):
         for (route, label), colour, marker in zip(ROUTES.items(), COLOURS, "os^Dv", strict=False):
-            points = sorted(point for key, point in means.items() if key[::2] == (name, route))
+            points = tally.curve(name, route)
             minutes, percents = [s / 60 for s, _ in points], [100 * f for _, f in points]
             panel.plot(minutes, percents, marker=marker, color=colour, label=label)
         panel.set(title=name, xscale="log", xlim=(0.35, 13), xlabel="minutes")

@@ -18,7 +18,7 @@ _UNUSUAL_SHARE = 0.1
 _LEAST_ANSWERED = 0.25
 
 
-def may_cascade(task: Task, images: int) -> bool:
+def _may_cascade(task: Task, images: int) -> bool:
     """Too few images cannot show that little is lost. With several labels, few images are easy."""
     return task.label_sets is None and images * MOST_SPOILED >= 1
 
@@ -48,7 +48,7 @@ def with_cascade(
     task, rows = whole.task, whole.judged
     # A trained net is sure of the scenes that it has learned, so they cannot set the bar.
     new_J = ~torch.isin(whole.kin_J, whole.kin_J[rows.column("role") == Role.TRAINED_ON])
-    if not (depths and may_cascade(task, int(new_J.sum()))):
+    if not (depths and _may_cascade(task, int(new_J.sum()))):
         return whole
     quick = fit_head(rows.last(depths), task, seed=seed, names=names)
     order = quick.judged.places_of(rows.index["identity"])

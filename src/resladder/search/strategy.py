@@ -167,10 +167,10 @@ class Strategy:
 
     def _forecast(self, start: _Start | None) -> float:
         """The error that it should reach in the time that is left now."""
-        if not start or self.routes.training_seconds(start.trainee) <= 0:
+        if not start or (seconds := self.routes.training_seconds(start.trainee)) <= 0:
             return math.inf
         images = self.load.images
-        return start.forecast.error_after(images, images * self.routes.epochs(start.trainee))
+        return start.forecast.error_after(images, images * start.trainee.epochs(seconds, images))
 
     def _prospects(
         self, race: Race, ladders: Sequence[Sequence[AnyNet]], lead: Option | None = None
