@@ -131,6 +131,8 @@ def main() -> None:
             if "one size" in options.routes:
                 note("one size", run(*held)[0])
         for name in (name for name in GRIDS if name in options.routes):
+            if name == "autogluon" and (source / "labels.csv").exists():
+                continue  # It gives one class an image.
             if (key := ", ".join((*place, name))) not in known:
                 known[key] = tuned(options.python, name, source, 60 * minutes, options.precision)
                 options.tuned.write_text(json.dumps(known, indent=1))
