@@ -216,7 +216,8 @@ def with_fastai(job: Job) -> Tensor:
 def with_autogluon(job: Job) -> Tensor:
     """Its image predictor, for one class an image, with a schedule that ends within the time.
 
-    Its own schedule has 20 epochs, so a time limit alone would stop it while it warms up.
+    Its own schedule has 20 epochs, so a time limit alone would stop it while it warms up. It
+    allows nothing but float32 on a CPU.
     """
     import pandas as pd
     from autogluon.multimodal import MultiModalPredictor

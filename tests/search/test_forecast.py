@@ -111,13 +111,6 @@ def test_a_few_thousand_small_images_that_suit_no_pretrained_net_get_a_long_tria
     assert decide(**usual | changes) == expected
 
 
-def test_fine_tuning_without_a_trial_must_promise_clearly_fewer_errors(decide, monkeypatch):
-    bars = []
-    monkeypatch.setattr(Strategy, "_foreseen", lambda *arguments: bars.append(arguments[-1]))
-    decide(Forecast(), frozen_error=0.1)
-    assert bars == [pytest.approx(0.095)]
-
-
 def test_a_trial_is_judged_on_the_end_of_each_class_and_on_no_copy_of_its_own_images(tmp_path):
     files = images.class_files(train=24)
     files["train/ant/023.png"] = files["train/ant/000.png"]

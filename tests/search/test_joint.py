@@ -14,7 +14,6 @@ from resladder.data.database import StoredDataset
 from resladder.heads.cascade import with_cascade
 from resladder.heads.features import Features, Role
 from resladder.heads.fitting import apply_head, fit_head
-from resladder.runtime import heads
 from resladder.search import routes, tuning
 from resladder.search.entrants import Option
 from resladder.search.standings import Standings
@@ -88,19 +87,6 @@ def test_its_export_agrees_and_it_is_repeated(joint, source, tmp_path):
     confidences = ([each.confidence for each in one.predict(files)] for one in (model, exported))
     np.testing.assert_allclose(*confidences, atol=1e-3)
     assert weights(pretrained.repeated(joint, source), "model") == weights(joint, "model")
-
-
-def test_new_scenes_cost_it_the_mean_of_what_its_own_folds_and_the_frozen_nets_show(
-    source, tmp_path, monkeypatch
-):
-    def falling(fitted, *others, real=heads.cross_validation):
-        fall = 0.1 if Role.TRAINED_ON in fitted.judged.index["role"] else 0.3
-        return real(fitted, *others) | {"top1": 0.9, "kin_top1": 0.9 - fall}
-
-    monkeypatch.setattr(heads, "cross_validation", falling)
-    again = trained(source, tmp_path)
-    figures = again.state.records["head-tuned"].metrics["cross_validation"]
-    assert figures["kin_top1"] == pytest.approx(0.7)
 
 
 def test_it_learns_a_class(joint, tmp_path):

@@ -15,7 +15,7 @@ from resladder.experiment.search import RESOLUTIONS, Search
 from resladder.heads.kernels import Kernel
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.timm.settings import TimmNet
-from resladder.search import routes, strategy, tuning
+from resladder.search import entrants, routes, strategy, tuning
 from resladder.search.clock import CountingClock
 from resladder.search.entrants import Entrant, Option, Workload
 from resladder.search.forecast import Forecast
@@ -26,7 +26,7 @@ from resladder.search.trials import Trials
 from resladder.training.layers import frozen_parameters
 
 NET = TimmNet(name="test_convnext")
-LOAD = Workload(images=50_000, scored=1000, classes=10, size=224, has_own_test=True)
+LOAD = Workload(images=50_000, scored=1000, classes=10, size=224)
 
 
 def classifier(net):
@@ -75,11 +75,19 @@ def test_few_images_or_small_classes_are_left_to_a_frozen_net(foresee, changes):
     assert foresee(3600, **changes)[0].error == math.inf
 
 
-@pytest.mark.parametrize("has_own_test", [True, False])
-def test_a_frozen_model_comes_first_if_the_figure_rests_on_its_scenes(foresee, has_own_test):
-    prospect, _ = foresee(600, images=3000, has_own_test=has_own_test)
-    assert prospect.error < math.inf
-    assert (prospect.after and prospect.after.images) == (None if has_own_test else 3000)
+def test_fine_tuning_without_a_trial_must_promise_clearly_fewer_errors(foresee, monkeypatch):
+    cautious = foresee(80)[0].error
+    monkeypatch.setattr(tuning, "_MARGIN", 1)
+    assert cautious == pytest.approx(1.05 * foresee(80)[0].error)
+
+
+def test_a_fraction_of_an_epoch_over_many_classes_promises_little(foresee):
+    """CIFAR-100 in two minutes, where fine-tuning lost to a frozen net."""
+    (brief, frozen_error), (whole, _) = (
+        foresee(80, classes=100, images=images) for images in (50_000, 8000)
+    )
+    assert 0.8 * frozen_error < brief.error < math.inf
+    assert whole.error < 0.9 * brief.error
 
 
 @pytest.mark.parametrize("name", ["test_convnext", "test_vit", "test_resnet", "test_efficientnet"])
@@ -101,10 +109,7 @@ def _enough_images(monkeypatch):
 
 
 @pytest.mark.usefixtures("_enough_images")
-def test_a_net_that_is_short_of_time_is_tuned_in_part_and_at_one_size(
-    source, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(tuning, "MANY_IMAGES", 0)
+def test_a_net_that_is_short_of_time_is_tuned_in_part_and_at_one_size(source, tmp_path):
     results = pretrained.train(source, tmp_path, minutes=60)
     assert with_status(results, "skipped") == {"features", "head", "train-low", "upscale"}
     (rung,) = results.state.records["head-tuned"].metrics["choice"]["rungs"]
@@ -118,26 +123,20 @@ def test_a_net_that_is_short_of_time_is_tuned_in_part_and_at_one_size(
 
 
 @pytest.mark.usefixtures("_enough_images")
-def test_with_time_for_many_epochs_it_climbs_a_ladder_after_its_frozen_reference(
-    tmp_path, monkeypatch
-):
+def test_with_time_for_many_epochs_it_climbs_a_ladder(tmp_path, monkeypatch):
     monkeypatch.setattr(strategy, "_WHOLE_EPOCHS", 1)
     source = images.write(tmp_path / "source", images.class_files())
     settings = {"arms.model.search.resolutions": [64]}
     results = pretrained.train(source / "train", tmp_path, minutes=60, settings=settings)
-    assert with_status(results, "done") >= TRAINING | {"features", "head"}
+    assert with_status(results, "skipped") == {"features", "head"}
     tried = results.state.records["head-tuned"].metrics["tried"]
-    assert [each["method"] for each in tried] == [
-        "frozen",
-        "fine-tuned up a ladder of 32 and 64 px",
-    ]
+    assert [each["method"] for each in tried] == ["fine-tuned up a ladder of 32 and 64 px"]
 
 
 @pytest.mark.parametrize(("frozen_error", "skipped"), [(2, {"features", "head"}), (0, TRAINING)])
 def test_with_several_labels_an_image_a_trial_decides(tmp_path, monkeypatch, frozen_error, skipped):
-    for module in (strategy, tuning):
-        monkeypatch.setattr(module, "MANY_IMAGES", 0)
-    monkeypatch.setattr(strategy, "_STARVED", 2)
+    monkeypatch.setattr(strategy, "MANY_IMAGES", 0)
+    monkeypatch.setattr(entrants, "_STARVED", 2)
     monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 2})
     monkeypatch.setattr(Option, "likely_error", frozen_error)
     source, settings = tagged.source(tmp_path / "a", range(80)), {"data.near_copies": False}
@@ -158,9 +157,8 @@ def test_spare_time_for_few_epochs_goes_to_the_later_layers(source, tmp_path, mo
 
 
 def test_a_trial_of_fine_tuning_can_forbid_mirroring_and_allow_it(tmp_path, monkeypatch):
-    for module in (strategy, tuning):
-        monkeypatch.setattr(module, "MANY_IMAGES", 0)
-    monkeypatch.setattr(strategy, "_STARVED", 2)
+    monkeypatch.setattr(strategy, "MANY_IMAGES", 0)
+    monkeypatch.setattr(entrants, "_STARVED", 2)
     monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 0.5})
     monkeypatch.setattr(Option, "likely_error", 2)
     source, settings = tagged.source(tmp_path / "a", range(40)), {"data.near_copies": False}

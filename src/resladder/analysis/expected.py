@@ -56,9 +56,10 @@ def expected(
     least, most = wilson_interval(apart, min(count, cross_validation["kin_groups"]))
     least = max(0.0, min(least, apart - min(fall / 2, _REACH)))
     note = (
-        f"Top-1 is {top1:.1%} on scenes like those it learned from, and {apart:.1%} when images "
-        "that seem to show one scene are left out together. To settle it, say which images belong "
-        "together with data.group_column or data.group_pattern, or give a test split of new scenes."
+        f"Many images seem to show the same scenes. Top-1 is {top1:.1%} on scenes like those it "
+        f"learned from, and should be about {apart:.1%} on new ones. To settle it, say which "
+        "images belong together with data.group_column or data.group_pattern, or give a test split "
+        "of new scenes."
     )
     return Expected(apart, (least, max(most, min(high, apart + _REACH))), "range", note)
 

@@ -29,13 +29,9 @@ from resladder.search.tuning import FEWEST_DIFFERENT, FEWEST_SHOWN, Prospect, le
 
 _SCRATCH_EPOCHS = 1.5
 """With time for fewer, a net that starts at random is not worth a trial."""
-_STARVED = 0.5
-"""A frozen net that can read under this share of the images is short of time."""
 _TRIAL_SHARE, _LONG_TRIAL_SHARE, _LONGEST_TRIAL = 0.04, 0.1, 30.0
 _POOR, _LONG_TRIAL_EPOCHS = 0.15, 8
 """An error that is worth a long trial from scratch, if there is time for this many epochs."""
-_UNTRIED_MARGIN = 0.95
-"""Fine-tuning that has had no trial must promise under this share of a frozen net's errors."""
 _WHOLE_EPOCHS = 8
 """With time for this many, every layer is fine-tuned, up a ladder."""
 _PARTLY_FROZEN_EPOCHS = 2
@@ -89,7 +85,7 @@ class Strategy:
 
         frozen = race.run(error_to_beat)
         if self._can_foresee:
-            least_error = min(_UNTRIED_MARGIN * frozen.likely_error, self._forecast(scratch))
+            least_error = min(frozen.likely_error, self._forecast(scratch))
             prospect = self._foreseen(race, ladders, least_error)
         else:
             prospect = self._tried_if_starved(race, ladders, frozen)
@@ -131,8 +127,10 @@ class Strategy:
         """The net without weights, if it is worth a trial."""
         if not (is_alone or self._has_many_images):
             return None
-        trainee = self._untrained(0 if is_alone else _SCRATCH_EPOCHS)
-        return self._tried(trainee) if trainee else None
+        trainee = self._untrained()
+        if trainee and (is_alone or self._epochs(trainee) >= _SCRATCH_EPOCHS):
+            return self._tried(trainee)
+        return None
 
     def _tried_for_longer(self, brief: _Start | None) -> _Start | None:
         """Small images that suit no pretrained net may be of a kind that is soon learned anew.
@@ -142,18 +140,21 @@ class Strategy:
         is_suited = self.load.size <= SMALL_SIDE and self.load.images >= FEWEST_DIFFERENT
         if not is_suited or self.clock.is_interrupted():
             return brief
-        trainee = self._untrained(_LONG_TRIAL_EPOCHS)
-        return self._tried(trainee, _LONG_TRIAL_SHARE) if trainee else brief
+        trainee = brief.trainee if brief else self._untrained()
+        if trainee and self._epochs(trainee) >= _LONG_TRIAL_EPOCHS:
+            return self._tried(trainee, _LONG_TRIAL_SHARE)
+        return brief
 
-    def _untrained(self, fewest_epochs: float) -> Trainee | None:
-        """The net without weights, if there is one and it has the time."""
+    def _untrained(self) -> Trainee | None:
+        """The net without weights, if there is one."""
         if (net := next((net for net in self.search.nets if not net.weights), None)) is None:
             return None
         net = net.framed(self.described.aspect, "keep") if self.described.aspect != 1 else net
-        trainee = sizing.from_scratch(net, self.search, self.trials)
-        return (
-            trainee if trainee.epochs(self.clock.left, self.load.images) >= fewest_epochs else None
-        )
+        return sizing.from_scratch(net, self.search, self.trials)
+
+    def _epochs(self, trainee: Trainee) -> float:
+        """How many it could take in all of the time that is left."""
+        return trainee.epochs(self.clock.left, self.load.images)
 
     def _tried(self, trainee: Trainee, share: float = _TRIAL_SHARE) -> _Start:
         seconds = self.routes.training_seconds(trainee)
@@ -199,27 +200,26 @@ class Strategy:
         self, race: Race, ladders: Sequence[Sequence[AnyNet]], frozen: Option
     ) -> Prospect | None:
         """The best prospect, judged by a trial, if the frozen net cannot read most images."""
-        if not (self._has_many_images and frozen.images < _STARVED * self.load.images):
+        if not (self._has_many_images and frozen.is_starved(self.load)):
             return None
         ranked = self._prospects(race, ladders)
         best = next((each for each in ranked if self.trials.runs(each.trainee.net)), None)
         return best and best._replace(error=self._forecast(self._tried(best.trainee)))
 
     def _fine_tuned(self, prospect: Prospect) -> list[Route]:
-        trainee, after = prospect.trainee, prospect.after
-        if self.routes.epochs(trainee, after) * trainee.passes / STEP_PASSES >= _WHOLE_EPOCHS:
+        trainee, lead = prospect.trainee, prospect.lead
+        if self.routes.epochs(trainee, lead) * trainee.passes / STEP_PASSES >= _WHOLE_EPOCHS:
             trainee = self._whole(trainee)
         # No frozen model need stand behind it, so it mirrors images only if that is known safe.
         trainee = trainee._replace(flip=self._mirror_verdicts == {True})
-        if after and trainee.is_partner:
-            return self.routes.joined(trainee, after)
-        tuned = self.routes.trained(trainee, after=after, bfloat16=prospect.bfloat16)
-        return [self.routes.frozen(after), tuned] if after else [tuned]
+        if lead:
+            return self.routes.joined(trainee, lead)
+        return [self.routes.trained(trainee, bfloat16=prospect.bfloat16)]
 
     def _in_spare_time(self, race: Race, frozen: Option) -> Route | None:
         """The best entrant that can be trained for long enough after the frozen model is made."""
-        is_starved = frozen.images < self.load.images
-        if is_starved or frozen.error < _NEARLY_PERFECT or self.routes.holdout < _FEWEST_HOLDOUT:
+        is_short = frozen.images < self.load.images
+        if is_short or frozen.error < _NEARLY_PERFECT or self.routes.holdout < _FEWEST_HOLDOUT:
             return None
         fewest_epochs = min(_PARTLY_FROZEN_EPOCHS, FEWEST_SHOWN / self.load.images)
         for entrant in sorted(race.entrants, key=lambda entrant: entrant.loss):

@@ -13,7 +13,7 @@ from resladder.models.classifier import Classifier
 from resladder.models.families import AnyNet
 from resladder.search.entrants import Entrant, Option, is_detailed
 from resladder.search.forecast import worth
-from resladder.search.ladder import MANY_IMAGES, Trainee, partly_frozen
+from resladder.search.ladder import Trainee, partly_frozen
 from resladder.search.pricing import price, with_images
 from resladder.search.routes import Routes
 
@@ -21,7 +21,9 @@ FEWEST_SHOWN, FEWEST_DIFFERENT, _FEWEST_A_CLASS = 2000, 1500, 20
 """A net that is shown fewer images does not beat a head on frozen features."""
 _ERROR_AT_1000, _IMAGE_POWER = 0.4, 0.23
 _USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.7, 45, 0.25
-"""Fine-tuning leaves at least this share of the frozen error, or less if classes are large."""
+"""An epoch or more leaves at least this share of the frozen error, or less if classes are large."""
+_MARGIN = 1.05
+"""On a forecast error, since no trial stands behind it."""
 _MOST_ENLARGEMENT = 4
 _LEAD_SHARE, _LEAD_WEIGHTS, _LEAD_REACH = 0.5, 2, 1.5
 """Of the time at most, of the tuned net's weights at least, and of its frozen loss at most."""
@@ -36,8 +38,8 @@ class Prospect(NamedTuple):
     error: float
     """Infinite if it would be shown too few images."""
     bfloat16: bool
-    after: Option | None
-    """The frozen model that must be made first, if any. For a partner, that is its lead."""
+    lead: Option | None
+    """The frozen model that is made first, and whose head it will share."""
 
 
 def prospects(
@@ -56,21 +58,21 @@ def prospects(
     sides = _at_usual_sides(entrant, ladder, size)
     for own, first in product(sides, [None, lead] if lead else [None]):
         trainee = Trainee(own.net, size, solver, own.seconds[-1], is_partner=bool(first))
-        after = first or _reference(own, routes)
-        shown = load.images * routes.epochs(trainee, after)
+        epochs = routes.epochs(trainee, first)
+        shown = load.images * epochs
         images = max(1, round(min(shown, load.images - routes.holdout)))
         frozen = with_images(own, len(own.kernels), load, images).likely_error
         usual_error = _usual_error(frozen, images, shown)
         # Fine-tuning can make up for a wrong scale, but not for detail that it never sees.
         detail = [each for each in sides if each.net.side(size) <= min(own.net.side(size), size)]
         usual_error *= math.sqrt(detail[-1].loss / sides[0].loss) if detail else 1
-        error = max(usual_error, frozen * _least_share(images / load.classes))
+        error = max(usual_error, frozen * _least_share(images / load.classes, epochs))
         if first:
             remaining = 1 - _lead_gain(usual_error, first.likely_error)
             error, usual_error = remaining * error, remaining * usual_error
         if shown < FEWEST_SHOWN or images < max(FEWEST_DIFFERENT, _FEWEST_A_CLASS * load.classes):
             error = math.inf
-        found.append((usual_error, Prospect(trainee, error, own.bfloat16, after)))
+        found.append((usual_error, Prospect(trainee, _MARGIN * error, own.bfloat16, first)))
     found.sort(key=lambda each: (math.isinf(each[1].error), each[0]))
     return [prospect for _, prospect in found]
 
@@ -121,16 +123,7 @@ def _lead_gain(tuned_error: float, lead_error: float) -> float:
     return _LEAD_GAIN * (reach / lead_error) ** 2 if lead_error > reach else _LEAD_GAIN
 
 
-def _least_share(images_a_class: float) -> float:
-    return float(min(_USUAL_GAIN, (images_a_class / _CLASS_SIZE) ** -_CLASS_POWER))
-
-
-def _reference(entrant: Entrant, routes: Routes) -> Option | None:
-    """The same net frozen, where the stated figure will rest on leaving scenes out.
-
-    A net that sees its images again and again knows their scenes, so it cannot be judged that way.
-    """
-    load = routes.load
-    if load.has_own_test or load.images >= MANY_IMAGES:
-        return None
-    return price(entrant, len(entrant.kernels), load, routes.clock)
+def _least_share(images_a_class: float, epochs: float) -> float:
+    """Small classes gain only as far as the net gets through the images that there are."""
+    by_class_size = (images_a_class / _CLASS_SIZE) ** -_CLASS_POWER
+    return float(min(_USUAL_GAIN ** min(epochs, 1), by_class_size))

@@ -2,7 +2,6 @@
 
 import shutil
 import time
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from resladder.heads.cascade import fit_cascade
 from resladder.heads.extraction import Extractor
 from resladder.heads.features import Features, Role
 from resladder.heads.fitting import FittedHead
+from resladder.heads.new_scenes import hidden_cost
 from resladder.models.classifier import Classifier
 from resladder.runtime import bundle, heads
 from resladder.runtime.context import Context, Outcome
@@ -89,7 +89,7 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
         "split": "val" if own_val else "cross-validation",
         "mean_average_precision" if task.label_sets else "balanced_accuracy": fitted.score,
         "cross_validation": _cross_validation(
-            fitted, stored, task, rival, is_frozen=bool(spec.net)
+            fitted, stored, None if spec.net else extractor.net.trainable
         ),
         "is_frozen": spec.net is not None,
         "easy_share": fitted.easy_share,
@@ -135,17 +135,20 @@ def _method(spec: HeadSpec, context: Context, depths: int) -> str:
 
 
 def _cross_validation(
-    fitted: FittedHead, stored: DatasetView, task: Task, rival: dict[str, Any], *, is_frozen: bool
+    fitted: FittedHead, stored: DatasetView, trained: Classifier | None
 ) -> dict[str, Any]:
     # Held-out groups are a random draw, in which a large class has its weight already.
     labels_N = stored.labels("val") if stored.holds_out else stored.whole.labels("train")
-    figures = heads.cross_validation(fitted, torch.from_numpy(labels_N), task)
-    if figures and not is_frozen and (frozen := rival.get("cross_validation")):
-        # New scenes cost a trained net more than its own folds show, since it has learned theirs,
-        # and less than they cost a frozen net, since it has learned what to ignore.
-        fall = fmean(each["top1"] - each["kin_top1"] for each in (figures, frozen))
-        figures["kin_top1"] = max(0.0, figures["top1"] - fall)
-    return figures and figures | {"tuned": not is_frozen}
+    figures = heads.cross_validation(fitted, torch.from_numpy(labels_N), fitted.task)
+    if figures and trained:
+        cost = hidden_cost(
+            fitted.kin_J,
+            fitted.task.strata(fitted.judged.labels_N),
+            fitted.judged.column("role") == Role.TRAINED_ON,
+            is_pretrained=bool(trained.pretrained_parameters()),
+        )
+        figures["kin_top1"] = max(0.0, figures["kin_top1"] - cost)
+    return figures and figures | {"tuned": trained is not None}
 
 
 def _rival_is_better(context: Context, stored: DatasetView, task: Task, margin: float) -> bool:

@@ -74,7 +74,6 @@ def _search(
         classes=len(stored.description.classes),
         size=max(stored.description.sizes),
         parallel=1 if run.engine == "local" or search.speed else search.shards,
-        has_own_test=bool(counts.get("test")) and "test" not in stored.description.drawn,
     )
     with ctrl_c_noted() as is_interrupted:
         clock = (
