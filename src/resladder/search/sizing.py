@@ -7,7 +7,7 @@ from resladder.search.trials import Trials
 
 _SCRATCH_SIZES = {64: 0.0, 96: 10.0, 128: 30.0, 160: 90.0}
 """The fewest minutes in which a net that starts at random gains from each size."""
-_ENLARGEMENTS, _EPOCHS_TO_ENLARGE = (2.0, 1.5, 1.0), 3
+_ENLARGEMENTS, _EPOCHS_TO_ENLARGE = (2.0, 1.5, 1.0), 2
 
 
 def from_scratch(net: AnyNet, search: Search, trials: Trials) -> Trainee:
