@@ -75,6 +75,11 @@ class Description(DecodedDocument):
         return "val" if "val" in self.counts else "test"
 
     @property
+    def has_own_test(self) -> bool:
+        """The source came with its test split."""
+        return bool(self.counts.get("test")) and "test" not in self.drawn
+
+    @property
     def label_texts(self) -> list[str]:
         return label_texts(self.classes, self.label_sets)
 

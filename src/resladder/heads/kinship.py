@@ -29,25 +29,35 @@ _LARGE = 0.05
 
 
 def find_kin(
-    features_ND: Tensor, labels_N: Tensor, groups_N: Tensor, names: Sequence[str] | None
+    features_ND: Tensor,
+    labels_N: Tensor,
+    groups_N: Tensor,
+    names: Sequence[str] | None,
+    common: float = _COMMON,
 ) -> Tensor:
     """Number each image's scene from zero. No group of `groups_N` is divided.
 
     The features are standardised, and `names` are the images' paths. Stated or named groups, which
-    have negative numbers, are trusted as they are.
+    have negative numbers, are trusted as they are. Faint scenes count if a share of `common`
+    is in clear ones.
     """
     labels, groups = labels_N.cpu().numpy(), groups_N.cpu().numpy()
     scenes, free = np.arange(len(labels)), np.flatnonzero(groups >= 0)
     if len(free):
         distances_NN = _distances(features_ND.detach().cpu()[free].float())
         paths = names and [names[row] for row in free.tolist()]
-        scenes[free] = len(labels) + _scenes(distances_NN, labels[free], groups[free], paths)
+        found = _scenes(distances_NN, labels[free], groups[free], paths, common)
+        scenes[free] = len(labels) + found
     numbers = np.unique(joined(groups, scenes), return_inverse=True)[1]
     return torch.from_numpy(numbers).to(labels_N.device)
 
 
 def _scenes(
-    distances_NN: Floats, labels: Integers, groups: Integers, names: Sequence[str] | None
+    distances_NN: Floats,
+    labels: Integers,
+    groups: Integers,
+    names: Sequence[str] | None,
+    common: float,
 ) -> Integers:
     alone = np.arange(len(labels))
     clear, faint, nearest = alone.copy(), alone.copy(), alone.copy()
@@ -71,7 +81,7 @@ def _scenes(
     # A look that another class shares, such as that of one camera, gives no label away.
     closest = distances_NN.argmin(1)
     clear = np.where(np.isin(clear, clear[closest[labels[closest] != labels]]), alone, clear)
-    are_series = np.mean(np.bincount(clear)[clear] > 1) >= _COMMON
+    are_series = np.mean(np.bincount(clear)[clear] > 1) >= common
     return np.where(are_series & (np.bincount(faint)[faint] <= _LARGE * len(labels)), faint, clear)
 
 

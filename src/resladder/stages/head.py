@@ -14,7 +14,6 @@ from resladder.heads.cascade import fit_cascade
 from resladder.heads.extraction import Extractor
 from resladder.heads.features import Features, Role
 from resladder.heads.fitting import FittedHead
-from resladder.heads.new_scenes import hidden_cost
 from resladder.models.classifier import Classifier
 from resladder.runtime import bundle, heads
 from resladder.runtime.context import Context, Outcome
@@ -27,6 +26,7 @@ from resladder.runtime.extraction import (
 )
 from resladder.runtime.feature_cache import tables_of
 from resladder.runtime.learning import learn_batch
+from resladder.runtime.new_scenes import hidden_cost
 from resladder.search.entrants import Attempt
 from resladder.search.race import WORTHWHILE
 from resladder.tasks import Task, task_of
@@ -89,7 +89,7 @@ def _fit(spec: HeadSpec, context: Context, device: Device) -> dict[str, Any]:
         "split": "val" if own_val else "cross-validation",
         "mean_average_precision" if task.label_sets else "balanced_accuracy": fitted.score,
         "cross_validation": _cross_validation(
-            fitted, stored, None if spec.net else extractor.net.trainable
+            context, stored, fitted, None if spec.net else extractor
         ),
         "is_frozen": spec.net is not None,
         "easy_share": fitted.easy_share,
@@ -135,18 +135,14 @@ def _method(spec: HeadSpec, context: Context, depths: int) -> str:
 
 
 def _cross_validation(
-    fitted: FittedHead, stored: DatasetView, trained: Classifier | None
+    context: Context, stored: DatasetView, fitted: FittedHead, trained: Extractor | None
 ) -> dict[str, Any]:
     # Held-out groups are a random draw, in which a large class has its weight already.
     labels_N = stored.labels("val") if stored.holds_out else stored.whole.labels("train")
     figures = heads.cross_validation(fitted, torch.from_numpy(labels_N), fitted.task)
-    if figures and trained:
-        cost = hidden_cost(
-            fitted.kin_J,
-            fitted.task.strata(fitted.judged.labels_N),
-            fitted.judged.column("role") == Role.TRAINED_ON,
-            is_pretrained=bool(trained.pretrained_parameters()),
-        )
+    # A source's own test split gives the stated figure, whatever the scenes.
+    if figures and trained and not stored.description.has_own_test:
+        cost = hidden_cost(trained, fitted.judged, DatasetView(context.locate("dataset")))
         figures["kin_top1"] = max(0.0, figures["kin_top1"] - cost)
     return figures and figures | {"tuned": trained is not None}
 
