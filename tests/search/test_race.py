@@ -105,18 +105,6 @@ def test_loading_an_image_costs_the_same_at_every_resolution():
     assert 4 < (entrant.image_seconds(2, growth=4) - 0.0005) / 0.0015 < 4.5
 
 
-@pytest.mark.parametrize(("images", "is_tried"), [(1000, True), (100_000, False)])
-def test_a_partner_is_sought_only_if_the_leader_can_read_most_images(images, is_tried):
-    class Watched(dict):
-        def __getitem__(self, side):
-            asked.add(side)
-            return super().__getitem__(side)
-
-    asked, losses = set(), {"weak": Watched({96: 1.0, 128: 0.9}), "strong": {96: 0.6}}
-    race(100, losses, load=LOAD._replace(images=images))
-    assert (128 in asked) == is_tried
-
-
 def test_a_short_budget_goes_to_the_cheap_net():
     best, _ = race(4, LOSSES | {"weak": {96: 0.8}})
     assert (best.entrant.net.name, best.images) == ("weak", LOAD.images)

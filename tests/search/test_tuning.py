@@ -15,7 +15,7 @@ from resladder.experiment.search import RESOLUTIONS, Search
 from resladder.heads.kernels import Kernel
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.timm.settings import TimmNet
-from resladder.search import entrants, routes, strategy, tuning
+from resladder.search import routes, strategy, tuning
 from resladder.search.clock import CountingClock
 from resladder.search.entrants import Entrant, Option, Workload
 from resladder.search.forecast import Forecast
@@ -136,7 +136,7 @@ def test_with_time_for_many_epochs_it_climbs_a_ladder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("frozen_error", "skipped"), [(2, {"features", "head"}), (0, TRAINING)])
 def test_with_several_labels_an_image_a_trial_decides(tmp_path, monkeypatch, frozen_error, skipped):
     monkeypatch.setattr(strategy, "MANY_IMAGES", 0)
-    monkeypatch.setattr(entrants, "_STARVED", 2)
+    monkeypatch.setattr(strategy, "_STARVED", 2)
     monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 2})
     monkeypatch.setattr(Option, "likely_error", frozen_error)
     source, settings = tagged.source(tmp_path / "a", range(80)), {"data.near_copies": False}
@@ -158,7 +158,7 @@ def test_spare_time_for_few_epochs_goes_to_the_later_layers(source, tmp_path, mo
 
 def test_a_trial_of_fine_tuning_can_forbid_mirroring_and_allow_it(tmp_path, monkeypatch):
     monkeypatch.setattr(strategy, "MANY_IMAGES", 0)
-    monkeypatch.setattr(entrants, "_STARVED", 2)
+    monkeypatch.setattr(strategy, "_STARVED", 2)
     monkeypatch.setattr(routes, "_MOST_EPOCHS", {"pretrained": 0.5})
     monkeypatch.setattr(Option, "likely_error", 2)
     source, settings = tagged.source(tmp_path / "a", range(40)), {"data.near_copies": False}

@@ -23,7 +23,6 @@ _ATTENTION_POWER = 1.08
 _ERROR_POWER = 0.75
 """More images lower an error by only this power of the factor by which they lower a loss."""
 _IMAGE_POWER, _LASTING_ERROR = 0.7, 0.35
-_STARVED = 0.5
 _SMALL_NET, _WEIGHTS_POWER = 4e6, 0.1
 _PIXEL_POWER, _COARSE_ERROR, _COARSE_ERROR_IF_TINY = 0.7, 0.5, 0.7
 
@@ -159,10 +158,6 @@ class Option(NamedTuple):
     @property
     def image_seconds(self) -> float:
         return self.entrant.image_seconds(self.depth)
-
-    def is_starved(self, load: Workload) -> bool:
-        """Whether most of the training images go unread."""
-        return self.images < _STARVED * load.images
 
 
 def learning_curve(growth: float, weights: float = _SMALL_NET) -> float:

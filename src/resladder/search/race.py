@@ -25,7 +25,7 @@ EXPLORING_SHARE = 0.25
 WORTHWHILE = 0.97
 """A costlier model must have under this share of another's loss to replace it."""
 _QUICK_SLACK = 0.75
-"""A trial that takes no time may promise this share more loss, if a partner is affordable."""
+"""A trial that takes no time may promise this share more loss than the best."""
 _HOPE, _LAST_HOPE = 2.5, 1.1
 """The leader's error may yet fall by these factors: by another net or detail, and by a pair."""
 _LEAST_DETAIL_POWER = 0.05
@@ -127,14 +127,13 @@ class Race:
         own = next((step for step in usual if step.below is best.entrant), None)
         to_beat = min(best.loss, own.loss) if own else best.loss
         spare = self.clock.left - self._reserve if own else self._spare()
-        quick_slack = 0 if best.is_starved(self.load) else _QUICK_SLACK
 
         def is_worth_it(step: _Step) -> bool:
             below = step.below
             growth = self._growth(below, step.net)
             seconds = below.image_seconds(len(below.kernels), growth) * below.sample
             # A quick trial may yield a partner. A long one, or one for detail, must promise to win.
-            slack = 0 if is_detailed(step.net, self.load.size) else quick_slack
+            slack = 0 if is_detailed(step.net, self.load.size) else _QUICK_SLACK
             reach = 1 + slack * (1 - seconds / self._longest_trial)
             return seconds <= min(spare, self._longest_trial) and step.loss <= reach * to_beat
 

@@ -29,6 +29,8 @@ from resladder.search.tuning import FEWEST_DIFFERENT, FEWEST_SHOWN, Prospect, le
 
 _SCRATCH_EPOCHS = 1.5
 """With time for fewer, a net that starts at random is not worth a trial."""
+_STARVED = 0.5
+"""A frozen net that can read under this share of the images is short of time."""
 _TRIAL_SHARE, _LONG_TRIAL_SHARE, _LONGEST_TRIAL = 0.04, 0.1, 30.0
 _POOR, _LONG_TRIAL_EPOCHS = 0.15, 8
 """An error that is worth a long trial from scratch, if there is time for this many epochs."""
@@ -200,7 +202,7 @@ class Strategy:
         self, race: Race, ladders: Sequence[Sequence[AnyNet]], frozen: Option
     ) -> Prospect | None:
         """The best prospect, judged by a trial, if the frozen net cannot read most images."""
-        if not (self._has_many_images and frozen.is_starved(self.load)):
+        if not (self._has_many_images and frozen.images < _STARVED * self.load.images):
             return None
         ranked = self._prospects(race, ladders)
         best = next((each for each in ranked if self.trials.runs(each.trainee.net)), None)
@@ -218,8 +220,8 @@ class Strategy:
 
     def _in_spare_time(self, race: Race, frozen: Option) -> Route | None:
         """The best entrant that can be trained for long enough after the frozen model is made."""
-        is_short = frozen.images < self.load.images
-        if is_short or frozen.error < _NEARLY_PERFECT or self.routes.holdout < _FEWEST_HOLDOUT:
+        is_starved = frozen.images < self.load.images
+        if is_starved or frozen.error < _NEARLY_PERFECT or self.routes.holdout < _FEWEST_HOLDOUT:
             return None
         fewest_epochs = min(_PARTLY_FROZEN_EPOCHS, FEWEST_SHOWN / self.load.images)
         for entrant in sorted(race.entrants, key=lambda entrant: entrant.loss):
