@@ -75,12 +75,6 @@ def test_few_images_or_small_classes_are_left_to_a_frozen_net(foresee, changes):
     assert foresee(3600, **changes)[0].error == math.inf
 
 
-def test_fine_tuning_without_a_trial_must_promise_clearly_fewer_errors(foresee, monkeypatch):
-    cautious = foresee(80)[0].error
-    monkeypatch.setattr(tuning, "_MARGIN", 1)
-    assert cautious == pytest.approx(1.05 * foresee(80)[0].error)
-
-
 def test_a_fraction_of_an_epoch_over_many_classes_promises_little(foresee):
     """CIFAR-100 in two minutes, where fine-tuning lost to a frozen net."""
     (brief, frozen_error), (whole, _) = (

@@ -22,8 +22,6 @@ FEWEST_SHOWN, FEWEST_DIFFERENT, _FEWEST_A_CLASS = 2000, 1500, 20
 _ERROR_AT_1000, _IMAGE_POWER = 0.4, 0.23
 _USUAL_GAIN, _CLASS_SIZE, _CLASS_POWER = 0.7, 45, 0.25
 """An epoch or more leaves at least this share of the frozen error, or less if classes are large."""
-_MARGIN = 1.05
-"""On a forecast error, since no trial stands behind it."""
 _MOST_ENLARGEMENT = 4
 _LEAD_SHARE, _LEAD_WEIGHTS, _LEAD_REACH = 0.5, 2, 1.5
 """Of the time at most, of the tuned net's weights at least, and of its frozen loss at most."""
@@ -72,7 +70,7 @@ def prospects(
             error, usual_error = remaining * error, remaining * usual_error
         if shown < FEWEST_SHOWN or images < max(FEWEST_DIFFERENT, _FEWEST_A_CLASS * load.classes):
             error = math.inf
-        found.append((usual_error, Prospect(trainee, _MARGIN * error, own.bfloat16, first)))
+        found.append((usual_error, Prospect(trainee, error, own.bfloat16, first)))
     found.sort(key=lambda each: (math.isinf(each[1].error), each[0]))
     return [prospect for _, prospect in found]
 
