@@ -80,7 +80,7 @@ def test_a_fraction_of_an_epoch_over_many_classes_promises_little(foresee):
     (brief, frozen_error), (whole, _) = (
         foresee(80, classes=100, images=images) for images in (50_000, 8000)
     )
-    assert 0.8 * frozen_error < brief.error < math.inf
+    assert brief.error / frozen_error == pytest.approx(0.8, abs=0.005)
     assert whole.error < 0.9 * brief.error
 
 
