@@ -43,7 +43,7 @@ def test_a_net_that_knows_its_scenes_by_heart_is_not_stated_as_perfect(
     tmp_path, monkeypatch, scene_size, basis
 ):
     """With one pattern a class, its images are unrelated draws, and the figure stands."""
-    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"scratch": 8})
+    monkeypatch.setattr(routes, "_MOST_EPOCHS", {"scratch": 4})
     options = {"settings": {"arms.model.search.speed": 1e9}, "store": tmp_path / "store"}
     arm = resladder.train(source(tmp_path, scene_size), 60, net="resnet", **options).arms["model"]
     assert arm.measured_top1 > 0.95
