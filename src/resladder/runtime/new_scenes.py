@@ -7,15 +7,15 @@ net's early layers, since training draws a whole class together in the late ones
 
 from contextlib import ExitStack
 
-import torch
+import numpy as np
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from resladder.data.view import DatasetView
 from resladder.heads.extraction import Extractor
 from resladder.heads.features import Features, Role, standardised
+from resladder.heads.fitting import FittedHead
 from resladder.heads.kinship import find_kin
-from resladder.tasks import task_of
 
 _COST_FROM_SCRATCH, _COST_IF_PRETRAINED = 0.7, 0.2
 """The top-1 that is lost, as a multiple of the share of a class that one scene holds."""
@@ -24,11 +24,11 @@ _COMMON = 0.15
 _MOST_IMAGES, _GRID = 2048, 2
 
 
-def hidden_cost(extractor: Extractor, rows: Features, stored: DatasetView) -> float:
-    """In top-1. `rows` are a head's, in balanced order, and all in `stored`'s training split."""
-    rows, half = rows[:_MOST_IMAGES], len(rows.widths) // 2
+def hidden_cost(extractor: Extractor, fitted: FittedHead, stored: DatasetView) -> float:
+    """In top-1. The head's images must all be in `stored`'s training split."""
+    rows, half = fitted.judged[:_MOST_IMAGES], len(fitted.judged.widths) // 2
     early = rows.down_to(half) if half else _early_maps(extractor, rows, stored)
-    strata_N = task_of(stored.description).strata(rows.labels_N)
+    strata_N = fitted.task.strata(rows.labels_N)
     values_ND = standardised(early.read(), early.widths)
     kin_N = find_kin(values_ND, strata_N, rows.groups_N, None, _COMMON)
     share = scene_share(kin_N, strata_N, rows.column("role") == Role.TRAINED_ON)
@@ -48,19 +48,19 @@ def scene_share(kin_N: Tensor, strata_N: Tensor, is_learned_N: Tensor) -> float:
 def _early_maps(extractor: Extractor, rows: Features, stored: DatasetView) -> Features:
     """What the first half of a net's convolutions pass on, on a coarse grid, if it has any."""
     convolutions = [layer for layer in extractor.net.modules() if isinstance(layer, nn.Conv2d)]
-    places = {identity: at for at, identity in enumerate(stored.identities("train").tolist())}
-    wanted = [places[identity] for identity in rows.index["identity"].tolist()]
+    identities = stored.identities("train")
+    places = {identity: at for at, identity in enumerate(identities.tolist())}
+    wanted = np.array([places[identity] for identity in rows.index["identity"].tolist()])
     images = stored.images("train", extractor.net.blueprint.size)
     maps: dict[nn.Module, Tensor] = {}
 
-    def read(batch: list[int]) -> Features:
-        last = extractor(torch.from_numpy(images.take(batch)).permute(0, 3, 1, 2))
+    def early(batch: Features) -> Features:
         pooled = (F.adaptive_avg_pool2d(each, _GRID) for each in maps.values())
-        return Features.of([each.reshape(len(batch), -1) for each in pooled]) if maps else last
+        parts = [each.reshape(extractor.batch, -1)[: len(batch)] for each in pooled]
+        return Features.of(parts) if parts else batch
 
     with ExitStack() as hooks:
         for layer in convolutions[1 : len(convolutions) // 2 + 1]:
             hook = layer.register_forward_pre_hook(lambda own, x: maps.update({own: x[0]}))
             hooks.callback(hook.remove)
-        starts = range(0, len(wanted), extractor.batch)
-        return Features.join([read(wanted[at : at + extractor.batch]) for at in starts])
+        return Features.join([*map(early, extractor.batches(images, wanted, identities))])

@@ -142,7 +142,7 @@ def _cross_validation(
     figures = heads.cross_validation(fitted, torch.from_numpy(labels_N), fitted.task)
     # A source's own test split gives the stated figure, whatever the scenes.
     if figures and trained and not stored.description.has_own_test:
-        cost = hidden_cost(trained, fitted.judged, DatasetView(context.locate("dataset")))
+        cost = hidden_cost(trained, fitted, DatasetView(context.locate("dataset")))
         figures["kin_top1"] = max(0.0, figures["kin_top1"] - cost)
     return figures and figures | {"tuned": trained is not None}
 
