@@ -59,6 +59,7 @@ def test_ctrl_c_leaves_no_orphan_and_no_running_run(tiny, stage):
     arguments += ["--data", "sample:digits"] if stage == "dataset" else []
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
     with start(*arguments, start_new_session=True, preexec_fn=heed) as process:
+        until(Path("resladder-store/runs/run/run.json").exists)  # Imports start children too.
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         until(children.read_text if stage == "dataset" else checkpoints)
         os.killpg(process.pid, signal.SIGINT)
