@@ -70,6 +70,30 @@ def test_a_transformer_upscales_to_what_it_computes_at_that_size_anyway():
     assert torch.equal(grown["backbone.pos_embed"], large.body.backbone.pos_embed)
 
 
+def positions(trained_at, size):
+    """The grid of a transformer that loads weights from another size."""
+    torch.manual_seed(0)
+    weights = timm.create_model("test_vit", img_size=trained_at, num_classes=0).state_dict()
+    (net := classifier("test_vit", size)).load_pretrained(weights)
+    table_TD = net.body.backbone.pos_embed[0]
+    assert torch.equal(table_TD[0], weights["pos_embed"][0, 0])
+    return table_TD[1:].unflatten(0, (size // 16, size // 16))
+
+
+@pytest.mark.parametrize(("size", "centre"), [(96, slice(4, 10)), (112, slice(3, 10))])
+def test_positions_for_large_images_keep_their_usual_spacing_on_small_ones(size, centre):
+    assert torch.equal(positions(448, size), positions(448, 224)[centre, centre])
+
+
+@pytest.mark.parametrize(("trained_at", "size"), [(224, 112), (448, 320)])
+def test_other_positions_span_the_whole_table(trained_at, size):
+    whole_1DHW = positions(trained_at, trained_at).permute(2, 0, 1)[None]
+    resized = torch.nn.functional.interpolate(
+        whole_1DHW, size // 16, mode="bicubic", antialias=True
+    )
+    torch.testing.assert_close(positions(trained_at, size), resized[0].permute(1, 2, 0))
+
+
 def test_an_upscaled_patch_kernel_keeps_the_answer_on_the_resized_image():
     small, large = classifier("test_vit", 32, patch=8), classifier("test_vit", 64, patch=16)
     large.grow_from(small, Growth())

@@ -5,10 +5,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from resladder.models.families import Net
+from resladder.models.family import USUAL_SIDE
 from resladder.schema import Count, Model, Positive, Size
 
-USUAL_SIDE = 224
-"""What pretrained nets are made for. More pixels help only where fine detail decides."""
 RESOLUTIONS = (96, 112, 128, 144, 160, 168, 192, USUAL_SIDE, 272, 320, 384, 448, 544, 640)
 
 

@@ -23,6 +23,8 @@ FilterInit = Literal[
     "flip-centre",
 ]
 Framing = Literal["squash", "crop", "keep"]
+USUAL_SIDE = 224
+"""What pretrained nets are made for. More pixels help only where fine detail decides."""
 
 
 class Growth(Model):

@@ -50,6 +50,14 @@ def resize_positions(table_1TD: Tensor, old_side: int, side: int) -> Tensor:
     return torch.cat([extra_1TD, resized.flatten(2).mT], 1)
 
 
+def crop_positions(table_1TD: Tensor, old_side: int, side: int) -> Tensor:
+    """The centre of a table of positions, in which neighbours are as far apart as they were."""
+    extra_1TD, grid_1TD = table_1TD.tensor_split([-(old_side**2)], dim=1)
+    kept = slice((old_side - side) // 2, (old_side + side) // 2)
+    centre_1HWD = grid_1TD.unflatten(1, (old_side, old_side))[:, kept, kept]
+    return torch.cat([extra_1TD, centre_1HWD.flatten(1, 2)], 1)
+
+
 def place_on_map(weight: Tensor, side: int, factor: float, *, spread: bool = False) -> Tensor:
     """Move the weight for map position (i, j), on the last two axes, to (i, j) × factor.
 

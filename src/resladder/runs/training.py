@@ -12,9 +12,10 @@ from resladder.errors import BadInput
 from resladder.experiment import Experiment
 from resladder.experiment.choice import LOW, TOP, features_names, head_name
 from resladder.experiment.loading import resolve_source, revise
-from resladder.experiment.search import USUAL_SIDE, Search
+from resladder.experiment.search import Search
 from resladder.experiment.specs import Stage
 from resladder.models.families import expand_shorthand
+from resladder.models.family import USUAL_SIDE
 from resladder.runs.drafts import Draft, new_run
 from resladder.runs.results import Results
 from resladder.store.records import StageRecord, now

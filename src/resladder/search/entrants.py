@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from resladder.experiment.search import RESOLUTIONS, USUAL_SIDE
+from resladder.experiment.search import RESOLUTIONS
 from resladder.heads.kernels import Kernel
 from resladder.models.families import AnyNet
+from resladder.models.family import USUAL_SIDE
 from resladder.schema import Model
 
 USUAL_SAMPLE = 128

@@ -12,11 +12,11 @@ from timm.layers.patch_embed import resample_patch_embed
 from torch import Tensor
 
 from resladder.errors import BadInput
-from resladder.models.family import Weights
-from resladder.models.resizing import position_grids, resize_positions
+from resladder.models.family import USUAL_SIDE, Weights
+from resladder.models.resizing import crop_positions, position_grids, resize_positions
 from resladder.models.timm.settings import TimmNet
 
-PATCH_KERNEL = "patch_embed.proj.weight"
+PATCH_KERNEL, _POSITIONS = "patch_embed.proj.weight", "pos_embed"
 
 
 def create_backbone(net: TimmNet, side: int) -> Any:
@@ -82,6 +82,23 @@ def fit_tensors(tensors: Mapping[str, Tensor], shapes: Mapping[str, Tensor]) -> 
         )
 
     return {name: fitted(name, old) for name, old in tensors.items()}
+
+
+def fit_pretrained(
+    tensors: Mapping[str, Tensor], shapes: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """`fit_tensors`, which squeezes a table of positions no further than for the usual side.
+
+    A net whose table is for larger images, such as DINOv2, learned mostly at the usual side. Below
+    that, it does better with the centre of those positions than with all of them blurred.
+    """
+    fitted = fit_tensors(tensors, shapes)
+    if {_POSITIONS, PATCH_KERNEL} <= tensors.keys():
+        table, usual = tensors[_POSITIONS], USUAL_SIDE // tensors[PATCH_KERNEL].shape[-1]
+        old, new = position_grids(table, shapes[_POSITIONS]) or (usual, usual)
+        if new < usual < old:
+            fitted[_POSITIONS] = crop_positions(resize_positions(table, old, usual), usual, new)
+    return fitted
 
 
 def _load(weights: Weights) -> Any:

@@ -18,7 +18,7 @@ from resladder.models.family import Growth
 from resladder.models.framing import frame
 from resladder.models.kernels.onednn import use_dense
 from resladder.models.precision import in_float32
-from resladder.models.timm.backbone import create_backbone, fit_tensors
+from resladder.models.timm.backbone import create_backbone, fit_pretrained, fit_tensors
 from resladder.models.timm.settings import TimmNet
 
 _MOST_STAGES, _TRANSFORMER_TAPS = 5, 4
@@ -74,7 +74,7 @@ class TimmClassifier(Classifier):
     def load_pretrained(self, tensors: Mapping[str, Tensor]) -> None:
         backbone = self.body.backbone
         own = {name: tensor for name, tensor in tensors.items() if not name.startswith(PARTNER)}
-        backbone.load_state_dict(fit_tensors(own, backbone.state_dict()))
+        backbone.load_state_dict(fit_pretrained(own, backbone.state_dict()))
         if self.partner:
             others = tensors.keys() - own.keys()
             self.partner.load_pretrained({n.removeprefix(PARTNER): tensors[n] for n in others})
