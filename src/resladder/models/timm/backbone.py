@@ -87,16 +87,16 @@ def fit_tensors(tensors: Mapping[str, Tensor], shapes: Mapping[str, Tensor]) -> 
 def fit_pretrained(
     tensors: Mapping[str, Tensor], shapes: Mapping[str, Tensor]
 ) -> dict[str, Tensor]:
-    """`fit_tensors`, which squeezes a table of positions no further than for the usual side.
+    """`fit_tensors`, but with the centre of the usual side's positions for half that side or less.
 
-    A net whose table is for larger images, such as DINOv2, learned mostly at the usual side. Below
-    that, it does better with the centre of those positions than with all of them blurred.
+    This is for a table that is made for larger images, such as DINOv2's. Shrinking all of it so far
+    would blur away what tells a patch from its neighbours.
     """
     fitted = fit_tensors(tensors, shapes)
     if {_POSITIONS, PATCH_KERNEL} <= tensors.keys():
         table, usual = tensors[_POSITIONS], USUAL_SIDE // tensors[PATCH_KERNEL].shape[-1]
         old, new = position_grids(table, shapes[_POSITIONS]) or (usual, usual)
-        if new < usual < old:
+        if 2 * new <= usual < old:
             fitted[_POSITIONS] = crop_positions(resize_positions(table, old, usual), usual, new)
     return fitted
 
