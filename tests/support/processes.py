@@ -10,9 +10,8 @@ from pathlib import Path
 import psutil
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    ["resladder.api", "resladder.cli", "resladder.stages.train", "tensorboardX", __name__]
-)
+_SLOW_IMPORTS = "resladder.api", "resladder.cli", "resladder.stages.train", "tensorboardX"
+_FORKS.set_forkserver_preload([*_SLOW_IMPORTS, "torch._dynamo", __name__])
 
 
 @contextmanager

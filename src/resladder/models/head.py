@@ -7,10 +7,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from resladder.models.kernels.onednn import product
-
 BLOCK = 512
 """Random units come in blocks of this many. It is a power of two."""
+_ROWS, _COLUMNS = 16, 32
+"""A block as a matrix, on which a Hadamard transform is two small products."""
 LIFT = 0.5
 """A constant that joins the features before they are normalised, so that their length counts."""
 CONSTANT = 0.5
@@ -54,7 +54,7 @@ class RandomFeatureHead(nn.Module):
         self.register_buffer("bias_K", torch.zeros(classes))
         self.register_buffer("usual_DR", torch.zeros(width, directions))
         hadamard = torch.ones(1, 1)
-        while len(hadamard) < BLOCK:
+        while len(hadamard) < _COLUMNS:
             hadamard = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), hadamard)
         self.register_buffer("hadamard", hadamard, persistent=False)
 
@@ -78,7 +78,8 @@ class RandomFeatureHead(nn.Module):
         padded_NW = torch.cat([F.pad(unit_ND[:, :-1], (0, -len(self.scale_D) % BLOCK)), lift_NU], 1)
         pieces = zip(padded_NW.split(BLOCK, 1), self.signs_BW.split(BLOCK, 1), strict=True)
         folded_NBU = sum(piece_NU[:, None] * signs_BU for piece_NU, signs_BU in pieces)
-        units_NM = product(torch.as_tensor(folded_NBU), self.hadamard).abs().flatten(1)
+        folded_NBRC = torch.as_tensor(folded_NBU).unflatten(2, (_ROWS, _COLUMNS))
+        units_NM = (self.hadamard[:_ROWS, :_ROWS] @ (folded_NBRC @ self.hadamard)).abs().flatten(1)
         gain = (self.curvature / (len(self.signs_BW) * BLOCK)).sqrt() / _DEVIATION
         linear_ND = F.pad(unit_ND * (1 - self.curvature).sqrt(), (1, 0), value=CONSTANT)
         return torch.cat([linear_ND, (units_NM - _MEAN) * gain], 1)
