@@ -45,6 +45,12 @@ def test_only_stored_pixels_take_a_net_past_its_usual_side(size):
     assert all((net.pooling == "spread") == is_detailed(net, size) for net in ladder)
 
 
+@pytest.mark.parametrize("sides", [RESOLUTIONS, [112]])
+def test_a_transformer_gives_the_spread_of_its_patches_at_every_side(sides):
+    ladder = resolutions_of(TimmNet(name="vit_small_patch14_x"), sides, 296)
+    assert {net.pooling for net in ladder} == {"spread"}
+
+
 def test_the_search_tries_three_framings_and_the_file_frames_as_the_run(strips, tmp_path):
     results = pretrained.train(strips, tmp_path)
     tried = [each["view"] for each in results.state.records["select"].metrics["tried"]]
@@ -59,7 +65,7 @@ def test_the_search_tries_three_framings_and_the_file_frames_as_the_run(strips, 
 
 
 def test_a_given_shape_is_kept_up_the_ladder(strips, cli):
-    options = "--net", "resnet", "--minutes", 0.5, "--set", "arms.model.search.speed=1e9"
+    options = "--net", "resnet", "--minutes", 0.5, "--set", "arms.model.search.speed=1e8"
     assert (
         cli("train", strips, "--size", "16x64", *options, "--no-export", "--name", "a").status == 0
     )

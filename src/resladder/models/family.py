@@ -99,6 +99,10 @@ class Family(Model):
         """Of its view that has as many pixels as a square of this side."""
         return side
 
+    def for_head(self) -> Self:
+        """The net with the features that suit a kernel head at any size."""
+        return self
+
     def for_detail(self) -> Self:
         """The net with features that keep a small detail of a large image."""
         return self

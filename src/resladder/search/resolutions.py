@@ -20,6 +20,7 @@ def resolutions_of(net: AnyNet, sides: Sequence[int], size: int) -> list[AnyNet]
     Past the usual side it sees no more than is stored, and pools so as to keep small details.
     A single side is the user's, and is not cut to the stored size.
     """
+    net = net.for_head()
     if len(sides) == 1:
         only = net.at_resolution(sides[0], size)
         return [only.for_detail() if is_detailed(only, size) else only]

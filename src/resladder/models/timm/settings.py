@@ -72,6 +72,10 @@ class TimmNet(Framed):
     def at_resolution(self, side: int, size: int) -> Self:
         return super().at_resolution(self.nearest_size(side) if self.patch_size else side, size)
 
+    def for_head(self) -> Self:
+        """How much a transformer's patches differ tells a head more than their mean alone."""
+        return self.replace(pooling="spread") if self.patch_size else self
+
     def for_detail(self) -> Self:
         return self.replace(pooling="spread")
 
