@@ -80,12 +80,12 @@ def positions(trained_at, size):
     return table_TD[1:].unflatten(0, (size // 16, size // 16))
 
 
-@pytest.mark.parametrize(("size", "centre"), [(96, slice(4, 10)), (112, slice(3, 10))])
+@pytest.mark.parametrize(("size", "centre"), [(96, slice(4, 10)), (176, slice(1, 12))])
 def test_positions_for_large_images_keep_their_usual_spacing_on_small_ones(size, centre):
     assert torch.equal(positions(448, size), positions(448, 224)[centre, centre])
 
 
-@pytest.mark.parametrize(("trained_at", "size"), [(224, 112), (448, 128), (448, 320)])
+@pytest.mark.parametrize(("trained_at", "size"), [(224, 112), (448, 224), (448, 320)])
 def test_other_positions_span_the_whole_table(trained_at, size):
     whole_1DHW = positions(trained_at, trained_at).permute(2, 0, 1)[None]
     resized = torch.nn.functional.interpolate(

@@ -87,16 +87,16 @@ def fit_tensors(tensors: Mapping[str, Tensor], shapes: Mapping[str, Tensor]) -> 
 def fit_pretrained(
     tensors: Mapping[str, Tensor], shapes: Mapping[str, Tensor]
 ) -> dict[str, Tensor]:
-    """`fit_tensors`, but with the centre of the usual side's positions for half that side or less.
+    """`fit_tensors`, but below the usual side with the centre of the positions for that side.
 
     This is for a table that is made for larger images, such as DINOv2's. Shrinking all of it so far
-    would blur away what tells a patch from its neighbours.
+    would blur what tells a patch from its neighbours.
     """
     fitted = fit_tensors(tensors, shapes)
     if {_POSITIONS, PATCH_KERNEL} <= tensors.keys():
         table, usual = tensors[_POSITIONS], USUAL_SIDE // tensors[PATCH_KERNEL].shape[-1]
         old, new = position_grids(table, shapes[_POSITIONS]) or (usual, usual)
-        if 2 * new <= usual < old:
+        if new < usual < old:
             fitted[_POSITIONS] = crop_positions(resize_positions(table, old, usual), usual, new)
     return fitted
 
