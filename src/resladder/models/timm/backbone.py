@@ -92,13 +92,13 @@ def fit_pretrained(
     This is for a table that is made for larger images, such as DINOv2's. Shrinking all of it so far
     would blur what tells a patch from its neighbours.
     """
-    fitted = fit_tensors(tensors, shapes)
     if {_POSITIONS, PATCH_KERNEL} <= tensors.keys():
         table, usual = tensors[_POSITIONS], USUAL_SIDE // tensors[PATCH_KERNEL].shape[-1]
         old, new = position_grids(table, shapes[_POSITIONS]) or (usual, usual)
         if new < usual < old:
-            fitted[_POSITIONS] = crop_positions(resize_positions(table, old, usual), usual, new)
-    return fitted
+            centre = crop_positions(resize_positions(table, old, usual), usual, new)
+            tensors = {**tensors, _POSITIONS: centre}
+    return fit_tensors(tensors, shapes)
 
 
 def _load(weights: Weights) -> Any:
