@@ -99,12 +99,8 @@ class Family(Model):
         """Of its view that has as many pixels as a square of this side."""
         return side
 
-    def for_head(self) -> Self:
-        """The net with the features that suit a kernel head at any size."""
-        return self
-
-    def for_detail(self) -> Self:
-        """The net with features that keep a small detail of a large image."""
+    def for_head(self, *, keeps_detail: bool) -> Self:
+        """The net with features that suit a kernel head, and may keep a large image's detail."""
         return self
 
     def view(self, size: int) -> str:

@@ -20,18 +20,21 @@ def resolutions_of(net: AnyNet, sides: Sequence[int], size: int) -> list[AnyNet]
     Past the usual side it sees no more than is stored, and pools so as to keep small details.
     A single side is the user's, and is not cut to the stored size.
     """
-    net = net.for_head()
+
+    def seeing(side: int) -> AnyNet:
+        rung = net.at_resolution(side, size)
+        return rung.for_head(keeps_detail=is_detailed(rung, size))
+
     if len(sides) == 1:
-        only = net.at_resolution(sides[0], size)
-        return [only.for_detail() if is_detailed(only, size) else only]
+        return [seeing(sides[0])]
     ladder = []
     for side in map(net.longer_side, sides):
-        if is_detailed(rung := net.at_resolution(side, size), size):
-            rung = net.at_resolution(min(side, size), size).for_detail()
+        if is_detailed(rung := seeing(side), size):
+            rung = seeing(min(side, size))
             if not is_detailed(rung, size):
                 break
         ladder.append(rung)
-    return [*dict.fromkeys(ladder)] or [net.at_resolution(size, size)]
+    return [*dict.fromkeys(ladder)] or [seeing(size)]
 
 
 def choose_framing(net: AnyNet, aspect: float, sides: Sequence[int], trials: Trials) -> Framing:

@@ -72,12 +72,9 @@ class TimmNet(Framed):
     def at_resolution(self, side: int, size: int) -> Self:
         return super().at_resolution(self.nearest_size(side) if self.patch_size else side, size)
 
-    def for_head(self) -> Self:
-        """How much a transformer's patches differ tells a head more than their mean alone."""
-        return self.replace(pooling="spread") if self.patch_size else self
-
-    def for_detail(self) -> Self:
-        return self.replace(pooling="spread")
+    def for_head(self, *, keeps_detail: bool) -> Self:
+        """A map's spread keeps a small detail. A transformer's tends to help at any size."""
+        return self.replace(pooling="spread") if keeps_detail or self.patch_size else self
 
     def reshaped(self, changes: Mapping[str, Any], *, is_first: bool) -> Self:
         others = dict(changes)
