@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from resladder.allocator import keep_freed_memory
 from resladder.signals import deferred_signals
 
 Task = TypeVar("Task")
@@ -61,6 +62,7 @@ def _start_worker() -> None:
         parent.join()
         os._exit(1)
 
+    keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=end_with_parent, daemon=True).start()

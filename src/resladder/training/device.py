@@ -1,6 +1,5 @@
 """Choosing the device, and setting it up for speed."""
 
-import ctypes
 import os
 import platform
 import shutil
@@ -11,12 +10,11 @@ from typing import Any, Literal
 
 import torch
 
+from resladder.allocator import keep_freed_memory
 from resladder.errors import BadInput
 from resladder.experiment.loop import Loop
 
 FastPath = Literal["bfloat16", "cuda_graph", "compile"]
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ def _select(loop: Loop) -> torch.device:
             raise BadInput("loop.device: mps trains in one process, so unset processes and nodes")
         return torch.device("mps")
     if loop.device == "cpu" or (loop.device == "auto" and not torch.cuda.is_available()):
-        _keep_freed_memory()
+        keep_freed_memory()
         # Tiny gradients become denormal numbers, on which a CPU is many times slower.
         torch.set_flush_denormal(True)
         return torch.device("cpu")
@@ -159,11 +157,3 @@ def _cpu_name() -> str:
     lines = info.read_text().splitlines() if info.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return next(names, platform.machine())
-
-
-def _keep_freed_memory() -> None:
-    """glibc returns large blocks to the kernel, so every step would fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**29)

@@ -16,6 +16,7 @@ from resladder.errors import BadInput
 from resladder.models.classifier import PARTNER, PARTNER_DEPTHS, Blueprint, Classifier
 from resladder.models.family import Growth
 from resladder.models.framing import frame
+from resladder.models.kernels.gelu import use_map_gelu
 from resladder.models.kernels.onednn import use_dense
 from resladder.models.precision import in_float32
 from resladder.models.timm.backbone import create_backbone, fit_pretrained, fit_tensors
@@ -30,6 +31,7 @@ class Body(nn.Module):
         super().__init__()
         self.backbone = create_backbone(net, net.side(size))
         use_dense(self.backbone)
+        use_map_gelu(self.backbone)
         width = getattr(self.backbone, "head_hidden_size", self.backbone.num_features)
         self.head = nn.Linear(width, classes)
         nn.init.zeros_(self.head.weight)
@@ -83,7 +85,9 @@ class TimmClassifier(Classifier):
         return self._configured("mean")
 
     def prepare(self, images_NCHW: Tensor) -> Tensor:
-        return frame(self.centred(images_NCHW.expand(-1, 3, -1, -1)), self.net).div_(self.spread)
+        # Resizing comes first, so that a large image is gone through only once.
+        framed = frame(images_NCHW.to(self.mean.dtype), self.net)
+        return self.centred(framed.expand(-1, 3, -1, -1)).div_(self.spread)
 
     def forward(self, images_NCHW: Tensor) -> Tensor:
         with self._refusing_sizes(images_NCHW):
