@@ -15,6 +15,7 @@ from support.experiments import LADDER, LEARNING, experiment
 from support.minio import Minio, new_bucket
 
 import resladder
+from resladder.allocator import keep_freed_memory
 from resladder.cli import main
 from resladder.store.backends import open_storage
 
@@ -25,6 +26,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 gc.set_threshold(50_000)  # Imports make millions of objects, and none of them is garbage.
+keep_freed_memory()  # As every stage does. Tests that call the mathematics need it as much.
 settings.register_profile(
     "quick",
     max_examples=30,

@@ -72,7 +72,7 @@ def decide(monkeypatch):
         )
         entrant = SimpleNamespace(net=nets[0], bfloat16=False)
         frozen = SimpleNamespace(
-            entrant=entrant, depth=1, images=1000, seconds=1, likely_error=frozen_error
+            entrant=entrant, depth=1, images=1000, seconds=1, likely_error=frozen_error, saved=0
         )
         monkeypatch.setattr(Race, "run", race)
         monkeypatch.setattr(Race, "winner", lambda _: frozen)

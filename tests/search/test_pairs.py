@@ -13,6 +13,7 @@ from resladder.data.decode import decode_all
 from resladder.heads import cascade
 from resladder.models.classifier import Blueprint, build_classifier
 from resladder.models.timm.settings import TimmNet
+from resladder.search import pricing
 from resladder.search.trials import Trials
 from resladder.serving.net import as_input
 
@@ -38,6 +39,7 @@ def pair(source, tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Trials, "paired", flattered)
+        patch.setattr(pricing, "_FEWEST_FOR_CASCADE", 0)
         return pretrained.train_two(source, tmp_path_factory.mktemp("pair"))
 
 
@@ -66,6 +68,12 @@ def test_a_pair_has_both_nets_weights_and_its_export_agrees(pair, source, tmp_pa
     assert len([*(tmp_path / "why").iterdir()]) == len(files) == 3
 
 
+def test_the_test_split_is_left_to_the_finished_cascade(pair, source):
+    images_read = pair.state.records["features"].metrics["images"]
+    assert images_read == len([*(source / "train").glob("*/*")])
+    assert pair.state.records["evaluate-model"].metrics["images"] > 0
+
+
 def test_only_hard_images_reach_the_larger_net_in_torch_and_in_an_export(pair, tmp_path):
     model = resladder.load_model(pair)
     net, read = model.module, []
@@ -79,6 +87,10 @@ def test_only_hard_images_reach_the_larger_net_in_torch_and_in_an_export(pair, t
         expected = net.head(features).softmax(1), net.head.familiarity(features)
     assert is_easy.any()
     assert not is_easy[:2].any()
+    with torch.no_grad():
+        exact, rounded = (net.logits(pixels, bfloat16=rounds) for rounds in (False, True))
+    torch.testing.assert_close(exact.softmax(1), expected[0])
+    assert torch.equal((exact == rounded).all(1), is_easy)
 
     model.export(tmp_path / "pair.onnx")
     exported = resladder.load_model(tmp_path / "pair.onnx")

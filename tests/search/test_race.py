@@ -185,6 +185,24 @@ def test_equal_nets_that_add_nothing_on_the_sample_are_paired_only_in_spare_time
     assert (len(best.entrant.net.members), best.images) == (nets, LOAD.images)
 
 
+def test_a_pairs_cascade_buys_pixels_with_no_more_than_the_seconds_at_stake():
+    load = LOAD._replace(scored=1000, at_stake=15)
+    losses = {"other": {96: 0.5}, "strong": {96: 0.6, 128: 0.5, 160: 0.43}}
+    plain, cascade = (
+        race(55, losses, load=load._replace(cascaded=count), paired=0.3) for count in (0, 1000)
+    )
+    assert [named(best)[1] for best, _ in (plain, cascade)] == [128, 160]
+    assert plain[0].saved == 0 < cascade[0].saved <= load.at_stake
+    assert cascade[1] <= 55
+
+
+@pytest.mark.parametrize(("paired", "images"), [(None, 1000), (0.3, 900)])
+def test_nothing_is_saved_by_a_single_net_or_by_a_pair_with_few_images(paired, images):
+    load = LOAD._replace(images=images, cascaded=200, at_stake=15)
+    best, _ = race(3600, load=load, paired=paired)
+    assert (len(best.entrant.net.members), best.saved) == (2 if paired else 1, 0)
+
+
 def test_a_net_steps_down_between_its_trials_to_leave_time_for_a_partner():
     load = LOAD._replace(images=200, scored=1000)
     losses = {"other": {96: 0.9, 224: 0.43}, "strong": {96: 0.6, 160: 0.43, 224: 0.4}}

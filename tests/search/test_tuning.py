@@ -26,7 +26,7 @@ from resladder.search.trials import Trials
 from resladder.training.layers import frozen_parameters
 
 NET = TimmNet(name="test_convnext")
-LOAD = Workload(images=50_000, scored=1000, classes=10, size=224)
+LOAD = Workload(images=50_000, scored=1000, classes=10, size=224, cascaded=1000, at_stake=12)
 
 
 def classifier(net):
@@ -178,16 +178,23 @@ def test_a_lead_is_a_larger_and_good_net_that_leaves_most_of_the_time(seconds, c
     ladder = resolutions_of(TimmNet(name="test_resnet"), RESOLUTIONS, LOAD.size)
     tuned = Entrant(NET, 128, 10, [kernel], [8], [3e-3], [0])
     other = replace(tuned, **{"net": ladder[0], "seconds": [0.018], "weights": 2e7} | changes)
-    plan = routes.Routes(Search(minutes=1, nets=(NET,), size=LOAD.size), LOAD, clock, seconds)
+    load = LOAD._replace(at_stake=seconds / 10)
+    plan = routes.Routes(Search(minutes=1, nets=(NET,), size=LOAD.size), load, clock, seconds)
     found = tuning.leads(tuned, [(other, ladder)], plan)
     assert [each.entrant.net.side(LOAD.size) for each in found[:1]] == ([side] if side else [])
     assert all(each.images == 1024 and each.seconds < seconds / 2 for each in found)
 
 
 @pytest.mark.parametrize(
-    ("changes", "read"), [({}, 500), ({"scored": 10_000}, 9400), ({"images": 4000}, 1000)]
+    ("changes", "read"),
+    [
+        ({}, 500),
+        ({"scored": 10_000, "cascaded": 10_000}, 9400),
+        ({"cascaded": 0}, 1000),
+        ({"images": 4000}, 1000),
+    ],
 )
-def test_at_most_a_tenth_of_the_budget_rests_on_a_cascade_that_may_not_be_made(changes, read):
+def test_only_the_seconds_at_stake_rest_on_a_cascade_that_may_not_be_made(changes, read):
     search, clock = Search(minutes=2, nets=(NET,), size=LOAD.size), CountingClock(100, 1e12)
     assert routes.Routes(search, LOAD._replace(**changes), clock, 120).lead_scored(0.02) == read
 

@@ -54,7 +54,7 @@ app.add_typer(tasks.app, name="task", hidden=True)
 
 def main() -> None:
     limit_spinning()
-    set_threshold(10_000)  # Importing torch, or listing many files, makes objects that stay.
+    set_threshold(50_000)  # Importing torch, or listing many files, makes objects that stay.
     atexit.register(freeze)  # Collecting torch's objects at exit takes over a second.
     treat_sigterm_as_interrupt()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

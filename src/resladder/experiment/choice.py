@@ -64,6 +64,8 @@ class Route:
     rungs_until: tuple[float, ...] = ()
     features_until: tuple[float, ...] = ()
     """One for each shard."""
+    scores_last: bool = False
+    """The test split is left to the finished model, whose cascade spares the larger net."""
 
     def specs(
         self, size: int, shards: int, seed: int, *, is_own_net: bool, is_only: bool
@@ -83,7 +85,8 @@ class Route:
         specs = self._training_specs(seed)
         for shard, name in enumerate(features_names(shards, tuned=is_tuned)):
             until = self.features_until[shard] if self.features_until else None
-            own = {"shard": shard, "shards": shards, "test": is_only, "until": until}
+            test = is_only and not self.scores_last
+            own = {"shard": shard, "shards": shards, "test": test, "until": until}
             own |= {"bfloat16": False} if choice.lead else {}
             specs[name] = FeaturesSpec.model_validate(reading | own)
         recorded = {

@@ -1,6 +1,6 @@
 """A net of any family under a head on its features. This is what `resladder train` makes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import torch
@@ -66,11 +66,23 @@ class ProbedClassifier(Classifier):
 
     def judge(self, images_NCHW: Tensor) -> tuple[Tensor, Tensor]:
         if isinstance(self.head, CascadeHead):
-            logits_NK, familiarity_N = self._cascaded(self.head, images_NCHW)
+            logits_NK, familiarity_N = self._cascaded(self.head, images_NCHW, self.body.features)
         else:
             features_ND = self.head_features(images_NCHW)
             logits_NK, familiarity_N = self.head(features_ND), self.head.familiarity(features_ND)
         return self.task.confidences(logits_NK), familiarity_N
+
+    def logits(self, images_NCHW: Tensor, *, bfloat16: bool = False) -> Tensor:
+        """What `forward` gives, sooner if it is a cascade. Only the larger net is ever rounded."""
+
+        def features(images_NCHW: Tensor, depth: int) -> list[Tensor]:
+            with torch.autocast(images_NCHW.device.type, torch.bfloat16, bfloat16):
+                return [part.float() for part in self.body.features(images_NCHW, depth)]
+
+        if isinstance(self.head, CascadeHead):
+            return self._cascaded(self.head, images_NCHW, features)[0]
+        logits_NK: Tensor = self.head(torch.cat(features(images_NCHW, len(self.probe.widths)), 1))
+        return logits_NK
 
     def evidence_layers(self) -> Sequence[nn.Module]:
         return self.body.feature_layers()
@@ -78,7 +90,12 @@ class ProbedClassifier(Classifier):
     def head_features(self, images_NCHW: Tensor) -> Tensor:
         return torch.cat(self.body.features(images_NCHW, len(self.probe.widths)), 1)
 
-    def _cascaded(self, head: CascadeHead, images_NCHW: Tensor) -> tuple[Tensor, Tensor]:
+    def _cascaded(
+        self,
+        head: CascadeHead,
+        images_NCHW: Tensor,
+        features: Callable[[Tensor, int], list[Tensor]],
+    ) -> tuple[Tensor, Tensor]:
         """What the head makes of all the features, though the larger net reads only hard images."""
         last_NQ = torch.cat(self.body.quick_features(images_NCHW), 1)
         logits_NK, familiarity_N, is_easy_N = head.glance(last_NQ)
@@ -89,7 +106,7 @@ class ProbedClassifier(Classifier):
         hard_H = (~is_easy_N | is_spare_N).nonzero()[:, 0]
         torch._check(hard_H.shape[0] > 0)
         depth = len(self.probe.widths) - self.body.quick_depths
-        parts = self.body.features(images_NCHW[hard_H], depth)
+        parts = features(images_NCHW[hard_H], depth)
         logits_HK, familiarity_H = head.study(torch.cat([*parts, last_NQ[hard_H]], 1))
         return (
             logits_NK.where(is_easy_N[:, None], logits_NK.index_put([hard_H], logits_HK)),

@@ -18,6 +18,7 @@ _SCREENING = 1.15
 """In bfloat16 a scored image costs this many passes, since close calls are made again."""
 _EXACT_COST = 1.7
 """A partner runs in float32, which takes about this many times as long as bfloat16."""
+_EASY_SHARE = 0.5
 _ROUNDING = 1.05
 _ATTENTION_POWER = 1.08
 """A net's cost grows by up to this power of the pixels."""
@@ -53,6 +54,17 @@ class Workload(NamedTuple):
     """The side at which the images are stored."""
     parallel: int = 1
     """How many shards will be read at once."""
+    cascaded: int = 0
+    """How many of the scored images a pair could answer as a cascade."""
+    at_stake: float = 0.0
+    """The most seconds that a plan may expect a cascade to save."""
+
+    def spared(self, lead_seconds: float) -> int:
+        """How many scored images a pair's larger net is not expected to read.
+
+        Only the finished head shows whether there is a cascade, so a plan counts on it for little.
+        """
+        return round(min(_EASY_SHARE * self.cascaded, self.at_stake / lead_seconds))
 
 
 @dataclass(frozen=True)
@@ -129,6 +141,8 @@ class Option(NamedTuple):
     """For its features and its head."""
     fall: float
     """The factor by which its error should fall from the sample to those images."""
+    saved: float = 0.0
+    """The seconds by which a cascade should shorten the scoring. `seconds` allows for them."""
 
     @property
     def kernel(self) -> Kernel:

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 
+from resladder.heads.cascade import MOST_SPOILED
 from resladder.search.clock import Clock
 from resladder.search.entrants import USUAL_SAMPLE, Entrant, Option, Workload, learning_curve
 
@@ -9,6 +10,8 @@ _USUAL_DRIFT = 0.25
 """The share of the clock's drift that must cost no training image."""
 _SAFE_IMAGES = 0.5
 """The share of the training images that must outlast all of the drift."""
+_FEWEST_FOR_CASCADE = 2 / MOST_SPOILED
+"""With fewer training images, one mistake of the quick head sets the bar, so few may be easy."""
 
 
 def price(entrant: Entrant, depth: int, load: Workload, clock: Clock, growth: float = 1) -> Option:
@@ -22,14 +25,20 @@ def price(entrant: Entrant, depth: int, load: Workload, clock: Clock, growth: fl
     others = entrant.scoring_passes * load.scored - cached
     width, usual_drift = sum(entrant.widths[:depth]), 1 + _USUAL_DRIFT * (clock.drift - 1)
 
+    is_pair = entrant.partner_seconds and depth == len(entrant.kernels)
+    lead = cost - entrant.partner_seconds
+    saved = lead * load.spared(lead) if is_pair and lead > 0 else 0.0
+
     def seconds(images: int) -> float:
         usual, slow = images + others, _SAFE_IMAGES * images + others
         reading = clock.stage_seconds + cost * max(0, usual_drift * usual, clock.drift * slow)
-        return reading + clock.head_seconds(images, width, len(entrant.net.members))
+        return reading - saved + clock.head_seconds(images, width, len(entrant.net.members))
 
     counts = range(min(load.images, max(entrant.sample, load.classes)), load.images + 1)
     images = counts[max(0, bisect(counts, clock.left, key=seconds) - 1)]
-    return with_images(entrant, depth, load, images)._replace(seconds=seconds(images))
+    if saved and images < _FEWEST_FOR_CASCADE:
+        return price(entrant, depth, load._replace(cascaded=0), clock, growth)
+    return with_images(entrant, depth, load, images)._replace(seconds=seconds(images), saved=saved)
 
 
 def with_images(entrant: Entrant, depth: int, load: Workload, images: int) -> Option:

@@ -16,8 +16,6 @@ _HOLDOUT_SHARE, _MOST_HOLDOUT = 1 / 6, 600
 _HEAD_SHARE, _FEWEST_HEAD_IMAGES = 0.04, 1024
 """A trained net has learned from every image, so its head gets only this share of the time."""
 _JOINT_IMAGES_A_CLASS = 25
-_EASY_SHARE, _MOST_AT_STAKE = 0.5, 0.1
-"""The share of images that a cascade should spare its lead, and of the budget that rests on it."""
 _USUAL_WIDTH = 1024
 _SLACK = 2.0
 """A features stage may read this many times the images that were expected, if it has the time."""
@@ -43,15 +41,9 @@ class Routes:
         return min(wanted, self.load.images)
 
     def lead_scored(self, image_seconds: float) -> int:
-        """How many scored images a lead will read. In a cascade, it is spared the easy ones.
-
-        Only the finished head shows whether there is one, so the plan counts on it for little, and
-        only with many images.
-        """
-        if self.load.images < MANY_IMAGES:
-            return self.load.scored
-        easy = min(_EASY_SHARE * self.load.scored, _MOST_AT_STAKE * self.budget / image_seconds)
-        return self.load.scored - round(easy)
+        """How many scored images a trained net's lead reads. Their cascade needs many images."""
+        is_cascade = self.load.images >= MANY_IMAGES
+        return self.load.scored - (self.load.spared(image_seconds) if is_cascade else 0)
 
     def frozen(self, option: Option) -> Route:
         entrant, shards = option.entrant, self.search.shards
@@ -65,21 +57,23 @@ class Routes:
         if self.clock.is_interrupted():
             return Route(choice.replace(images=option.images))
         if not self._by_clock:
-            return Route(choice)
+            return Route(choice, scores_last=bool(option.saved))
         width = sum(entrant.widths[: option.depth])
         head = self.clock.head_seconds(option.images, width, len(entrant.net.members))
         close_calls = (entrant.scoring_passes - 1) * option.image_seconds * self.load.scored
-        end = self.budget - head - close_calls
+        scoring = option.image_seconds * self.load.cascaded - option.saved if option.saved else 0
+        end = self.budget - head - close_calls - scoring
         # Shards that run one after another each get their own part of the time.
         each = (end - (self.budget - self.clock.left)) / shards if self.load.parallel == 1 else 0
-        return Route(choice, (), tuple(end - each * later for later in reversed(range(shards))))
+        until = tuple(end - each * later for later in reversed(range(shards)))
+        return Route(choice, (), until, scores_last=bool(option.saved))
 
     def trained(
         self, trainee: Trainee, *, after: Option | None = None, bfloat16: bool = False
     ) -> Route:
         """`after` is the frozen model that is made first. It is scored last, if it wins."""
         each = after.entrant.scoring_passes * after.image_seconds if after else 0
-        scoring = each * self.load.scored
+        scoring = each * self.load.scored - (after.saved if after else 0)
         return self._trained(trainee, self._left(after), bfloat16=bfloat16, kept=scoring)
 
     def joined(self, trainee: Trainee, lead: Option) -> list[Route]:

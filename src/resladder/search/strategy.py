@@ -210,6 +210,9 @@ class Strategy:
 
     def _fine_tuned(self, prospect: Prospect) -> list[Route]:
         trainee, lead = prospect.trainee, prospect.lead
+        # Its cost so far is extended from a small side, which overstates it.
+        cost = self.trials.cost(self.trials.nets[trainee.net], bfloat16=prospect.bfloat16)
+        trainee = trainee._replace(image_seconds=cost)
         if self.routes.epochs(trainee, lead) * trainee.passes / STEP_PASSES >= _WHOLE_EPOCHS:
             trainee = self._whole(trainee)
         # No frozen model need stand behind it, so it mirrors images only if that is known safe.

@@ -148,9 +148,9 @@ class Trials:
         solver = solver_for(body, len(self.order))
         return Trainee(net, size, solver, image_seconds or self.cost(body), self._low_rung(body))
 
-    def cost(self, body: Classifier) -> float:
+    def cost(self, body: Classifier, *, bfloat16: bool = False) -> float:
         """The seconds of an image's forward pass."""
-        extractor, costs = Extractor(body.to(self.device.torch), body.feature_depths), []
+        extractor, costs = Extractor(body.to(self.device.torch), body.feature_depths, bfloat16), []
         images_NCHW = self._images(np.resize(self.order, extractor.batch), body.blueprint.size)
         for _ in range(3):
             started = self.clock.now()

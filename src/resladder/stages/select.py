@@ -31,7 +31,8 @@ from resladder.search.strategy import Strategy
 from resladder.search.trials import Trials
 from resladder.training.device import Device
 
-_TOLERATED_OVERRUN = 0.15
+_TOLERATED_OVERRUN, _CASCADE_STAKE = 0.15, 0.1
+"""Shares of the budget."""
 
 
 def run(spec: SelectSpec, context: Context) -> Outcome:
@@ -68,12 +69,16 @@ def _search(
 ) -> tuple[list[Route], dict[str, Any]]:
     search, counts = spec.search, stored.description.counts
     budget, run = 60 * search.minutes, context.store.runs.state(context.run).run
+    parallel = 1 if run.engine == "local" or search.speed else search.shards
     load = Workload(
         images=counts["train"],
         scored=counts.get("val", 0) + counts.get("test", 0),
         classes=len(stored.description.classes),
         size=max(stored.description.sizes),
-        parallel=1 if run.engine == "local" or search.speed else search.shards,
+        parallel=parallel,
+        # Several labels make no cascade, and shards read the test split sooner side by side.
+        cascaded=0 if stored.description.label_sets or parallel > 1 else counts.get("test", 0),
+        at_stake=_CASCADE_STAKE * budget,
     )
     with ctrl_c_noted() as is_interrupted:
         clock = (

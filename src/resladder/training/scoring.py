@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -60,14 +61,7 @@ def screened_confidences(
     an answer differs from `predict`'s only where rounding does far more than it did there.
     `rounded_NK` is the logits from bfloat16, if they are known already.
     """
-
-    def rounded(images_NCHW: Tensor) -> Tensor:
-        with torch.autocast(images_NCHW.device.type, torch.bfloat16):
-            parts = net.body.features(images_NCHW, len(net.probe.widths))
-        logits_NK: Tensor = net.head(torch.cat(parts, 1).float())
-        return logits_NK
-
-    batch = net.batch
+    batch, rounded = net.batch, partial(net.logits, bfloat16=True)
     logits_NK = apply(rounded, examples, batch) if rounded_NK is None else rounded_NK.clone()
     sample = torch.arange(len(examples))[:: -(-len(examples) // _CHECKED_IMAGES)]
     margins_N = net.task.margins(logits_NK)
