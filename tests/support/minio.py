@@ -4,6 +4,8 @@ import os
 import secrets
 import socket
 import subprocess
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 import boto3
 
@@ -36,15 +38,17 @@ class Minio:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        until(self._is_listening)
+        until(self._is_ready)
 
     def kill(self):
         self.process.kill()
         self.process.wait()
 
-    def _is_listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+    def _is_ready(self):
+        """It listens, and calls itself live, before it serves buckets."""
+        with suppress(ConnectionError), closing(HTTPConnection("127.0.0.1", self.port)) as probe:
+            probe.request("GET", "/minio/health/cluster")
+            return probe.getresponse().status == 200
 
 
 def new_bucket():
