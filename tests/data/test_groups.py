@@ -16,7 +16,7 @@ from support.scenes import scene
 
 import resladder
 from resladder.data import neighbours, part_writer, workers
-from resladder.data.build import build, decode_part, join_parts
+from resladder.data.build import build, decode_part, join_parts, listed
 from resladder.data.database import StoredDataset
 from resladder.data.sources.reading import read_source
 from resladder.experiment.data import Data
@@ -193,6 +193,14 @@ def test_too_little_time_keeps_fewer_images_of_every_class_and_says_how_many(mon
     assert 3 <= min(kept.values()) <= max(kept.values()) <= 5
     assert f"keeps {kept.total()} train of the source's 900 images" in metrics["warnings"][0]
     assert built(files, (8,), {"seconds": 1e6}, test_share=0)[0]["train"] == 900
+
+
+@pytest.mark.parametrize(("listing", "left"), [(0, 14), (2, 10), (60, 7)])
+def test_listing_and_storing_come_out_of_the_time_but_leave_some(monkeypatch, listing, left):
+    source = write(Path("source").resolve(), class_files("ab", 2))
+    spec = DatasetSpec(data=Data(source=str(source)), sizes=(8,), seconds=14)
+    monkeypatch.setattr("resladder.data.build.monotonic", iter([0, listing]).__next__)
+    assert listed(spec, Path())[1].seconds == left
 
 
 @pytest.mark.parametrize(("side", "sizes"), [(20, (16, 32)), (52, (16, 48)), (100, (16, 64, 96))])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,20 @@ _LARGE_SIZES, _MOST_PIXELS = (640, 448, 320), 320e6
 
 
 def build(spec: DatasetSpec, out: Path, scratch: Path, progress: Progress) -> dict[str, Any]:
-    return build_from(read_source(spec.data, scratch), spec, out, scratch, progress)
+    return build_from(*listed(spec, scratch), out, scratch, progress)
+
+
+def listed(spec: DatasetSpec, scratch: Path) -> tuple[Found, DatasetSpec]:
+    """The source's examples, and the spec with only those seconds that are for decoding.
+
+    Grouping and storing many images take about as long again as listing them. Decoding keeps half
+    of the time, however slow the listing is.
+    """
+    started, found = monotonic(), read_source(spec.data, scratch)
+    if not spec.seconds:
+        return found, spec
+    left = spec.seconds - 2 * (monotonic() - started)
+    return found, spec.replace(seconds=max(left, spec.seconds / 2))
 
 
 def build_from(

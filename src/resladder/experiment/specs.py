@@ -99,7 +99,7 @@ class DatasetSpec(StageSpec):
     decoding_version: DecodingVersion = DECODING_VERSION
     """Images for an existing model are decoded as its own were."""
     seconds: Positive | None = None
-    """Decode for about this long at most, and leave out the images that would take longer."""
+    """Take about this long at most, and leave out the images that would take longer."""
     shrink: bool = False
     """Store the images' own size in place of any size that is larger."""
     largest: Size | None = None

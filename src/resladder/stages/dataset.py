@@ -1,14 +1,13 @@
 """The dataset stage: a source's images, decoded once and stored at every size."""
 
-from resladder.data.build import build, decode_part, join_parts
-from resladder.data.sources.reading import read_source
+from resladder.data.build import build, decode_part, join_parts, listed
 from resladder.experiment.specs import DatasetSpec
 from resladder.runtime.context import Context, Outcome
 
 
 def run(spec: DatasetSpec, context: Context) -> Outcome:
     if spec.shard is not None:
-        decode_part(read_source(spec.data, context.scratch), spec, context.out, context.progress)
+        decode_part(*listed(spec, context.scratch), context.out, context.progress)
         return Outcome({})
     if not context.inputs:
         return Outcome(build(spec, context.out, context.scratch, context.progress))
