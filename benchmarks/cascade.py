@@ -18,7 +18,7 @@ import onnxruntime
 import resladder
 from resladder.data.database import StoredDataset
 from resladder.serving.net import as_input, batch_size
-from resladder.serving.torch_files import write_onnx
+from resladder.serving.torch_files import as_onnx
 
 TIMED_BATCHES = 24
 
@@ -31,13 +31,13 @@ def main() -> None:
     dataset = results.store.artifacts.open(results.state.records["dataset"].artifact)
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    routes = {}
+    for name, net in {"cascade": model.net, "both nets": whole}.items():
+        content = as_onnx(deepcopy(net.module), model.card).SerializeToString()
+        run = onnxruntime.InferenceSession(content, options).run
+        routes["ONNX", name] = lambda images, run=run: run(None, {"images": images})
+        routes["torch", name] = net.judge
     with TemporaryDirectory() as folder:
-        routes = {}
-        for name, net in {"cascade": model.net, "both nets": whole}.items():
-            write_onnx(deepcopy(net.module), model.card, path := Path(folder, f"{name}.onnx"))
-            run = onnxruntime.InferenceSession(path, options).run
-            routes["ONNX", name] = lambda images, run=run: run(None, {"images": images})
-            routes["torch", name] = net.judge
         stored = StoredDataset(partial(dataset.fetch, folder=Path(folder)))
         images, count = stored.images("test", model.size), stored.description.counts["test"]
         shape = TIMED_BATCHES, batch_size(model.net, model.size)

@@ -18,6 +18,8 @@ from resladder.serving.samples import choose_samples
 from resladder.store.artifacts import Artifact
 
 if TYPE_CHECKING:
+    import onnx
+
     from resladder.serving.predictor import Predictor
 
 _UNKNOWN_SHARE = 0.05
@@ -78,14 +80,12 @@ def _write(model: "Predictor", origin: Origin, path: Path) -> None:
     from resladder.runtime.bundle import exportable
     from resladder.serving import torch_files
 
-    module = exportable(origin.model)
     if suffix == ".onnx":
-        torch_files.write_onnx(module, model.card, path)
-        _describe_onnx(path, description)
+        _save_onnx(torch_files.as_onnx(exportable(origin.model), model.card), description, path)
     elif suffix == ".pt2":
-        torch_files.write_program(module, model.card, description, path)
+        torch_files.write_program(exportable(origin.model), model.card, description, path)
     else:
-        torch_files.write_weights(module, description, path)
+        torch_files.write_weights(exportable(origin.model), description, path)
 
 
 def _description(model: "Predictor") -> dict[str, Any]:
@@ -98,9 +98,14 @@ def _description(model: "Predictor") -> dict[str, Any]:
 
 
 def _describe_onnx(path: Path, description: dict[str, Any]) -> None:
-    """Replace all the metadata, since users parse every value as JSON."""
     import onnx
 
-    model = onnx.load(path)
+    _save_onnx(onnx.load(path), description, path)
+
+
+def _save_onnx(model: "onnx.ModelProto", description: dict[str, Any], path: Path) -> None:
+    """The description replaces all the metadata, since users parse every value as JSON."""
+    import onnx
+
     onnx.helper.set_model_props(model, {key: json.dumps(v) for key, v in description.items()})
     onnx.save(model, path)

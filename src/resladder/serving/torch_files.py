@@ -7,16 +7,21 @@ import json
 import logging
 import warnings
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from resladder.allocator import return_freed_memory
 from resladder.ensemble.model import Ensemble
 from resladder.models.classifier import Classifier
 from resladder.runtime.bundle import storable
+from resladder.scratch import scratch_folder
 from resladder.serving.card import Card
+
+if TYPE_CHECKING:
+    import onnx
 
 Module = Classifier | Ensemble
 
@@ -35,33 +40,19 @@ class _ScoresAndFamiliarity(_Scores):
         return self.model.judge(images)
 
 
-def write_onnx(module: Module, card: Card, path: Path) -> None:
+def as_onnx(module: Module, card: Card) -> "onnx.ModelProto":
     """The graph from `images` of any size to `scores` and `familiarity`, without metadata."""
     import onnx
-    import onnxruntime
 
-    from resladder.serving.resizing import SQUARES, add_resizing
+    from resladder.serving.resizing import add_resizing
 
-    for library in ("torch.onnx", "onnx_ir"):
-        logging.getLogger(library).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            _trace(_ScoresAndFamiliarity(module), card),
-            input_names=[SQUARES],
-            output_names=["scores", "familiarity"],
-            optimize=False,
-            verbose=False,
-        )
-    assert program
-    # ONNX Runtime folds constants in a fraction of the exporter's time. At the basic level it
-    # writes only standard operators.
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath, options.log_severity_level = str(path), 3
-    content = program.model_proto.SerializeToString()
-    onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-
-    model = onnx.load(path)
+    # Each step reads the last one's file, so that few copies of the weights are in memory.
+    with scratch_folder() as scratch:
+        _write_traced(module, card, traced := scratch / "traced.onnx")
+        del module
+        return_freed_memory()
+        _fold_constants(traced, folded := scratch / "folded.onnx")
+        model = onnx.load(folded)
     graph = model.graph
     del graph.value_info[:]
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
@@ -73,7 +64,7 @@ def write_onnx(module: Module, card: Card, path: Path) -> None:
     del model.opset_import[:]
     model.opset_import.add(version=standard)
     add_resizing(graph, card)
-    onnx.save(model, path)
+    return model
 
 
 def write_program(module: Module, card: Card, description: dict[str, Any], path: Path) -> None:
@@ -105,6 +96,34 @@ def write_weights(module: Module, description: dict[str, Any], path: Path) -> No
     }
     save_file(tensors, path, metadata={"description": json.dumps(description)})
     path.with_suffix(".json").write_text(json.dumps(description, indent=1))
+
+
+def _write_traced(module: Module, card: Card, path: Path) -> None:
+    from resladder.serving.resizing import SQUARES
+
+    for library in ("torch.onnx", "onnx_ir"):
+        logging.getLogger(library).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            _trace(_ScoresAndFamiliarity(module), card),
+            f=path,
+            input_names=[SQUARES],
+            output_names=["scores", "familiarity"],
+            external_data=True,
+            optimize=False,
+            verbose=False,
+        )
+
+
+def _fold_constants(source: Path, path: Path) -> None:
+    """ONNX Runtime is far quicker at it than the exporter. Its basic level is standard ONNX."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath, options.log_severity_level = str(path), 3
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 
 
 def _trace(module: _Scores, card: Card) -> torch.export.ExportedProgram:
