@@ -1,9 +1,11 @@
 """`resladder train`, from a folder to a model, a report and an export."""
 
+import gc
 import math
 import os
 import signal
 import time
+import weakref
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,7 +24,7 @@ import resladder
 from resladder.heads.extraction import Extractor
 from resladder.runtime import budget
 from resladder.search import clock, routes, sizing, strategy, trials
-from resladder.stages import head, train
+from resladder.stages import features, head, select, train
 
 SPEED = "arms.model.search.speed"
 AT_64_PX = {"arms.model.search.resolutions": [64]}
@@ -96,6 +98,29 @@ def test_the_wall_clock_decides_nothing_once_the_speed_is_given(
     monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: next(hours)))
     monkeypatch.setattr(budget, "time", clock.time)
     assert weights(pretrained.train(source, tmp_path), "model") == weights(first, "model")
+
+
+def test_the_search_holds_a_net_at_one_resolution_and_leaves_only_the_winner(
+    source, tmp_path, monkeypatch
+):
+    build, extract, built, held, left = select.build_net, features.run, [], [], []
+
+    def building(*arguments):
+        gc.collect()  # timm leaves a ConvNeXt in a cycle.
+        held.extend(filter(None, (net() for net in built)))
+        built.append(weakref.ref(net := build(*arguments)))
+        return net
+
+    def extracting(spec, context):
+        left.extend(net().blueprint.net == spec.net for net in built if net())
+        return extract(spec, context)
+
+    monkeypatch.setattr(select, "build_net", building)
+    monkeypatch.setattr(features, "run", extracting)
+    pretrained.train(source, tmp_path, settings={"arms.model.search.resolutions": [32, 64, 96]})
+    assert len(built) > 1
+    assert not held
+    assert all(left)
 
 
 def test_a_stage_is_rerun_alone(first, extracted):

@@ -181,7 +181,7 @@ class Strategy:
         """Those of the first ladder's net."""
         own = race.highest(ladders[0])
         return (
-            prospects(own, self.trials.nets[own.net], ladders[0], self.routes, lead) if own else []
+            prospects(own, self.trials.body(own.net), ladders[0], self.routes, lead) if own else []
         )
 
     def _foreseen(
@@ -211,7 +211,7 @@ class Strategy:
     def _fine_tuned(self, prospect: Prospect) -> list[Route]:
         trainee, lead = prospect.trainee, prospect.lead
         # Its cost so far is extended from a small side, which overstates it.
-        cost = self.trials.cost(self.trials.nets[trainee.net], bfloat16=prospect.bfloat16)
+        cost = self.trials.cost(self.trials.body(trainee.net), bfloat16=prospect.bfloat16)
         trainee = trainee._replace(image_seconds=cost)
         if self.routes.epochs(trainee, lead) * trainee.passes / STEP_PASSES >= _WHOLE_EPOCHS:
             trainee = self._whole(trainee)
@@ -231,7 +231,7 @@ class Strategy:
             if entrant.loss > _WITHIN_REACH * frozen.kernel.loss:
                 break
             net, cost = entrant.net, entrant.seconds[-1]
-            solver = partly_frozen(self.trials.nets[net], self.load.images)
+            solver = partly_frozen(self.trials.body(net), self.load.images)
             trainee = Trainee(net, self.load.size, solver, cost)
             if self.routes.epochs(trainee, frozen) < fewest_epochs:
                 continue

@@ -60,8 +60,6 @@ class Trials:
     """Keeps a sample's features, and says how many images' are known down to each depth."""
     report: Callable[[str], None]
     attempts: list[Attempt] = field(default_factory=list)
-    nets: dict[AnyNet, Classifier] = field(default_factory=dict)
-    """The frozen nets that have been tried."""
 
     def __post_init__(self) -> None:
         self.size = max(self.stored.description.sizes)
@@ -72,6 +70,18 @@ class Trials:
         self._entrants: dict[AnyNet, Entrant] = {}
         self._samples: dict[AnyNet, Features] = {}
         self._shares: dict[str, list[float]] = {}
+        self._bodies: dict[str, Classifier] = {}
+        self._working: set[AnyNet] = set()
+
+    def body(self, net: AnyNet) -> Classifier:
+        """A pretrained net. Each is held at one resolution, since a copy may take half a GB."""
+        if not self.holds(net):
+            self._bodies.pop(net.title, None)
+            self._bodies[net.title] = self.build(net, self.size).to(self.device.torch)
+        return self._bodies[net.title]
+
+    def holds(self, net: AnyNet) -> bool:
+        return net.title in self._bodies and self._bodies[net.title].blueprint.net == net
 
     def frozen(self, net: AnyNet, seconds: float) -> Entrant | None:
         """Run a pretrained net over the sample, unless that would take longer than `seconds`."""
@@ -79,7 +89,7 @@ class Trials:
             return self._entrants[net]
         started, clock = self.clock.now(), self.clock
         self.report(f"trying {net.title} at {net.view(self.size)}")
-        body = self.build(net, self.size).to(self.device.torch)
+        body = self.body(net)
         checked_NCHW = self._images(self._sample[:_CHECKED_IMAGES], self.size)
         is_rounded = self.may_round and survives_bfloat16(body, checked_NCHW)
         extractor, parts, costs = Extractor(body, body.feature_depths, is_rounded), [], []
@@ -99,7 +109,8 @@ class Trials:
         cost, loading = median(costs), min(self._loading_seconds(body), min(costs))
         if net.title not in self._shares:
             self._shares[net.title] = self._depth_shares(body, checked_NCHW)
-        self.nets[net], self._samples[net] = body, sample
+        self._working.add(net)
+        self._samples[net] = sample
         self._note(net, self.size, "frozen, on a sample", len(sample), kernels[-1].score, started)
         self._entrants[net] = Entrant(
             net=net,
@@ -135,12 +146,12 @@ class Trials:
 
     def runs(self, net: AnyNet) -> bool:
         """Whether a frozen net can take its resolution."""
-        if net not in self.nets:
+        if net not in self._working:
             with suppress(BadInput):
-                body = self.build(net, self.size).to(self.device.torch)
+                body = self.body(net)
                 Extractor(body, body.feature_depths)(self._images(self._sample[:1], self.size))
-                self.nets[net] = body
-        return net in self.nets
+                self._working.add(net)
+        return net in self._working
 
     def trainee(self, net: AnyNet, size: int, image_seconds: float | None = None) -> Trainee:
         """How a net would be trained. Its cost is measured, unless it is given."""

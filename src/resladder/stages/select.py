@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from resladder.allocator import return_freed_memory
 from resladder.data.view import DatasetView
 from resladder.errors import BadInput
 from resladder.experiment.choice import Choice, Route
@@ -46,6 +47,7 @@ def run(spec: SelectSpec, context: Context) -> Outcome:
         routes = [Route(each) for each in (choice.lead_alone, choice) if each]
     else:
         routes, metrics = _search(spec, context, stored, device, parent, is_own_net=is_own_net)
+        return_freed_memory()  # Or the tried nets would stay through a local run's later stages.
 
     size = max(stored.description.sizes) if is_own_net or not parent else parent.blueprint.size
     of = {"is_own_net": is_own_net, "is_only": len(routes) == 1}
@@ -102,8 +104,8 @@ def _search(
         )
         strategy = Strategy(search, trials, load, budget - closing, parent, not is_own_net)
         routes = strategy.decide()
-    if net := trials.nets.get(routes[0].choice.net):
-        keep_loaded(context, net)
+    if trials.holds(first := routes[0].choice.net):
+        keep_loaded(context, trials.body(first))
     metrics: dict[str, Any] = {"tried": [attempt.model_dump() for attempt in trials.attempts]}
     if strategy.overrun > _TOLERATED_OVERRUN * budget:
         late = f"even the quickest model needs about {strategy.overrun:.0f} s more than the budget"
